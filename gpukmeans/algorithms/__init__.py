@@ -1,0 +1,1 @@
+"""The algorithms, written once for every device, kernel set and source."""

@@ -1,0 +1,69 @@
+"""Choose starting centres. All randomness comes from one generator on the host."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gpukmeans.algorithms.lloyd import lloyd
+from gpukmeans.arrays import Array, dtype_name, namespace
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.memory import MemorySource
+
+Tick = Callable[[], None]
+Seeding = Callable[[Source, int, np.random.Generator, Tick], Array]
+
+# k-means|| draws ROUNDS × k candidates. Each round costs about one assignment pass.
+ROUNDS = 5
+CANDIDATE_ITERATIONS = 10
+
+
+def random_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return k distinct rows, drawn in proportion to weight."""
+    return source.take(source.draw_distinct(k, int(rng.integers(2**63))))
+
+
+def kmeans_plusplus(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return the seeds of greedy k-means++, which keeps the best of 2 + ln k draws a step."""
+    batch = source.shape[0]
+    first = source.draw(rng.random((batch, 1)))[:, 0]
+    uniforms = rng.random((k - 1, batch, 2 + int(math.log(k))))
+    return source.take(source.greedy_seeds(first, uniforms, tick))
+
+
+def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return the seeds of k-means|| (Bahmani et al., 2012), which needs few passes over the rows.
+
+    Each round draws k candidates from all rows, as k-means++ draws one. The candidates, weighted
+    by the rows nearest to them, are then clustered.
+    """
+    batch = source.shape[0]
+    first = source.draw(rng.random((batch, 1)))
+    points = [source.take(first)]
+    coverage = source.coverage()
+    coverage.add(points[-1])
+    for _ in range(ROUNDS):
+        points.append(source.take(coverage.draw(rng.random((batch, k)), first[:, 0])))
+        coverage.add(points[-1])
+        tick()
+    rows = namespace(points[0]).concat(points, axis=1)
+    candidates = MemorySource(rows, coverage.weights(), source.kernels, dtype_name(rows))
+    seeds = kmeans_plusplus(candidates, k, rng, tick)
+    return lloyd(candidates, seeds, CANDIDATE_ITERATIONS, tol=1e-4).centers
+
+
+def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return k-means++ seeds, unless its k passes over the rows would cost too much."""
+    _, n, d = source.shape
+    costly = k >= 32 and n >= 4 * ROUNDS * k and n * d * k >= 2**28
+    return (kmeans_parallel if costly else kmeans_plusplus)(source, k, rng, tick)
+
+
+SEEDINGS: dict[str, Seeding] = {
+    "auto": automatic,
+    "k-means++": kmeans_plusplus,
+    "k-means||": kmeans_parallel,
+    "random": random_rows,
+}

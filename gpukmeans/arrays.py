@@ -1,0 +1,102 @@
+"""The few array operations that the Array API standard leaves to each library."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace, is_cupy_array
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # an array of any library that follows the standard
+HostArray: TypeAlias = NDArray[Any]
+Tile: TypeAlias = tuple[slice, slice]
+
+# Values in one temporary. The CPU wants them in cache; a GPU wants few launches.
+HOST_TILE = 2**18
+GPU_TILE = 2**21
+
+
+def namespace(array: Array) -> Any:
+    """Return the Array API namespace of `array`."""
+    # NumPy follows the standard by itself, and its wrapper is slow to import.
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
+
+
+def to_host(array: Array) -> HostArray:
+    """Return `array` as a NumPy array, copying only from a GPU."""
+    return np.asarray(array.get() if is_cupy_array(array) else array)
+
+
+def beside(values: Array, like: Array) -> Array:
+    """Return `values` in the library and on the device of `like`."""
+    if is_cupy_array(values) and not (is_cupy_array(like) and values.device == like.device):
+        values = values.get()
+    return namespace(like).asarray(values)
+
+
+def dtype_name(array: Array) -> str:
+    """Return the dtype's name without library or byte order, such as "float32"."""
+    return str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
+
+
+def nbytes(array: Array) -> int:
+    """Return the size that `array` has when stored densely."""
+    return math.prod(array.shape) * int(getattr(array.dtype, "itemsize", 4))
+
+
+def as_float64(array: Array) -> Array:
+    """Return `array` in float64, row-major so that sums do not depend on its strides."""
+    if isinstance(array, np.ndarray) or is_cupy_array(array):
+        return array.astype(np.float64, order="C", copy=False)
+    xp = namespace(array)
+    return xp.astype(array, xp.float64, copy=False)
+
+
+def tiles(X: Array, width: int) -> Iterator[Tile]:
+    """Cover X's (batch, n) axes with slices that are small at `width` values a row."""
+    batch, n = X.shape[:2]
+    # A few float64 temporaries of X's size / 128 values stay well inside the memory promise.
+    budget = min(max(GPU_TILE, nbytes(X) // 128), 2**26) if is_cupy_array(X) else HOST_TILE
+    rows = max(1, budget // width)
+    problems = max(1, rows // n)
+    for b in range(0, batch, problems):
+        for i in range(0, n, rows):
+            yield slice(b, min(b + problems, batch)), slice(i, min(i + rows, n))
+
+
+def take_rows(X: Array, indices: Array) -> Array:
+    """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
+    xp = namespace(X)
+    columns = (xp.arange(X.shape[2])[None, None, :],)
+    where = (xp.arange(X.shape[0])[:, None], xp.asarray(indices))
+    if isinstance(X, np.ndarray) or is_cupy_array(X):
+        return X[where]
+    return X[tuple(axis[..., None] for axis in where) + columns]
+
+
+def segment_add(totals: Array, segments: Array, values: Array) -> None:
+    """Add each row of `values` (m, w) to row `segments[i]` of `totals` (s, w), all int64.
+
+    Integer addition is exact, so the order in which a library adds does not matter.
+    """
+    xp = namespace(totals)
+    if isinstance(totals, np.ndarray):
+        cells = segments[:, None] * np.int64(totals.shape[1]) + np.arange(totals.shape[1])
+        np.add.at(totals.reshape(-1), cells.reshape(-1), values.reshape(-1))
+    elif is_cupy_array(totals):  # CUDA has only the unsigned atomic, which gives the same bits
+        xp.add.at(totals.view(np.uint64), segments, values.view(np.uint64))
+    else:
+        order = xp.argsort(segments)
+        running = xp.cumulative_sum(xp.take(values, order, axis=0), axis=0, include_initial=True)
+        edges = xp.searchsorted(xp.take(segments, order), xp.arange(totals.shape[0] + 1))
+        totals += xp.diff(xp.take(running, edges, axis=0), axis=0)
+
+
+def smallest(values: Array, count: int) -> Array:
+    """Return the positions of the `count` smallest values on the last axis, in any order."""
+    if isinstance(values, np.ndarray):
+        return np.argpartition(values, count - 1, axis=-1)[..., :count]
+    return namespace(values).argsort(values, axis=-1)[..., :count]

@@ -1,0 +1,1 @@
+"""The primitives that touch every row: generic ones, and fused ones for the CPU and CUDA."""

@@ -1,0 +1,61 @@
+"""Pick the kernel set for a call."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+
+import numpy as np
+from array_api_compat import is_cupy_array
+
+from gpukmeans.arrays import Array
+from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.generic import GenericKernels
+
+KERNELS = ("auto", "generic", "fused")
+# Multiply-adds below which array calls finish before Numba has been imported.
+WORTH_FUSING = 2e8
+
+
+def choose_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
+    """Return the kernel set for about `passes` assignments of X to k centres."""
+    if kernels == "generic":
+        return GenericKernels()
+    if is_cupy_array(X):
+        problem = _triton_problem(X.device.id)
+        if problem is None:
+            from gpukmeans.kernels.cuda import CudaKernels
+
+            return CudaKernels()
+        if kernels == "auto":
+            _warn_once(f"Using the slower generic kernels, because {problem}.")
+    elif isinstance(X, np.ndarray):
+        # Handling a row costs about as much as 16 more columns and 16 more centres.
+        work = passes * math.prod(X.shape[:2]) * (X.shape[2] + 16) * (k + 16)
+        if kernels == "fused" or work >= WORTH_FUSING:
+            from gpukmeans.kernels.cpu import CpuKernels
+
+            return CpuKernels()
+    else:
+        problem = "they take NumPy, CuPy, PyTorch and JAX arrays only"
+    if kernels == "fused":
+        raise ValueError(f"kernels='fused' cannot be used, because {problem}. Use kernels='auto'.")
+    return GenericKernels()
+
+
+@functools.cache
+def _triton_problem(gpu: int) -> str | None:
+    """Return why the Triton kernels cannot run on `gpu`, or None if they can."""
+    try:
+        from gpukmeans.kernels.cuda.launch import check_gpu
+
+        check_gpu()
+    except Exception as error:  # a broken install or an unknown card can fail in any way
+        return f"Triton does not work on GPU {gpu} ({error}); it needs Linux and pip install triton"
+    return None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=4)

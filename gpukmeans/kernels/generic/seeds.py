@@ -1,0 +1,63 @@
+"""Weighted draws of rows, and greedy k-means++ on top of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpukmeans.arrays import Array, HostArray, beside, namespace, take_rows, tiles
+from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.generic.scores import score_tiles
+
+
+def draw(costs: Array, uniforms: Array, fallback: Array) -> Array:
+    """Return (batch, m) row indices, drawn in proportion to `costs` (batch, n) by `uniforms`.
+
+    A problem whose costs are all zero gets its row of `fallback` (batch,). The running sums are
+    integers, because floating-point ones are not repeatable on a GPU.
+    """
+    xp = namespace(costs)
+    batch, n = costs.shape
+    span = 2**61 // batch  # problem b owns the integers from 2 * b * span, so one search serves all
+    total = xp.sum(costs, axis=1, keepdims=True)
+    divisor = xp.where(total > 0, total, 1.0)
+    reached = xp.arange(batch, dtype=xp.int64)[:, None] * (2 * span)
+    # Truncation loses under 1 a row, so every target lies below the last running sum.
+    targets = reached + xp.astype(uniforms * (span * (1 - 2.0**-40) - n), xp.int64)
+    rows = xp.zeros(uniforms.shape, dtype=xp.int64)
+    for problems, part in tiles(costs, 1):
+        shares = xp.astype(costs[problems, part] / divisor[problems, :] * float(span), xp.int64)
+        running = xp.cumulative_sum(shares, axis=1) + reached[problems, :]
+        reached[problems, :] = running[:, -1:]
+        passed = xp.searchsorted(xp.reshape(running, (-1,)), targets[problems, :], side="right")
+        rows[problems, :] += passed - xp.arange(running.shape[0])[:, None] * running.shape[1]
+    return xp.where(total > 0, rows, fallback[:, None])
+
+
+def greedy_seeds(
+    block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+) -> Array:
+    """See `Kernels.greedy_seeds`."""
+    xp, X = namespace(block.X), block.X
+    start, draws = beside(first, X), beside(uniforms, X)
+    costs = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
+
+    def lowered(candidates: Array) -> Array:
+        """Yield each tile's costs (problems, rows, candidates), were each candidate a seed."""
+        for tile, scores, _ in score_tiles(block, take_rows(X, candidates)):
+            scores = xp.abs(scores)
+            if block.weights is not None:
+                scores *= block.weights[tile][..., None]
+            yield tile, xp.minimum(scores, costs[tile][..., None])
+
+    seeds = [start[:, None]]
+    for step in range(draws.shape[0]):
+        for tile, new in lowered(seeds[-1]):
+            costs[tile] = new[..., 0]
+        candidates = draw(costs, draws[step, ...], start)
+        remaining = xp.zeros(candidates.shape, dtype=xp.float64)
+        for tile, new in lowered(candidates):
+            remaining[tile[0], :] += xp.sum(new, axis=1)
+        best = xp.argmin(remaining, axis=1, keepdims=True)
+        seeds.append(xp.take_along_axis(candidates, best, axis=1))
+        tick()
+    return xp.concat(seeds, axis=1)

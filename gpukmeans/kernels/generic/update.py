@@ -1,0 +1,30 @@
+"""Move each centre to the mean of its cluster."""
+
+from __future__ import annotations
+
+from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.kernels.base import Report, Totals, Update
+from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
+
+
+def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: HostArray) -> Update:
+    """See `Updater`."""
+    xp = namespace(centers)
+    joined = grid.join(xp.sum(totals.sums, axis=0))
+    sums, weights = joined[..., :-1], joined[..., -1:] / grid.one
+    active, filled = beside(running, centers), weights > 0
+    old = as_float64(centers)
+    means = sums / xp.where(filled, weights, 1.0)
+    moves = active[:, None, None] & filled & (xp.abs(means - old) > MEAN_ROUNDING * xp.abs(means))
+    new = xp.astype(xp.where(moves, means, old), centers.dtype)
+
+    step = as_float64(new) - old
+    offset = old - origin[:, None, :]
+    potentials = xp.sum(offset * (weights * (old + origin[:, None, :]) - 2.0 * sums), axis=2)
+    report = Report(
+        weights=to_host(weights[..., 0]),
+        shifts=to_host(xp.sum(step * step, axis=2)),
+        potentials=to_host(potentials),
+        moved=to_host(totals.moved).copy(),
+    )
+    return Update(new, active & ~xp.all(filled, axis=(1, 2)), lambda: report)

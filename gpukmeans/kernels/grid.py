@@ -1,0 +1,76 @@
+"""Exact sums of floating-point values, as integers on a fixed grid.
+
+Exact additions can be made in any order, by any number of threads or atomics, and undone when a
+row leaves a cluster. So sums never drift, and every device gets the same bits.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from gpukmeans.arrays import Array, namespace
+
+SIGNIFICAND_BITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
+# Keeps every unit a normal float64. Anything smaller cannot change a squared distance.
+LOWEST_EXPONENT = -960
+# A computed mean is a few roundings from the true one. A centre this close to it stays where it
+# is, so that a cluster of identical rows keeps a centre exactly on them.
+MEAN_ROUNDING = 2.0**-51
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Splits values under 2**top into `limbs` integers; limb `l` counts `units[l]`.
+
+    Each limb is what the earlier ones left over, divided by its unit and rounded half to even.
+    """
+
+    top: int
+    bits: int
+    limbs: int
+
+    @classmethod
+    def covering(
+        cls, largest: float, smallest: float, dtype: str, n: int, lightest: float | None
+    ) -> Grid:
+        """Return a grid that holds every bit of n values, times weights from `lightest` to 1."""
+        if largest == 0:
+            largest = smallest = 1.0
+        top = max(math.frexp(largest)[1], LOWEST_EXPONENT // 2)
+        bottom = math.frexp(smallest)[1]
+        if lightest is not None:
+            bottom += math.frexp(lightest)[1] - 1 - SIGNIFICAND_BITS["float64"]
+        else:
+            bottom = bottom - SIGNIFICAND_BITS[dtype] if dtype in SIGNIFICAND_BITS else 0
+        # n limbs must fit an int64, and 50 bits let kernels round by adding a constant.
+        bits = min(50, 62 - n.bit_length())
+        return cls(top, bits, max(1, math.ceil((top - max(bottom, LOWEST_EXPONENT)) / bits)))
+
+    @property
+    def one(self) -> float:
+        """What a weight is multiplied by to share the values' grid."""
+        return 2.0 ** (self.top - 1)
+
+    @property
+    def units(self) -> list[float]:
+        """The value of 1 in each limb, largest first."""
+        return [2.0 ** (self.top - self.bits * (limb + 1)) for limb in range(self.limbs)]
+
+    def split(self, values: Array) -> Array:
+        """Return the (m, limbs, w) int64 limbs of float64 `values` (m, w)."""
+        xp = namespace(values)
+        limbs = xp.empty((values.shape[0], self.limbs, values.shape[1]), dtype=xp.int64)
+        for limb, unit in enumerate(self.units):
+            whole = xp.round(values / unit)
+            limbs[:, limb, :] = xp.astype(whole, xp.int64)
+            values = values - whole * unit
+        return limbs
+
+    def join(self, limbs: Array) -> Array:
+        """Return the float64 values of `limbs` (..., limbs, w), adding the smallest first."""
+        xp = namespace(limbs)
+        total: Array = 0.0
+        for limb, unit in reversed(list(enumerate(self.units))):
+            total = total + xp.astype(limbs[..., limb, :], xp.float64) * unit
+        return total

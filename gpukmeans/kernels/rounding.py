@@ -1,0 +1,54 @@
+"""The distance that defines a label, and how far a matrix product can stray from it."""
+
+from __future__ import annotations
+
+from gpukmeans.arrays import Array, as_float64, namespace
+
+# Outside these magnitudes, sums of squares overflow or underflow float64.
+LARGEST_VALUE = 1e140
+SMALLEST_SPREAD = 1e-140
+
+UNIT16, UNIT32, UNIT64 = 2.0**-11, 2.0**-24, 2.0**-53  # relative error of one rounding
+LANES = 8
+
+
+def sq_distances(rows: Array, centers: Array) -> Array:
+    """Return squared distances over the last axis, from float64 differences in a fixed order.
+
+    Column `i` is added to lane `i % 8`, in order and without fused multiply-add, and the lanes
+    are added as ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)). SIMD units and GPUs can follow that
+    order at full speed, so every kernel set gets the same bits, and breaks near-ties alike.
+    """
+    squares = as_float64(rows) - as_float64(centers)
+    squares *= squares
+    d = squares.shape[-1]
+    xp = namespace(squares)
+    lanes = xp.zeros((*squares.shape[:-1], min(LANES, 1 << (d - 1).bit_length())), dtype=xp.float64)
+    for start in range(0, d, LANES):
+        stop = min(start + LANES, d)
+        lanes[..., : stop - start] += squares[..., start:stop]
+    while lanes.shape[-1] > 1:
+        lanes = lanes[..., 0::2] + lanes[..., 1::2]
+    return lanes[..., 0]
+
+
+def product_error(d: int, unit: float) -> float:
+    """Return γ such that ‖y‖² − 2y·z + ‖z‖² is within γ(‖y‖ + ‖z‖)² of `sq_distances`.
+
+    Here y and z are a row and a centre less the origin, and each operation rounds by `unit`.
+    A sum of d products in any order takes d roundings, joining the three terms takes two, and
+    shifting moves the distance by at most unit × (‖y‖ + ‖z‖), so its square by two more. The
+    reference has d / 8 + 5 roundings of its own. The last factor covers second-order terms.
+    """
+    first_order = (d + 4) * unit + (d / LANES + 6) * UNIT64
+    return first_order * (1.01 + 2 * first_order)
+
+
+def contest_limit(best: Array, sq_norm: Array, gamma: float) -> Array:
+    """Return the computed squared distance above which a centre cannot beat one computed as `best`.
+
+    A centre at squared distance D has ‖z‖ ≤ ‖y‖ + √D, so its error is at most γ(8‖y‖² + 2D),
+    however far other centres lie. Allow that once for each of the two.
+    """
+    slack = 8 * gamma * sq_norm + 2.0**-1000  # the constant covers underflow
+    return (best + slack) * ((1 + 2 * gamma) / (1 - 2 * gamma)) + slack

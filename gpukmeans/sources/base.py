@@ -1,0 +1,77 @@
+"""What the algorithms may ask of the data.
+
+Apart from the final labels, only O(k·d) values cross this boundary, so the rows can lie anywhere.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from gpukmeans.arrays import Array, HostArray
+from gpukmeans.kernels.base import Frame, Kernels, Update
+
+
+class Assignment(Protocol):
+    """The rows' labels through one run of Lloyd's algorithm."""
+
+    @property
+    def labels(self) -> Array:
+        """(batch, n) int32."""
+
+    def step(self, centers: Array, unless: Array | None = None) -> None:
+        """Label the rows and total each cluster. See `Assigner.step` for `unless`."""
+
+    def update(self, centers: Array, running: HostArray) -> Update:
+        """Return the means of the latest step's clusters. See `Updater`."""
+
+    def inertia(self, centers: Array) -> HostArray:
+        """Return the (batch,) weighted sums of squared distances to the labelled centres."""
+
+    def sizes(self, weights: HostArray) -> HostArray:
+        """Return the (batch, k) numbers of rows in clusters that have these total weights."""
+
+    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
+        """Return up to `counts[b]` different rows of each problem that add most to the inertia."""
+
+
+class Coverage(Protocol):
+    """Each row's nearest among a growing set of points."""
+
+    def add(self, points: Array) -> None:
+        """Add (batch, m, d) points."""
+
+    def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
+        """Return rows drawn in proportion to weight × squared distance, or else `fallback`."""
+
+    def weights(self) -> Array:
+        """Return (batch, points) weights of the rows that each point is nearest to, up to scale."""
+
+
+class Source(Protocol):
+    """Finite rows with optional weights, and the kernels that work on them."""
+
+    kernels: Kernels
+    shape: tuple[int, int, int]
+    frame: Frame
+    weight_unit: float  # reports count weights in this unit, which keeps products in range
+
+    def take(self, rows: Array) -> Array:
+        """Return the given (batch, m) rows as centres."""
+
+    def draw(self, uniforms: HostArray) -> HostArray:
+        """Return (batch, m) rows drawn in proportion to weight, with replacement."""
+
+    def draw_distinct(self, count: int, seed: int) -> HostArray:
+        """Return (batch, count) rows drawn in proportion to weight, without replacement."""
+
+    def greedy_seeds(
+        self, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    ) -> Array:
+        """See `Kernels.greedy_seeds`."""
+
+    def assignment(self, k: int) -> Assignment:
+        """Start labelling the rows against k centres."""
+
+    def coverage(self) -> Coverage:
+        """Start with no points."""

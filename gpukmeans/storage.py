@@ -1,0 +1,86 @@
+"""The model file: a NumPy .npz archive with a format version and no pickled objects."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+
+FORMAT_VERSION = 1
+VERSION_KEY = "gpukmeans_format"
+
+
+def write_model(path: str | os.PathLike[str], arrays: dict[str, HostArray]) -> None:
+    """Write `arrays` to exactly `path`, so that a failure leaves an earlier file whole."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path}: create the folder {target.parent} first.")
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, allow_pickle=False, **{VERSION_KEY: FORMAT_VERSION}, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_model(path: str | os.PathLike[str]) -> dict[str, HostArray]:
+    """Return the checked arrays of the model file at `path`."""
+    advice = "Restore it from a copy, or fit and save the model again."
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                version = int(archive[VERSION_KEY])
+                arrays = dict(archive) if version == FORMAT_VERSION else {}
+        except Exception as error:  # zipfile and the .npy parser raise many kinds on bad bytes
+            raise ValueError(
+                f"{path} is damaged, or is not a gpukmeans model ({error}). {advice}"
+            ) from error
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has model format {version}, newer than the {FORMAT_VERSION} that this "
+            "gpukmeans reads. Upgrade gpukmeans."
+        )
+    fault = _fault(arrays)
+    if fault is not None:
+        raise ValueError(f"{path} is damaged: its '{fault}' is missing or invalid. {advice}")
+    del arrays[VERSION_KEY]
+    return arrays
+
+
+def _fault(arrays: dict[str, HostArray]) -> str | None:
+    """Return the name of the first array that does not fit the others, if there is one."""
+    centers = arrays.get("centers")
+    if not isinstance(centers, np.ndarray) or centers.ndim not in (2, 3) or centers.size == 0:
+        return "centers"
+    *batch, k, d = centers.shape
+    layout: dict[str, tuple[tuple[str, ...], list[int | None]]] = {
+        "centers": (("float32", "float64"), [k, d]),
+        "labels": (("int32",), [None]),
+        "inertia": (("float64",), []),
+        "sizes": (("int64",), [k]),
+        "n_iter": (("int64",), []),
+        "converged": (("bool",), []),
+        "history": (("float64",), [None, 3]),
+    }
+    for name, (dtypes, shape) in layout.items():
+        array, expected = arrays.get(name), [*batch, *shape]
+        if not isinstance(array, np.ndarray) or array.dtype.name not in dtypes:
+            return name
+        if array.ndim != len(expected):
+            return name
+        if any(want not in (None, got) for want, got in zip(expected, array.shape, strict=True)):
+            return name
+    if not np.isfinite(centers).all():
+        return "centers"
+    labels = arrays["labels"]
+    return None if labels.size and labels.min() >= 0 and labels.max() < k else "labels"
