@@ -1,0 +1,33 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    name: ${{ matrix.script }} (Python ${{ matrix.python }})
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { script: test, python: "3.11" }
+          - { script: test, python: "3.13" }
+          - { script: lint, python: "3.11" }
+          - { script: package, python: "3.11" }
+          - { script: demo, python: "3.11" }
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # pip cannot install a git URL from a shallow clone
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+          cache: pip
+      - run: bash ci/${{ matrix.script }}.sh
