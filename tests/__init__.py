@@ -1,0 +1,1 @@
+"""The tests mirror the package. `tests.support` holds the oracle, the cases and the backends."""

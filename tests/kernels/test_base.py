@@ -1,0 +1,259 @@
+"""The contract of `kernels.base`: every kernel set gives the generic NumPy kernels' bits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpukmeans.sources.blocks import robust_origin
+from gpukmeans.validation import center_dtype
+from tests.support import oracle
+from tests.support.backends import NATIVE, REFERENCE, host, only
+from tests.support.cases import CASES, SHAPES, mixture
+
+MOST_ROWS = 2100
+
+
+def problem(case, rows):
+    """Return a case's rows, weights and starting centres as the kernels take them."""
+    case = case.shrunk(rows)
+    X, weights = case.X, case.weights
+    init = X[: case.k] if case.init is None else case.init
+    weights = None if weights is None else (weights / np.float64(weights.max()))[None]
+    return X[None], weights, np.ascontiguousarray(init, center_dtype(X))[None]
+
+
+def batch_problem(n, d, k, weighted=False, dtype=np.float32):
+    """Return three problems that differ in scale and place."""
+    X = np.stack([mixture(n, d, k, dtype, seed).X * 8**seed + 50 * seed for seed in range(3)])
+    weights = np.random.default_rng(0).choice([0, 0.1, 0.7, 1], (3, n)) if weighted else None
+    return X, weights, X[:, :k].astype(center_dtype(X))
+
+
+def journey(X, centers):
+    """Yield centres that drift, stand still, jump, swap places and coincide."""
+    rng, (_, k, _), limit = np.random.default_rng(0), centers.shape, np.finfo(centers.dtype).max
+
+    def means(old):
+        return np.stack(
+            [oracle.means(x, oracle.nearest(x, c), c) for x, c in zip(X, old, strict=True)]
+        )
+
+    yield centers
+    yield (centers := means(centers))
+    yield (centers := means(centers))
+    yield centers.copy()
+    centers = centers.copy()
+    centers[:, k // 2] = X[:, -1]
+    yield centers
+    flown = centers.astype(np.float64)
+    flown[:, ::3] += 1e4 * np.abs(flown).max()
+    yield flown.clip(-limit, limit).astype(centers.dtype)
+    yield (centers := np.ascontiguousarray(centers[:, rng.permutation(k)]))
+    yield (centers := np.ascontiguousarray(centers[:, np.arange(k) % (k // 2 + 1)]))
+    yield np.where(rng.random(centers.shape) < 0.5, np.nextafter(centers, 0), centers)
+
+
+def assert_same_state(backend, assigner, totals, reference, expected, centers):
+    assert_array_equal(host(assigner.labels), reference.labels, "labels", strict=True)
+    assert_array_equal(host(totals.sums).sum(axis=0), expected.sums[0], "sums", strict=True)
+    assert_array_equal(host(totals.moved), expected.moved, "moved", strict=True)
+    distances = host(assigner.sq_distances(backend.put(centers)))
+    assert_array_equal(distances, reference.sq_distances(centers), "distances", strict=True)
+
+
+def assert_steps_match(backend, X, weights, start, steps=None):
+    k, block = start.shape[1], backend.block(X, weights)
+    assigner = backend.kernels().assigner(block, k)
+    reference = REFERENCE.kernels().assigner(REFERENCE.block(X, weights), k)
+    for centers in steps or journey(X, start):
+        totals, expected = assigner.step(backend.put(centers)), reference.step(centers)
+        assert_same_state(backend, assigner, totals, reference, expected, centers)
+        if backend is REFERENCE:
+            for b in range(len(X)):
+                joined = block.grid.join(expected.sums[0, b]) / np.append(
+                    np.ones(X.shape[2]), block.grid.one
+                )
+                w = None if weights is None else weights[b]
+                assert_true(X[b], w, centers[b], reference.labels[b], joined)
+
+
+def assert_true(X, weights, centers, labels, totals):
+    """Hold the reference kernels to the oracle. `totals` has each cluster's sum, then weight."""
+    assert_array_equal(labels, oracle.nearest(X, centers))
+    sums, weight = oracle.sums(X, labels, len(centers), weights)
+    size, _ = oracle.sums(np.abs(X), labels, len(centers), weights)
+    assert (np.abs(totals[:, :-1] - sums) <= 1e-13 * size).all()
+    assert_allclose(totals[:, -1], weight, rtol=1e-13)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_steps_on_hard_case(backend, name):
+    assert_steps_match(backend, *problem(CASES[name](), backend.rows(MOST_ROWS)))
+
+
+@pytest.mark.parametrize(("n", "d", "k"), SHAPES)
+def test_steps_on_shape(backend, n, d, k):
+    assert_steps_match(backend, *problem(mixture(n, d, k), backend.rows(n)))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("d", [3, 64])
+def test_steps_on_a_batch(backend, d, weighted):
+    assert_steps_match(backend, *batch_problem(backend.rows(1400) // 2 + 1, d, 20, weighted))
+
+
+@pytest.mark.parametrize("d", [3, 64])
+@pytest.mark.parametrize(("rows", "centers"), [("float32", "float64"), ("float64", "float32")])
+def test_steps_with_centers_of_another_dtype(backend, d, rows, centers):
+    case = mixture(backend.rows(500), d, 20, np.float64)
+    assert_steps_match(backend, case.X.astype(rows)[None], None, case.init.astype(centers)[None])
+
+
+@only(*NATIVE[1:])
+@pytest.mark.parametrize(("n", "d", "k"), [(40_001, 3, 129), (12_001, 64, 300)])
+def test_steps_through_a_long_run(backend, n, d, k):
+    """Bounds go stale, and work is split among threads or many programs, only at some size."""
+    case, steps = mixture(n, d, k), []
+    REFERENCE.fit(case.X, k, init=case.init, max_iter=20, tol=0, callback=steps.append)
+    steps = [step.centers[None] for step in steps]
+    assert_steps_match(backend, case.X[None], None, steps[0], steps)
+
+
+@pytest.mark.parametrize("d", [3, 64])
+def test_assign_matches_the_oracle(backend, d):
+    X, _, start = batch_problem(backend.rows(700) // 2, d, 20)
+    assigner = backend.kernels().assigner(backend.block(X), 20)
+    for centers in journey(X, start):
+        assigner.assign(backend.put(centers))
+        labels, distances = host(assigner.labels), host(assigner.sq_distances(backend.put(centers)))
+        for b in range(3):
+            assert_array_equal(labels[b], oracle.nearest(X[b], centers[b]))
+            assert_array_equal(distances[b], oracle.own_sq_distances(X[b], centers[b], labels[b]))
+
+
+@pytest.mark.parametrize("d", [3, 64])
+@pytest.mark.parametrize("held", [[False] * 3, [False, True, False], [True] * 3], ids=sum)
+def test_unless_holds_labels_and_spoils_no_later_step(backend, d, held):
+    X, _, start = batch_problem(backend.rows(700) // 2, d, 20)
+    _, second, third, *_ = journey(X, start)
+    held = np.array(held)
+    assigner = backend.kernels().assigner(backend.block(X), 20)
+    reference = REFERENCE.kernels().assigner(REFERENCE.block(X), 20)
+    assigner.step(backend.put(start))
+    reference.step(start)
+
+    totals = assigner.step(backend.put(second), unless=backend.put(held))
+
+    assert_array_equal(host(assigner.labels)[held], reference.labels[held])
+    if held.any():  # as after a refill, which moves only the held problems' centres
+        second = np.where(held[:, None, None], np.roll(second, 1, axis=1), second)
+        totals = assigner.step(backend.put(second))
+    assert_same_state(backend, assigner, totals, reference, reference.step(second), second)
+    totals = assigner.step(backend.put(third))
+    assert_same_state(backend, assigner, totals, reference, reference.step(third), third)
+
+
+SURVEYED = ["plain_blobs", "offset_float64", "sentinel_float32_max", "subnormal_float32"]
+SURVEYED += ["float16_extremes", "wide_integers", "all_zero", "one_row", "fortran_order"]
+
+
+@pytest.mark.parametrize("name", [*SURVEYED, "batch"])
+def test_survey(backend, name):
+    rows = backend.rows(MOST_ROWS)
+    X = (batch_problem(rows, 17, 8) if name == "batch" else problem(CASES[name](), rows))[0]
+    origin = robust_origin(X)
+    frame = backend.kernels().survey(backend.put(X), origin)
+
+    values = X.astype(np.float64)
+    shifted = values - origin[:, None]
+    assert_array_equal(frame.origin, origin)
+    assert (frame.radius >= np.abs(shifted).max(axis=(1, 2)) * (1 - 1e-6)).all()
+    assert np.isfinite(frame.radius).all()
+    assert_allclose(frame.variance, shifted.var(axis=1).mean(axis=1), rtol=1e-9)
+    assert frame.largest == np.abs(values).max()
+    assert frame.smallest == np.abs(values).min(where=values != 0, initial=np.inf)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [(0, 0), (100, 9), (-1, -1)], ids=str)
+def test_survey_notices_a_value_that_is_not_finite(backend, value, place):
+    X = batch_problem(backend.rows(1000), 17, 8)[0]
+    origin = robust_origin(X)
+    X[1][place] = value
+    assert not np.isfinite(backend.kernels().survey(backend.put(X), origin).radius[1])
+
+
+@pytest.mark.parametrize(
+    ("d", "weighted", "dtype"),
+    [
+        (3, False, np.float32),
+        (3, True, np.float64),
+        (64, True, np.float32),
+        (130, False, np.float32),
+    ],
+)
+def test_updater(backend, d, weighted, dtype):
+    X, weights, centers = batch_problem(backend.rows(700) // 2, d, 20, weighted, dtype)
+    centers[1:, 7] += 1e4  # an empty cluster in a running problem, and one in a stopped one
+    running = np.array([True, True, False])
+
+    def updates(backend):
+        kernels, block, current = backend.kernels(), backend.block(X, weights), backend.put(centers)
+        assigner, updater = kernels.assigner(block, 20), kernels.updater(block, 20)
+        totals = assigner.step(current)
+        for _ in range(3):
+            before = host(current).copy()
+            update = updater(totals, current, running)
+            totals = assigner.step(update.centers)  # before the report, as in Lloyd's loop
+            report = update.report()
+            assert_array_equal(host(current), before)
+            current = update.centers
+            yield host(current), host(update.has_empty).astype(bool), report
+
+    # Listing them first shows that a later update overwrites no earlier report.
+    for got, expected in zip(list(updates(backend)), updates(REFERENCE), strict=True):
+        (new, has_empty, report), (expected_new, _, expected_report) = got, expected
+        assert_array_equal(new, expected_new, strict=True)
+        assert_array_equal(new[2], centers[2])
+        assert_array_equal(new[1, 7], centers[1, 7])
+        assert_array_equal(has_empty, running & (expected_report.weights == 0).any(axis=1))
+        assert_array_equal(report.moved, expected_report.moved)
+        assert_allclose(report.weights, expected_report.weights, rtol=1e-14)
+        assert_allclose(report.shifts, expected_report.shifts, rtol=1e-12)
+        scale = np.abs(expected_report.potentials).max(axis=1, keepdims=True)
+        assert_allclose(report.potentials / scale, expected_report.potentials / scale, atol=1e-11)
+
+
+def seeds(backend, X, weights, first, uniforms):
+    block = backend.block(X, weights)
+    return host(backend.kernels().greedy_seeds(block, first, uniforms, lambda: None))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("d", [3, 64])
+def test_greedy_seeds_keep_the_best_draw(backend, d, weighted, rng):
+    n, k = backend.rows(1500) // 2, 6
+    X, weights, _ = batch_problem(n, d, k, weighted)
+    w = np.ones((3, n)) if weights is None else weights
+    first, uniforms = w.argmax(axis=1), rng.random((k - 1, 3, 3))
+
+    chosen = seeds(backend, X, weights, first, uniforms)
+
+    for b in range(3):
+        expected, costs = [first[b]], w[b] * oracle.sq_distances(X[b], X[b, first[b], None])[:, 0]
+        for draws in uniforms[:, b]:
+            candidates = np.searchsorted(costs.cumsum(), draws * costs.sum(), side="right")
+            lowered = np.minimum(costs, w[b] * oracle.sq_distances(X[b], X[b, candidates]).T)
+            best = lowered.sum(axis=1).argmin()
+            expected.append(candidates[best])
+            costs = lowered[best]
+        assert_array_equal(chosen[b], expected)
+
+
+@pytest.mark.parametrize("uniform", [0.0, 0.5, 1 - 2.0**-53])
+def test_greedy_seeds_draw_only_rows_that_cost_something(backend, uniform):
+    X = np.float32([[0, 0, 0], [4, 0, 0], [0, 8, 0], [64, 64, 64]])[np.arange(200) % 4][None]
+    weights = (np.arange(200) % 4 < 3).astype(np.float64)[None]
+    chosen = seeds(backend, X, weights, np.array([4]), np.full((4, 1, 3), uniform))[0]
+    assert sorted(chosen[:3] % 4) == [0, 1, 2]
+    assert_array_equal(chosen[[0, 3, 4]], 4)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import gpukmeans as gk
+from gpukmeans.kernels import choice
+from gpukmeans.kernels.choice import choose_kernels
+from tests.support.backends import BACKENDS, only
+
+
+@pytest.mark.parametrize(
+    ("option", "n", "expected"),
+    [
+        ("auto", 150, "numpy-generic"),
+        ("auto", 10**6, "numpy-fused"),
+        ("generic", 10**6, "numpy-generic"),
+        ("fused", 150, "numpy-fused"),
+    ],
+)
+def test_on_the_cpu(option, n, expected):
+    X = np.broadcast_to(np.float32(0), (1, n, 4))
+    assert type(choose_kernels(option, X, 8, 30)) is type(BACKENDS[expected].kernels())
+
+
+@only("strict-generic")
+def test_fused_kernels_refuse_other_libraries(backend):
+    with pytest.raises(ValueError, match=r"kernels='fused' cannot be used.*kernels='auto'"):
+        gk.fit(backend.put(np.eye(3)), 2, kernels="fused")
+
+
+@only("cupy-fused")
+def test_a_gpu_gets_the_triton_kernels(backend):
+    X = backend.put(np.zeros((1, 150, 4)))
+    assert type(choose_kernels("auto", X, 8, 30)) is type(backend.kernels())
+
+
+@only("cupy-generic")
+def test_without_triton_a_gpu_warns_once_and_uses_the_generic_kernels(backend, monkeypatch):
+    monkeypatch.setattr(choice, "_triton_problem", lambda gpu: "Triton is missing")
+    X = backend.put(np.eye(3))
+    with pytest.warns(RuntimeWarning, match="generic kernels, because Triton is missing") as caught:
+        inertias = [gk.fit(X, 3).inertia for _ in range(2)]
+    assert inertias == [0, 0]
+    assert sum("Triton" in str(warning.message) for warning in caught) == 1
+    with pytest.raises(ValueError, match="Triton is missing"):
+        gk.fit(X, 3, kernels="fused")

@@ -1,0 +1,67 @@
+"""Naive k-means in float64, from direct differences. It shares no code with the package."""
+
+import numpy as np
+
+PAIRS_AT_ONCE = 2**15
+
+
+def _sum_of_squares(left, right):
+    """Add column i to lane i % 8, then the lanes in pairs: the order that defines a tie."""
+    lanes = [0.0] * 8
+    for i in range(left.shape[-1]):
+        difference = left[..., i].astype(np.float64) - right[..., i].astype(np.float64)
+        lanes[i % 8] = lanes[i % 8] + difference * difference
+    a, b, c, d, e, f, g, h = lanes
+    return ((a + b) + (c + d)) + ((e + f) + (g + h))
+
+
+def sq_distances(X, centers):
+    """Return the (n, k) squared distances."""
+    return _sum_of_squares(X[:, None, :], centers[None, :, :])
+
+
+def own_sq_distances(X, centers, labels):
+    """Return each row's squared distance to its labelled centre."""
+    return _sum_of_squares(X, centers[labels])
+
+
+def nearest(X, centers):
+    """Return each row's nearest centre, the lowest index on a tie."""
+    step = max(1, PAIRS_AT_ONCE // len(centers))
+    parts = (sq_distances(X[i : i + step], centers) for i in range(0, len(X), step))
+    return np.concatenate([part.argmin(axis=1) for part in parts])
+
+
+def inertia(X, centers, labels, weights=None):
+    own = own_sq_distances(X, centers, labels)
+    return float(np.sum(own if weights is None else own * weights.astype(np.float64)))
+
+
+def sums(X, labels, k, weights=None):
+    """Return each cluster's (k, d) weighted sum and its (k,) weight."""
+    w = np.ones(len(X)) if weights is None else weights.astype(np.float64)
+    columns = [np.bincount(labels, w * column.astype(np.float64), k) for column in X.T]
+    return np.stack(columns, axis=1), np.bincount(labels, w, k)
+
+
+def means(X, labels, centers, weights=None):
+    """Return the clusters' means in the dtype of `centers`. An empty one keeps its centre."""
+    total, weight = sums(X, labels, len(centers), weights)
+    result = centers.copy()
+    result[weight > 0] = total[weight > 0] / weight[weight > 0, None]
+    return result
+
+
+def lloyd(X, centers, iterations, weights=None):
+    """Return the centres and labels before the first iteration and after each."""
+    states = [(centers, nearest(X, centers))]
+    for _ in range(iterations):
+        centers = means(X, states[-1][1], centers, weights)
+        states.append((centers, nearest(X, centers)))
+    return states
+
+
+def same_partition(left, right):
+    """Return whether two labellings are equal up to renaming."""
+    pairs = left.astype(np.int64) * (int(right.max()) + 1) + right
+    return len(np.unique(pairs)) == len(np.unique(left)) == len(np.unique(right))
