@@ -13,7 +13,7 @@ if problem := gpu_problem():
     sys.exit(f"The GPU tests cannot run: {problem}.")
 '
 status=0
-"$python" -m pytest -m gpu "$@" || status=1
+"$python" -m pytest -m gpu -ra "$@" || status=1
 
 # CuPy reads this once, and then lowers its float32 products to TF32.
 echo "Again, with CUPY_TF32=1"

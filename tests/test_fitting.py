@@ -195,3 +195,9 @@ def test_a_strict_array_comes_back_strict():
     result = gk.fit(X, 4)
     arrays = (result.centers, result.labels, result.sizes, result.predict(X), result.transform(X))
     assert {type(array) for array in arrays} == {type(X)}
+
+
+def test_the_weights_of_one_problem_do_not_affect_another():
+    case, weights = mixture(200, 3, 4), np.repeat([[1e200], [1e-200]], 200, axis=1)
+    result = gk.fit(np.stack([case.X] * 2), 4, init=case.init, sample_weight=weights)
+    assert_array_equal(result.labels, [gk.fit(case.X, 4, init=case.init).labels] * 2)
