@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import gpukmeans as gk
 from gpukmeans.devices import move
-from tests.support.backends import GPU, REFERENCE, no_gpu_reason, only
+from tests.support.backends import BACKENDS, GPU, REFERENCE, no_gpu_reason, only
 from tests.support.cases import mixture
 from tests.support.checks import assert_exact, assert_same_bits, assert_same_clustering
 
@@ -154,6 +154,22 @@ def test_the_gpu_gives_the_cpus_centers(backend, n, d, k):
     case = mixture(n, d, k)
     options = {"init": case.init, "max_iter": 15, "tol": 0}
     assert_same_clustering(backend.fit(case.X, k, **options), REFERENCE.fit(case.X, k, **options))
+
+
+@only("cupy-fused")
+@pytest.mark.parametrize("d", [3, 64])
+@pytest.mark.parametrize("twist", ["none", "far groups", "sentinel", "duplicate centers"])
+def test_a_fit_large_enough_to_prune_equals_the_generic_one(backend, d, twist):
+    """The oracle would be slow at this size, so the generic kernels on the GPU stand in for it."""
+    X = mixture(280_001, d, 520).X
+    if twist == "far groups":
+        X[::2] += 1e4
+    if twist == "sentinel":
+        X[7] = 1e30
+    init = X[np.arange(520) % (400 if twist == "duplicate centers" else 520)]
+    options = {"init": init, "max_iter": 45 if twist == "none" else 6, "tol": 0}
+    expected = BACKENDS["cupy-generic"].fit(X, 520, **options)
+    assert_same_clustering(backend.fit(X, 520, **options), expected)
 
 
 @pytest.mark.large

@@ -46,7 +46,7 @@ def test_on_the_cpu(backend, n, d, k, dtype, init, rng):
     [
         (3_000_000, 64, 8, np.uint8, "random", False),
         (2_000_000, 64, 8, np.float16, "k-means++", False),
-        (500_000, 64, 300, np.float32, "random", False),
+        (1_000_000, 64, 520, np.float32, "random", False),
         (10_000_000, 3, 8, np.uint8, "k-means++", False),
         (10_000_000, 3, 8, np.float32, "k-means||", True),
     ],
