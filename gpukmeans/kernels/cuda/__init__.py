@@ -1,0 +1,39 @@
+"""Fused Triton kernels for NVIDIA GPUs.
+
+With TRITON_INTERPRET=1 they run on NumPy arrays instead, which is how they are tested without one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpukmeans.arrays import Array, HostArray
+from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.kernels.cuda.assigner import CudaAssigner
+from gpukmeans.kernels.cuda.seeds import greedy_seeds
+from gpukmeans.kernels.cuda.survey import survey
+from gpukmeans.kernels.cuda.update import CudaUpdater
+
+
+class CudaKernels:
+    """See `Kernels`. Work is queued on CuPy's current device and stream."""
+
+    name = "fused"
+
+    def survey(self, X: Array, origin: HostArray) -> Frame:
+        """See `Kernels.survey`."""
+        return survey(X, origin)
+
+    def assigner(self, block: Block, k: int) -> Assigner:
+        """See `Kernels.assigner`."""
+        return CudaAssigner(block, k)
+
+    def updater(self, block: Block, k: int) -> Updater:
+        """See `Kernels.updater`."""
+        return CudaUpdater(block, k)
+
+    def greedy_seeds(
+        self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    ) -> Array:
+        """See `Kernels.greedy_seeds`."""
+        return greedy_seeds(block, first, uniforms, tick)

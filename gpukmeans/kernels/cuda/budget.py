@@ -1,0 +1,64 @@
+"""Share the memory that a block may use among the filter's caches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.cuda.halves import LANES, MOST_GROUPS, image_width
+from gpukmeans.kernels.cuda.rows import ceil_div
+from gpukmeans.kernels.cuda.tiling import Tiling
+from gpukmeans.kernels.groups import group_size
+
+QUEUE_BYTES = 20  # a row, as are the next two
+NORM_BYTES = 8
+SORT_BYTES = 20
+SCRATCH_BYTES = 40_000_000  # kept for the queue before any cache is granted
+MOST_CHUNK_ROWS = 2**27  # keeps offsets into the queue within 32 bits
+
+# With fewer groups, or less work a pass, sorting and planning cost more than they save.
+PRUNE_FROM_GROUPS = 6
+PRUNE_FROM_PRODUCTS = 2**33
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What an assigner keeps."""
+
+    keep_images: bool  # else they are made again for each chunk
+    prune: bool
+    groups: int
+    group_tiles: int
+    chunk_blocks: int  # blocks of rows in one launch
+
+
+def share(
+    block: Block, k: int, tiling: Tiling, spare: int, in_place: bool, repeated: bool
+) -> Budget:
+    """Return a budget within `spare` bytes: images come first, then bounds, then long chunks."""
+    batch, n, d = block.X.shape
+    blocks = batch * ceil_div(n, tiling.rows)
+    rows = blocks * tiling.rows
+    image_bytes = NORM_BYTES + (0 if in_place else 2 * image_width(d))
+    keep_images = "images" in block.cache or rows * image_bytes <= spare - SCRATCH_BYTES
+    spare -= rows * image_bytes * keep_images
+
+    tiles, most = ceil_div(k, LANES.value), MOST_GROUPS.value
+    affordable = min(tiles, most, ((spare - SCRATCH_BYTES) // rows - SORT_BYTES) * 15 // 64)
+    worthwhile = repeated and n < 2**31 and rows * k * max(d, 64) >= PRUNE_FROM_PRODUCTS
+    prune = keep_images and worthwhile and affordable >= PRUNE_FROM_GROUPS
+    if prune and affordable < tiles:
+        most = affordable
+    size = LANES.value if tiles <= most else group_size(k, LANES.value * tiling.tiles, most)
+    groups = ceil_div(k, size)
+    if size == LANES.value:  # a product covers several groups, so add blank ones to fill the last
+        groups = tiling.tiles * ceil_div(groups, tiling.tiles)
+
+    scratch = QUEUE_BYTES + (0 if keep_images else image_bytes)
+    if prune:
+        spare -= rows * (SORT_BYTES + 4 * groups) + blocks * (16 + 4 * groups)
+    else:
+        scratch += 4 * groups
+    longest = max(1, min(max(spare, SCRATCH_BYTES // 4) // scratch, MOST_CHUNK_ROWS) // tiling.rows)
+    chunk_blocks = ceil_div(blocks, ceil_div(blocks, longest))
+    return Budget(keep_images, prune, groups, size // LANES.value, chunk_blocks)

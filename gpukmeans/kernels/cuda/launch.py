@@ -1,0 +1,167 @@
+"""Compile Triton kernels and launch them through CuPy.
+
+Triton's own launcher needs a C compiler, and before 3.9 also PyTorch, and it spends tens of
+microseconds on each call. Here Triton only produces the binary, and arguments are packed once.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from gpukmeans.kernels.cuda.runtime import INTERPRETED, current_card, xp
+
+POINTERS = {
+    "float64": "*fp64", "float32": "*fp32", "float16": "*fp16", "bfloat16": "*bf16", "bool": "*u8",
+    "int64": "*i64", "int32": "*i32", "int16": "*i16", "int8": "*i8",
+    "uint64": "*u64", "uint32": "*u32", "uint16": "*u16", "uint8": "*u8",
+}  # fmt: skip
+SCRATCH_POINTERS = 2  # Triton appends these to every kernel's parameters; ours leave them null
+OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
+
+_compiling = threading.Lock()
+
+
+class Stride(int):
+    """An integer that the compiler may know to be 1 or a multiple, so that it can widen loads."""
+
+
+class Options(NamedTuple):
+    """How to compile a kernel."""
+
+    num_warps: int = 4
+    num_stages: int = 1
+    enable_fp_fusion: bool = True  # off where the bits must match other devices'
+    maxnreg: int | None = None
+
+
+class Binary(NamedTuple):
+    """A loaded kernel."""
+
+    function: int
+    threads: int
+    shared_memory: int
+
+
+Kinds = tuple[tuple[str, Any], ...]  # each parameter's type, and its divisor or constant value
+
+
+class Launch:
+    """A kernel with its arguments, which it picks by name from `arguments`."""
+
+    def __init__(
+        self,
+        kernel: Any,
+        grid: int,
+        arguments: Mapping[str, Any],
+        options: Options = Options(),  # noqa: B008  (immutable)
+    ) -> None:
+        self.kernel, self.grid, self.options = kernel, grid, options
+        # Holding the arrays keeps their memory from being reused.
+        self._arguments = {name: arguments[name] for name in kernel.arg_names}
+        self.kinds: Kinds = tuple(
+            ("constexpr", value) if name.isupper() else _kind(value)
+            for name, value in self._arguments.items()
+        )
+        if INTERPRETED:
+            return
+        self._binary = _load(kernel, self.kinds, options, current_card().index)
+        pairs = zip(kernel.arg_names, self.kinds, strict=True)
+        passed = [name for name, kind in pairs if kind[0] != "constexpr"]
+        self._places = {name: place for place, name in enumerate(passed)}
+        words = [_word(self._arguments[name]) for name in passed] + [0] * SCRATCH_POINTERS
+        self._words = np.array(words, np.int64)
+        self._addresses = self._words.ctypes.data + 8 * np.arange(len(words))
+        self._parameters = self._addresses.ctypes.data
+
+    def __call__(self, grid: int | None = None, **changes: Any) -> None:
+        """Queue the kernel. `changes` replace arguments by others of their type and alignment."""
+        grid = self.grid if grid is None else grid
+        self._arguments.update(changes)
+        if INTERPRETED:
+            wrapped = {name: _for_interpreter(value) for name, value in self._arguments.items()}
+            with _compiling, np.errstate(all="ignore"):
+                self.kernel[(grid,)](**wrapped)
+            return
+        for name, value in changes.items():
+            self._words[self._places[name]] = _word(value)
+        function, threads, shared = self._binary
+        stream = xp.cuda.get_current_stream().ptr
+        xp.cuda.driver.launchKernel(
+            function, grid, 1, 1, threads, 1, 1, shared, stream, self._parameters, 0
+        )
+
+
+def check_gpu() -> None:
+    """Raise if the kernels cannot run on the current GPU."""
+    if current_card().arch < OLDEST_ARCH:
+        raise RuntimeError("its compute capability is below 8.0")
+    Launch(_probe, 1, {"cell": xp.empty(1, np.int32)})()
+
+
+@triton.jit
+def _probe(cell: tl.tensor) -> None:
+    tl.store(cell, 1)
+
+
+def build(kernel: Any, kinds: Kinds, options: Options, arch: int) -> Any:
+    """Return Triton's compiled kernel for compute capability `arch`. This needs no GPU."""
+    signature, constants, hints = {}, {}, {}
+    for place, (name, (kind, detail)) in enumerate(zip(kernel.arg_names, kinds, strict=True)):
+        signature[name] = kind
+        if kind == "constexpr":
+            constants[name] = detail
+        elif detail > 1:
+            hints[(place,)] = [["tt.divisibility", detail]]
+    source = ASTSource(kernel, signature, constants, hints)
+    return triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options._asdict())
+
+
+@functools.cache
+def _load(kernel: Any, kinds: Kinds, options: Options, index: int) -> Binary:
+    driver = xp.cuda.driver
+    with _compiling:
+        compiled = build(kernel, kinds, options, current_card().arch)
+    xp.cuda.runtime.free(0)  # makes the device's context current in this thread
+    module = driver.moduleLoadData(compiled.asm["cubin"])
+    function = driver.moduleGetFunction(module, compiled.metadata.name)
+    shared = compiled.metadata.shared
+    driver.funcSetAttribute(function, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
+    return Binary(function, 32 * compiled.metadata.num_warps, shared)
+
+
+@functools.cache
+def _pointer_type(dtype: np.dtype[Any]) -> str:
+    return POINTERS[dtype.name]
+
+
+def _kind(value: Any) -> tuple[str, Any]:
+    if isinstance(value, Stride):
+        return ("constexpr", 1) if value == 1 else ("i64", math.gcd(value, 16))
+    if isinstance(value, int):
+        return ("i32" if abs(value) < 2**31 else "i64", 1)
+    return _pointer_type(value.dtype), 16 if _word(value) % 16 == 0 else 1
+
+
+def _word(value: Any) -> int:
+    if isinstance(value, int):
+        return value
+    return int(value.ctypes.data if INTERPRETED else value.data.ptr)
+
+
+def _for_interpreter(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return int(value) if isinstance(value, Stride) else value
+    from triton.runtime.interpreter import TensorHandle
+
+    kind = tl.str_to_ty(_pointer_type(value.dtype), None)
+    return tl.tensor(TensorHandle(np.array([_word(value)], np.uint64), kind), kind)

@@ -1,0 +1,41 @@
+"""Tile shapes for the filter, from the row length and the card. Nothing is tuned at run time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpukmeans.kernels.cuda.launch import Options
+from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two
+from gpukmeans.kernels.cuda.runtime import Card
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The shape of one program's work. See `filter.filter_rows`."""
+
+    rows: int
+    tiles: int
+    head: int
+    tail: int
+    step: int
+    options: Options
+    asm: bool = False
+
+    def packed_width(self, d: int) -> int:
+        """Return the columns of a packed centre."""
+        return self.step * ceil_div(d, self.step) if self.step else self.head + self.tail
+
+
+def choose_tiling(d: int, k: int, card: Card) -> Tiling:
+    """Return the tiling for rows of d columns and k centres."""
+    tiles = 1 if k <= 64 else 2
+    if d > 256:
+        return Tiling(128, tiles, 0, 0, 64, Options(8, 3))
+    head = max(16, power_of_two(d))
+    tail = 0
+    if d > 16 and d <= head * 3 // 4:
+        head //= 2
+        tail = max(16, power_of_two(d - head))
+    if d > 128:
+        return Tiling(128, 1, head, tail, 0, Options(4, 2))
+    return Tiling(128, tiles, head, tail, 0, Options(8 if tiles > 1 else 4, 2))
