@@ -51,8 +51,8 @@ def backend(request, monkeypatch):
     if not no_gpu_reason():
         pytest.skip("the Triton kernels run on this machine's GPU instead")
     triton = pytest.importorskip("triton")
-    if triton.__version__.startswith("3.6") and np.lib.NumpyVersion(np.__version__) >= "2.5.0":
-        pytest.skip("Triton 3.6's interpreter fails on NumPy 2.5")
+    if triton.__version__.startswith("3.6") and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        pytest.skip("Triton 3.6's interpreter fails on NumPy 2.4 and later")
     for module in ("gpukmeans.fitting", "gpukmeans.clustering"):
         monkeypatch.setattr(f"{module}.choose_kernels", lambda *_, **__: chosen.kernels())
     with np.errstate(all="ignore"):  # a GPU overflows silently, in masked lanes for instance

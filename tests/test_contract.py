@@ -22,7 +22,7 @@ WIDE = ["float64", "int32", "uint32", "int64", "uint64"]
 @pytest.mark.parametrize("name", CASES)
 def test_hard_case(backend, name):
     case = CASES[name]()
-    case = case.shrunk(backend.rows(len(case.X))) if backend.interpreted else case
+    case = case.shrunk(100) if backend.interpreted else case
     X, init, weights = arguments = [backend.put(a) for a in (case.X, case.init, case.weights)]
     originals = [(a, host(a).copy()) for a in arguments if a is not None]
 
@@ -84,7 +84,7 @@ def test_every_backend_gives_the_same_clustering(backend, n, d, k):
 @pytest.mark.parametrize("dtype", NARROW + WIDE)
 def test_dtype(backend, dtype, rng):
     kind = np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
-    shape = (backend.rows(500), 8)
+    shape = (backend.rows(1000) // 2, 8)
     if kind.kind in "iu":  # the whole range, so that a wrong sign or width shows
         X = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, shape, kind, endpoint=True)
     else:

@@ -77,6 +77,14 @@ def assert_steps_match(backend, X, weights, start, steps=None):
                 assert_true(X[b], w, centers[b], reference.labels[b], joined)
 
 
+def assert_case_matches(backend, case):
+    """The interpreter can afford the whole journey only in the other tests."""
+    X, weights, start = problem(case, backend.rows(MOST_ROWS))
+    steps = list(journey(X, start))
+    steps = [steps[i] for i in (0, 5, 8)] if backend.interpreted else steps
+    assert_steps_match(backend, X, weights, start, steps)
+
+
 def assert_true(X, weights, centers, labels, totals):
     """Hold the reference kernels to the oracle. `totals` has each cluster's sum, then weight."""
     assert_array_equal(labels, oracle.nearest(X, centers))
@@ -88,12 +96,12 @@ def assert_true(X, weights, centers, labels, totals):
 
 @pytest.mark.parametrize("name", CASES)
 def test_steps_on_hard_case(backend, name):
-    assert_steps_match(backend, *problem(CASES[name](), backend.rows(MOST_ROWS)))
+    assert_case_matches(backend, CASES[name]())
 
 
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
 def test_steps_on_shape(backend, n, d, k):
-    assert_steps_match(backend, *problem(mixture(n, d, k), backend.rows(n)))
+    assert_case_matches(backend, mixture(n, d, k))
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -105,7 +113,7 @@ def test_steps_on_a_batch(backend, d, weighted):
 @pytest.mark.parametrize("d", [3, 64])
 @pytest.mark.parametrize(("rows", "centers"), [("float32", "float64"), ("float64", "float32")])
 def test_steps_with_centers_of_another_dtype(backend, d, rows, centers):
-    case = mixture(backend.rows(500), d, 20, np.float64)
+    case = mixture(backend.rows(1000) // 2, d, 20, np.float64)
     assert_steps_match(backend, case.X.astype(rows)[None], None, case.init.astype(centers)[None])
 
 

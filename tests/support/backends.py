@@ -12,9 +12,9 @@ from gpukmeans.devices import gpu_problem
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.sources.blocks import make_block, robust_origin
 
-# Triton's interpreter takes milliseconds for each tile of rows.
-INTERPRETED_ROWS = 260
-INTERPRETED_ITERATIONS = 4
+# Triton's interpreter takes up to a second for each tile of 128 rows.
+INTERPRETED_ROWS = 135
+INTERPRETED_ITERATIONS = 3
 
 no_gpu_reason = functools.cache(gpu_problem)
 
