@@ -16,6 +16,10 @@ from gpukmeans.kernels.generic import GenericKernels
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds below which array calls finish before Numba has been imported.
 WORTH_FUSING = 2e8
+# Many small calls are worth it too. The array calls of one pass take as long as this much work.
+PASS_OVERHEAD = 1e6
+WORTH_FUSING_IN_ALL = 4e8
+_small_work = [0.0]
 
 
 def choose_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
@@ -33,10 +37,14 @@ def choose_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
     elif isinstance(X, np.ndarray):
         # Handling a row costs about as much as 16 more columns and 16 more centres.
         work = passes * math.prod(X.shape[:2]) * (X.shape[2] + 16) * (k + 16)
-        if kernels == "fused" or work >= WORTH_FUSING:
+        small = kernels == "auto" and work < WORTH_FUSING
+        if small:
+            _small_work[0] += work + passes * PASS_OVERHEAD
+        if not small or _small_work[0] >= WORTH_FUSING_IN_ALL:
             from gpukmeans.kernels.cpu import CpuKernels
 
-            return CpuKernels()
+            # A small call's result must not depend on how many calls came before it.
+            return CpuKernels(as_generic=small)
     else:
         problem = "they take NumPy, CuPy, PyTorch and JAX arrays only"
     if kernels == "fused":

@@ -1,0 +1,51 @@
+"""Fused CPU kernels: Numba with explicit vectors, on our own threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpukmeans.arrays import Array, HostArray
+from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.kernels.cpu.assign import CpuAssigner
+from gpukmeans.kernels.cpu.rows import readable
+from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
+from gpukmeans.kernels.cpu.survey import survey
+from gpukmeans.kernels.cpu.update import CpuUpdater
+from gpukmeans.kernels.generic import GenericKernels
+
+# Beyond this, float32's rounding bound is too wide to filter anything.
+MOST_COLUMNS = 2**18
+
+
+class CpuKernels(GenericKernels):
+    """See `Kernels`. What they cannot read, such as long doubles, goes to the generic ones."""
+
+    name = "fused"
+
+    def __init__(self, *, as_generic: bool = False) -> None:
+        """With `as_generic`, leave out the survey and seeding, whose last bits are their own."""
+        self._as_generic = as_generic
+
+    def survey(self, X: Array, origin: HostArray) -> Frame:
+        """See `Kernels.survey`."""
+        if self._as_generic or not readable(X):
+            return super().survey(X, origin)
+        return survey(X, origin)
+
+    def assigner(self, block: Block, k: int) -> Assigner:
+        """See `Kernels.assigner`."""
+        if not readable(block.X) or block.X.shape[2] > MOST_COLUMNS:
+            return super().assigner(block, k)
+        return CpuAssigner(block, k)
+
+    def updater(self, block: Block, k: int) -> Updater:
+        """See `Kernels.updater`."""
+        return CpuUpdater(block, k)
+
+    def greedy_seeds(
+        self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    ) -> Array:
+        """See `Kernels.greedy_seeds`."""
+        if self._as_generic or not readable(block.X) or uniforms.shape[2] > MOST_TRIALS:
+            return super().greedy_seeds(block, first, uniforms, tick)
+        return greedy_seeds(block, first, uniforms, tick)

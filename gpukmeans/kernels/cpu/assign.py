@@ -1,0 +1,198 @@
+"""The CPU assigner: it plans the memory, and runs the kernels for each step."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpukmeans.arrays import Array, HostArray
+from gpukmeans.kernels.base import Block, Totals
+from gpukmeans.kernels.cpu import lanes, tile
+from gpukmeans.kernels.cpu.distances import labelled_distances
+from gpukmeans.kernels.cpu.grouped import assign_in_groups
+from gpukmeans.kernels.cpu.packing import prepare
+from gpukmeans.kernels.cpu.rows import aligned, padded
+from gpukmeans.kernels.cpu.sheet import SPARE, scratch_sizes
+from gpukmeans.kernels.cpu.simd import WIDTH
+from gpukmeans.kernels.cpu.state import COUNTERS, GAP_SAVINGS, RECHECKED, SCORED, State
+from gpukmeans.kernels.cpu.threads import LONGEST_CALL, run, thread_count
+from gpukmeans.kernels.groups import group_order, group_size
+from gpukmeans.kernels.rounding import UNIT32, product_error
+
+# Rows go in lanes up to these sizes. Beyond, transposing them or scoring every centre costs more
+# than the groups' bookkeeping.
+LANES_COLUMNS = 24
+LANES_WORK = 2048  # k × (d + 4)
+FEW = 64  # with no more rows and centres than this, padding to whole panels would dominate
+MOST_GROUPS = 64  # more skip more centres, but every row pays for every bound at every step
+FINE_GROUPS_COLUMNS = 32  # below this a panel costs less than its bookkeeping, so groups take two
+# A chunk's scratch should stay in cache, yet give each group enough rows to fill its tiles.
+LANES_CHUNK_VALUES, GROUPS_CHUNK_VALUES = 2**13, 2**17
+LEAST_CHUNK, MOST_CHUNK = 256, 1024
+LARGEST_SCRATCH = 2**20  # values, however long the rows are
+GAP_ROWS = 4  # gaps cost as much as scoring k rows, so they need this many rows a centre
+GAP_REST = 8  # steps without gaps after one in which they did not pay
+CALLER_BYTES_A_ROW = 12
+CALLER_BYTES = 40_000_000  # temporaries, and the compiled code's own memory
+
+
+class CpuAssigner:
+    """See `Assigner`."""
+
+    def __init__(self, block: Block, k: int) -> None:
+        batch, n, d = block.X.shape
+        self._block, self._steps_without_gaps = block, 0
+        self._cost = batch * n * (8 + d + k * (d + 4) / (2 * WIDTH))
+        self._threads = thread_count(self._cost)
+        job = self._job = State(block.X, block.weights)
+        job.k, job.batch, job.fresh, job.summing, job.bounded = k, batch, True, False, False
+        self.labels = job.labels = np.full((batch, n), -1, np.int32)
+
+    @property
+    def work(self) -> tuple[int, int]:
+        """The (row, centre) pairs scored and the rows rechecked by the latest call."""
+        counters = self._job.counters.sum(axis=0)
+        return int(counters[SCORED]), int(counters[RECHECKED])
+
+    def assign(self, centers: Array) -> None:
+        """See `Assigner.assign`."""
+        if self._job.fresh:
+            self._plan(centers, stepping=False)
+        self._label(centers)
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        """See `Assigner.step`."""
+        job = self._job
+        if not job.summing:
+            self._plan(centers, stepping=True)
+        if unless is None or not unless.any():
+            self._label(centers)
+        return Totals(job.sums[..., : job.d + 1], job.moved.sum(axis=0))
+
+    def sq_distances(self, centers: Array) -> Array:
+        """See `Assigner.sq_distances`."""
+        return labelled_distances(self._job, centers, self._threads)
+
+    def _label(self, centers: HostArray) -> None:
+        job, threads = self._job, self._threads
+        job.centers, job.previous = job.previous, job.centers
+        job.centers[...] = centers
+        job.counters.fill(0)
+        run(prepare, job, job.batch, 4 * centers.size, threads)
+        if job.groups:
+            self._label_in_groups()
+        else:
+            run(lanes.assign_in_lanes, job, job.batch * job.chunks, self._cost, threads)
+        job.fresh = False
+
+    def _label_in_groups(self) -> None:
+        job, chunks = self._job, self._job.chunks
+        job.use_gaps = job.gaps is not None and self._steps_without_gaps == 0
+        if job.use_gaps:
+            job.measuring, job.chunks = True, -(-job.k // job.chunk)
+            cost = self._cost * job.k / job.n
+            run(assign_in_groups, job, job.batch * job.chunks, cost, self._threads)
+            job.measuring, job.chunks = False, chunks
+        run(assign_in_groups, job, job.batch * chunks, self._cost, self._threads)
+        if not job.use_gaps:
+            self._steps_without_gaps = max(0, self._steps_without_gaps - 1)
+        elif job.counters[:, GAP_SAVINGS].sum() < job.batch * job.k * job.groups:
+            self._steps_without_gaps = GAP_REST
+
+    def _plan(self, centers: HostArray, stepping: bool) -> None:
+        """Allocate what is needed, and then what saves time while the allowance lasts."""
+        block, job = self._block, self._job
+        batch, k, d = centers.shape
+        job.origin = aligned((batch, d), np.float64)
+        job.origin[...] = block.frame.origin
+        job.radius = np.ascontiguousarray(block.frame.radius, np.float64)
+        job.scale, job.floor = np.zeros(batch), np.zeros(batch, np.float32)
+        job.centers, job.previous = (aligned(centers.shape, np.float64) for _ in range(2))
+        job.moves = np.zeros((batch, k), np.float32)
+
+        rows = batch * job.n
+        spare = block.allowance - CALLER_BYTES - (CALLER_BYTES_A_ROW + 8) * rows
+        # Besides weights: our copies of the centres, and the updater's temporaries.
+        spare -= 8 * rows * job.weighted + 48 * centers.size
+        if stepping:
+            spare -= self._plan_sums(spare // 4)
+        if (d <= LANES_COLUMNS and k * (d + 4) <= LANES_WORK) or max(job.n, k) <= FEW:
+            self._plan_lanes(stepping)
+        else:
+            self._plan_groups(centers, stepping, spare * 3 // 4)
+        job.chunks = -(-job.n // job.chunk)
+        job.packed = aligned((batch, job.places, d + 1), np.float32)
+        job.upper = np.zeros(rows, np.float32) if job.bounded else None
+
+        job.doubles_each = padded(max(d, job.chunk) + 8, 16)
+        each = 8 * job.doubles_each + 4 * (job.floats_each + job.ints_each)
+        threads = self._threads = min(self._threads, max(2, spare // 4 // each))
+        job.doubles = aligned((threads, job.doubles_each), np.float64)
+        job.floats = aligned((threads, job.floats_each), np.float32)
+        job.ints = aligned((threads, job.ints_each), np.int32)
+        job.counters = aligned((threads, COUNTERS), np.int64)
+
+        # See `rounding.contest_limit`. A key also loses the bits that hold its place, and working
+        # out a bound takes a few more roundings.
+        gamma = product_error(d, UNIT32)
+        share = 2 * gamma + (2 * job.index_mask + 32) * UNIT32 * (1 + 2 * gamma)
+        job.slack = 8 * gamma * (1 + share)
+        job.grow, job.shrink = 1 / math.sqrt(1 - share), 1 / math.sqrt(1 + share)
+
+    def _plan_sums(self, budget: int) -> int:
+        """Allocate a part for each thread, or as many as fit `budget`, and return their bytes."""
+        job, grid = self._job, self._block.grid
+        job.summing, job.limbs, job.one = True, grid.limbs, grid.one
+        job.width, job.rounders = padded(job.d + 1, 8), np.array(grid.units) * (1.5 * 2.0**52)
+        part = (job.batch, job.k, job.limbs, job.width)
+        job.parts = max(1, min(self._threads, budget // (8 * math.prod(part))))
+        job.sums = aligned((job.parts, *part), np.int64)
+        job.shared = job.parts < self._threads
+        job.locks = np.zeros((job.parts, job.batch, job.k), np.int32) if job.shared else None
+        job.moved = np.zeros((self._threads, job.batch), np.int64)
+        return int(job.sums.nbytes)
+
+    def _plan_lanes(self, stepping: bool) -> None:
+        job = self._job
+        job.groups, job.bounded = 0, stepping
+        job.panel, job.places = lanes.PANEL, padded(job.k, lanes.PANEL)
+        job.index_mask = (1 << (job.places - 1).bit_length()) - 1
+        job.chunk = padded(min(job.n, MOST_CHUNK, max(1, LANES_CHUNK_VALUES // job.d)), 32)
+        job.pitch = job.chunk + 16  # not a power of two, which would crowd a few cache sets
+        job.floats_each, job.ints_each = (job.d + 1) * job.pitch, 2 * job.pitch + SPARE
+        job.row_offsets = np.zeros((self._threads, job.pitch), np.int64)
+
+    def _plan_groups(self, centers: HostArray, stepping: bool, budget: int) -> None:
+        job = self._job
+        batch, k, d = centers.shape
+        affordable = budget // (4 * batch * (job.n + k)) // WIDTH * WIDTH
+        job.bounded = stepping and affordable > 0
+        fine = k <= tile.PANEL or (job.bounded and d >= FINE_GROUPS_COLUMNS)
+        most = min(MOST_GROUPS, affordable) if job.bounded else MOST_GROUPS
+        use_gaps = job.n >= GAP_ROWS * k and 4 * batch * k * MOST_GROUPS <= budget
+        if not (job.bounded or use_gaps):
+            most = 1
+        job.size = group_size(k, tile.PANEL * (1 if fine else 2), most)
+        job.groups = -(-k // job.size)
+        job.stride = padded(job.groups, WIDTH)
+        means = padded(job.groups, tile.PANEL)
+        job.panel, job.places = tile.PANEL, job.groups * job.size + means
+        job.index_mask = (1 << (max(job.size, means) - 1).bit_length()) - 1
+
+        order = np.broadcast_to(np.arange(k), (batch, k))
+        if job.groups > 1:
+            order = group_order(centers, job.size)
+        job.order = np.ascontiguousarray(order, np.int32)
+        job.place = np.ascontiguousarray(np.argsort(order, axis=1), np.int32)
+        job.home = job.place // np.int32(job.size)
+        job.drift = aligned((batch, job.stride), np.float32)
+        job.gaps = aligned((batch, k, job.stride), np.float32) if use_gaps else None
+        job.lower = aligned((batch, job.n, job.stride), np.float32) if job.bounded else None
+
+        job.pitch = padded(d + 1, 8)
+        chunk = max(LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (d + 2 * job.stride)))
+        longest = int(LONGEST_CALL * batch * job.n / self._cost)
+        shared = -(-batch * job.n // self._threads)
+        job.chunk = padded(max(1, min(chunk, job.n, shared, longest, LARGEST_SCRATCH // d)), 16)
+        job.floats_each, job.ints_each = scratch_sizes(job.chunk, job.pitch, job.stride)

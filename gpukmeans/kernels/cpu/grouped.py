@@ -1,0 +1,260 @@
+"""Assignment that skips whole groups of centres by the triangle inequality.
+
+A chunk goes through four passes. Rows whose bounds still hold are dropped. The rest are scored
+against their home group, which gives a tight upper bound; then against the groups that this bound
+cannot rule out; and last their labels and bounds are renewed. Rows with no label yet take the group
+with the nearest mean as their home, and only the gaps between centres can rule others out.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.jit import F32, Kernel, inlined, routine
+from gpukmeans.kernels.cpu.rows import FLOAT64, locate, prefetch_row, sq_distance
+from gpukmeans.kernels.cpu.sheet import (
+    SPARE,
+    Sheet,
+    score_bucket,
+    score_wanted,
+    sheet_of,
+    stage,
+    want_only,
+)
+from gpukmeans.kernels.cpu.simd import WIDTH, Vector
+from gpukmeans.kernels.cpu.state import (
+    COUNTERS,
+    DOWN,
+    FAR,
+    GAP_SAVINGS,
+    NO_KEY,
+    RECHECKED,
+    UP,
+    State,
+    at_least,
+    at_most,
+    open_state,
+)
+from gpukmeans.kernels.cpu.sums import relabel
+from gpukmeans.kernels.cpu.tile import PANEL
+
+PREFETCH_ROWS = 8  # how far ahead: enough to cover a trip to memory
+
+
+@inlined
+def _error(job: State, sheet: Sheet, b: int, slot: int) -> float:
+    """Return the part of a slot's rounding bound that does not grow with the distance."""
+    error: float = sheet.staged[slot * job.pitch + job.d] * np.float32(job.slack) + job.floor[b]
+    return error
+
+
+@inlined
+def _upper_bound(job: State, key: int, error: float) -> float:
+    """Return `at_least` for one key."""
+    bound: float = math.sqrt(simd.key_value(max(key, 0)) + error) * np.float32(job.grow)
+    return bound
+
+
+@inlined
+def _bounds(job: State, sheet: Sheet, first: int, slot: int) -> F32:
+    """Return a slot's lower bounds, in a chunk that starts at row `first` of all problems."""
+    if job.bounded:
+        return simd.advance(job.lower, (first + sheet.active[slot]) * job.stride)
+    return simd.advance(sheet.lower, slot * job.stride)
+
+
+@routine
+def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
+    """Loosen the chunk's bounds by the centres' moves, and list the rows where they now meet."""
+    rows, stride, first = min(job.chunk, job.n - start), job.stride, b * job.n + start
+    if job.fresh or not job.bounded:
+        for i in range(0, rows, WIDTH):
+            simd.store(sheet.active, i, simd.lane_numbers() + i)
+        return rows
+    labels, upper = simd.advance(job.labels, first), simd.advance(job.upper, first)
+    lower, drift = simd.advance(job.lower, first * stride), simd.advance(job.drift, b * stride)
+    moves, gaps = simd.advance(job.moves, b * job.k), simd.advance(job.gaps, b * job.k * stride)
+    count, savings, use_gaps = 0, 0, job.use_gaps
+    for i in range(rows):
+        label = labels[i]
+        bound = upper[i] = (upper[i] + moves[label]) * UP
+        open_groups = 0
+        for g in range(0, stride, WIDTH):
+            least = simd.load(lower, i * stride + g) - simd.load(drift, g)
+            if use_gaps:
+                by_gap = simd.load(gaps, label * stride + g) - bound
+                savings += simd.count_bits(simd.bits((least <= bound) & (by_gap > bound)))
+                least = simd.maximum(least, by_gap)
+            least = least * DOWN
+            simd.store(lower, i * stride + g, least)
+            open_groups |= simd.bits(least <= bound)
+        sheet.active[count] = i
+        count += open_groups != 0
+    job.counters[thread * COUNTERS + GAP_SAVINGS] += savings
+    return count
+
+
+@routine
+def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> None:
+    """Stage the listed rows, and have each want its home group."""
+    d, origin, scale = job.d, simd.advance(job.origin, b * job.d), job.scale[b]
+    for slot in range(count):
+        prefetch_row(job, b, start + sheet.active[min(slot + PREFETCH_ROWS, count - 1)])
+        row, form = locate(job, b, start + sheet.active[slot], d, sheet.buffer)
+        stage(row, form, origin, scale, d, simd.advance(sheet.staged, slot * job.pitch))
+        sheet.bucket[slot] = slot
+    means = job.groups * job.size
+    if job.fresh and job.groups > 1:
+        score_bucket(job, sheet, b * job.places + means, job.places - means, count)
+    for slot in range(count):
+        if not job.fresh:
+            home = job.home[b * job.k + job.labels[b * job.n + start + sheet.active[slot]]]
+        else:
+            home = sheet.bucket_best[slot] & job.index_mask if job.groups > 1 else 0
+        sheet.homes[slot] = home
+        want_only(job, sheet, slot, home)
+
+
+@routine
+def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, count: int) -> None:
+    """Have each slot want the groups that might beat the best centre of its home group."""
+    stride, known, savings = job.stride, job.bounded and not job.fresh, 0
+    for slot in range(count):
+        home = sheet.homes[slot]
+        key = sheet.best[slot * stride + home]
+        bound = _upper_bound(job, key, _error(job, sheet, b, slot))
+        leader = job.order[b * job.k + home * job.size + (key & job.index_mask)]
+        lower = _bounds(job, sheet, b * job.n + start, slot)
+        for g in range(0, stride, WIDTH):
+            numbers = simd.lane_numbers() + g
+            least: Vector = simd.load(lower, g)
+            if not known:
+                least = simd.where(numbers < job.groups, 0.0, simd.spread_like(math.inf, least))
+            before = simd.bits(least <= bound)
+            if job.use_gaps:
+                by_gap = (simd.load(job.gaps, (b * job.k + leader) * stride + g) - bound) * DOWN
+                least = simd.maximum(least, by_gap)
+            simd.store(lower, g, least)
+            wanted = simd.bits(least <= bound)
+            savings += simd.count_bits(before ^ wanted)
+            sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = wanted & ~simd.bits(
+                numbers == home
+            )
+    job.counters[thread * COUNTERS + GAP_SAVINGS] += savings
+
+
+@routine
+def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) -> int:
+    """Return the nearest centre to row i, by exact distances to those that may lie within `bound`."""
+    d, error = job.d, _error(job, sheet, b, slot)
+    y = simd.advance(sheet.staged, slot * job.pitch)
+    row, form = locate(job, b, i, d, sheet.buffer)
+    # No centre within the bound scores above this.
+    limit = ((bound / job.shrink) ** 2 + error) * UP
+    label, least = 0, math.inf
+    for g in range(job.groups):
+        key, second = sheet.best[slot * job.stride + g], sheet.second[slot * job.stride + g]
+        if simd.key_value(key) > limit:
+            continue
+        for first in range(g * job.size, (g + 1) * job.size, WIDTH):
+            close = simd.bits(simd.lane_numbers() + first == g * job.size + (key & job.index_mask))
+            if simd.key_value(second) <= limit:
+                top = (b * job.places + first - first % PANEL) * (d + 1) + first % PANEL
+                scores = simd.load(job.packed, top + d * PANEL) + y[d]
+                for j in range(d):
+                    scores = simd.fma(simd.load(job.packed, top + j * PANEL), y[j], scores)
+                close = simd.bits(scores <= limit)
+            while close:
+                c = job.order[b * job.k + first + simd.lowest_bit(close)]
+                distance = sq_distance(row, form, simd.advance(job.centers, (b * job.k + c) * d), d)
+                if distance < least or (distance == least and c < label):
+                    label, least = c, distance
+                close &= close - 1
+    return label
+
+
+@routine
+def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: int) -> int:
+    """Renew the slots' bounds. List the rows whose labels change, and return how many do."""
+    stride, first, changed = job.stride, b * job.n + start, 0
+    for slot in range(count):
+        i, best = sheet.active[slot], simd.advance(sheet.best, slot * stride)
+        keys, groups = simd.load(best, 0), simd.lane_numbers()
+        for g in range(WIDTH, stride, WIDTH):
+            groups = simd.where(simd.load(best, g) < keys, simd.lane_numbers() + g, groups)
+            keys = simd.minimum(simd.load(best, g), keys)
+        key = simd.least(keys)
+        winner = simd.lane(groups, simd.lowest_bit(simd.bits(keys == key)))
+        label = job.order[b * job.k + winner * job.size + (key & job.index_mask)]
+        error = _error(job, sheet, b, slot)
+        bound = _upper_bound(job, key, error)
+        lower, second = _bounds(job, sheet, first, slot), sheet.second[slot * stride + winner]
+        contested = 0
+        for g in range(0, stride, WIDTH):
+            keys = simd.where(simd.lane_numbers() + g == winner, second, simd.load(best, g))
+            least = at_most(job, simd.as_float32(keys), error)
+            least = simd.where(keys < NO_KEY, least, simd.load(lower, g))
+            simd.store(lower, g, least)
+            contested |= simd.bits(least <= bound)
+        if contested:
+            job.counters[thread * COUNTERS + RECHECKED] += 1
+            exact = _recheck(job, sheet, b, start + i, slot, bound)
+            if exact != label:
+                # The upper bound holds for the nearer centre too, but the filter's choice is now
+                # one of the others in its group.
+                label, lower[winner] = exact, 0.0
+        if job.bounded:
+            job.upper[first + i] = bound
+        sheet.bucket[changed], sheet.homes[changed] = i, label
+        changed += label != job.labels[first + i]
+    return changed
+
+
+@routine
+def _measure_gaps(job: State, sheet: Sheet, thread: int, b: int, start: int) -> None:
+    """Set the gaps of a chunk of centres, by scoring them as if they were rows."""
+    d, stride, count = job.d, job.stride, min(job.chunk, job.k - start)
+    origin = simd.advance(job.origin, b * d)
+    for slot in range(count):
+        center = simd.address_of(simd.advance(job.centers, (b * job.k + start + slot) * d))
+        stage(
+            center, FLOAT64, origin, job.scale[b], d, simd.advance(sheet.staged, slot * job.pitch)
+        )
+        for g in range(0, stride, WIDTH):
+            sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = -1
+    score_wanted(job, sheet, thread, b, count)
+    for slot in range(count):
+        c = b * job.k + start + slot
+        own = slot * stride + job.home[c]
+        if job.home[c] * job.size + (sheet.best[own] & job.index_mask) == job.place[c]:
+            sheet.best[own] = sheet.second[own]
+        for g in range(0, stride, WIDTH):
+            scores = simd.as_float32(simd.load(sheet.best, slot * stride + g))
+            gaps = at_most(job, scores, _error(job, sheet, b, slot))
+            simd.store(
+                job.gaps,
+                c * stride + g,
+                simd.where(simd.lane_numbers() + g < job.groups, gaps, FAR),
+            )
+
+
+@Kernel
+def assign_in_groups(address: int, thread: int, first: int, end: int) -> None:
+    """Label chunks of rows, or while `job.measuring` set the gaps of chunks of centres."""
+    job = open_state(address)
+    sheet = sheet_of(job, thread)
+    for item in range(first, end):
+        b, start = item // job.chunks, item % job.chunks * job.chunk
+        if job.measuring:
+            _measure_gaps(job, sheet, thread, b, start)
+            continue
+        count = _select(job, sheet, thread, b, start)
+        _stage_rows(job, sheet, b, start, count)
+        score_wanted(job, sheet, thread, b, count)
+        _want_rivals(job, sheet, thread, b, start, count)
+        score_wanted(job, sheet, thread, b, count)
+        changed = _conclude(job, sheet, thread, b, start, count)
+        relabel(job, thread, b, start, sheet.bucket, sheet.homes, changed)

@@ -1,0 +1,172 @@
+"""Compile kernels once, cache them on disk, and hand them their arguments as plain structs.
+
+Kernels see raw pointers, never arrays. So each has one specialisation whatever X is, counts no
+references, and compiles in a fraction of the time.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import event, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Field types of a `Struct`. A pointer is set from a dense array, and indexed flat in a kernel.
+F32: TypeAlias = Any
+F64: TypeAlias = Any
+I32: TypeAlias = Any
+I64: TypeAlias = Any
+_FIELDS = {
+    "int": (ctypes.c_int64, types.int64),
+    "float": (ctypes.c_double, types.float64),
+    "F32": (ctypes.c_int64, types.CPointer(types.float32)),
+    "F64": (ctypes.c_int64, types.CPointer(types.float64)),
+    "I32": (ctypes.c_int64, types.CPointer(types.int32)),
+    "I64": (ctypes.c_int64, types.CPointer(types.int64)),
+}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Record(types.Type):  # type: ignore[misc]
+    """Numba's type for the address of a struct whose fields take 8 bytes each."""
+
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        self.fields = fields
+        super().__init__(f"gpukmeans.{name}")
+
+
+@register_model(_Record)
+class _RecordModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, record: _Record) -> None:
+        super().__init__(manager, record, ir.IntType(64).as_pointer())
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
+    key = _Record
+
+    def generic_resolve(self, record: _Record, name: str) -> Any:
+        return record.fields.get(name)
+
+
+def _load_field(context: Any, builder: Any, record: _Record, address: Any, name: str) -> Any:
+    place = builder.gep(address, [ir.IntType(64)(list(record.fields).index(name))])
+    kind = context.get_value_type(record.fields[name])
+    value = builder.load(builder.bitcast(place, kind.as_pointer()))
+    # No field changes during a call, so loops need not read it again after each store.
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+lower_getattr_generic(_Record)(_load_field)
+
+
+class Struct:
+    """Named arguments for kernels, declared by annotations. It keeps its arrays alive."""
+
+    record: ClassVar[Any]
+    _layout: ClassVar[Any]
+    _fields: ClassVar[list[tuple[str, Any, Any]]] = []
+
+    def __init_subclass__(cls) -> None:
+        """Lay the annotated fields out after the inherited ones."""
+        own = cls.__annotations__.items()
+        cls._fields = cls._fields + [(name, *_FIELDS[kind]) for name, kind in own]
+        cls.record = _Record(cls.__name__, {name: kind for name, _, kind in cls._fields})
+        layout = {"_fields_": [(name, kind) for name, kind, _ in cls._fields]}
+        cls._layout = type(cls.__name__, (ctypes.Structure,), layout)
+
+    def __init__(self) -> None:
+        self.__dict__["_memory"] = self._layout()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Set a field. None is a null pointer."""
+        self.__dict__[name] = value
+        if hasattr(value, "ctypes"):
+            value = value.ctypes.data
+        setattr(self.__dict__["_memory"], name, 0 if value is None else value)
+
+    def address(self) -> int:
+        """Return where kernels find the fields."""
+        return ctypes.addressof(self.__dict__["_memory"])
+
+
+Job = TypeVar("Job", bound=Struct)
+
+
+def opener(struct: type[Job]) -> Callable[[int], Job]:
+    """Return the function with which a kernel turns an address into its struct."""
+
+    def typer(typing_context: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(struct.record))
+
+        return struct.record(types.int64), emit
+
+    return cast("Callable[[int], Job]", intrinsic(typer))
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only other compiled functions call."""
+    return cast("Function", numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a short routine into each of its callers."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast("Function", numba.njit(**options)(function))
+
+
+class Kernel:
+    """A function of (struct address, thread, first item, end item), compiled on first use."""
+
+    def __init__(self, function: Callable[[int, int, int, int], None]) -> None:
+        # Numba's cache looks only at the function's own file, but files it under this name.
+        function.__qualname__ += f"_{_source_digest()}"
+        self._function = function
+
+    @functools.cached_property
+    def compiled(self) -> Callable[[int, int, int, int], None]:
+        """The machine code, from the disk cache if it is there."""
+        signature = types.void(*[types.int64] * 4)
+        with event.install_listener("numba:compile", _Notice()):
+            try:
+                dispatcher = numba.njit(signature, cache=True, **_OPTIONS)(self._function)
+            except (RuntimeError, OSError):  # there is nowhere to write a cache
+                dispatcher = numba.njit(signature, **_OPTIONS)(self._function)
+        return cast("Callable[[int, int, int, int], None]", dispatcher)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait when the cache had nothing."""
+
+    def on_start(self, _: Any) -> None:
+        _announce()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@functools.cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        sys.stderr.write("gpukmeans: compiling the CPU kernels; later runs will reuse them.\n")
+
+
+@functools.cache
+def _source_digest() -> str:
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent / "grid.py", here.parent / "rounding.py"]
+    text = b"".join(path.read_bytes() for path in sources if path.exists())
+    return hashlib.sha256(text).hexdigest()[:12]

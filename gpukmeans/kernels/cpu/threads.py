@@ -1,0 +1,69 @@
+"""Share a kernel's items among our own threads.
+
+Numba's parallel layers misbehave after a fork and under concurrent callers, and hold global
+settings. Kernels release the GIL instead, and no result depends on which thread takes an item.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from gpukmeans.kernels.cpu.jit import Kernel, Struct
+
+# Costs are rough counts of processor cycles.
+WORTH_A_THREAD = 400_000  # below this, waking a thread takes longer than the work it is given
+LONGEST_CALL = 100_000_000  # Python sees Ctrl-C only between calls
+CALLS_A_THREAD = 12  # more even out the load; each one takes the GIL
+MOST_HELPERS = 1024
+
+
+def _new_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MOST_HELPERS, "gpukmeans")  # it starts threads only as needed
+
+
+def _forget_threads() -> None:
+    _pools[0] = _new_pool()
+
+
+_pools = [_new_pool()]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
+def thread_count(cost: float) -> int:
+    """Return how many threads to use for work of that cost, given affinity and OMP_NUM_THREADS."""
+    if cost < 2 * WORTH_A_THREAD:
+        return 1
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = count or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:
+        count = min(count, int(limit))
+    return min(count, int(cost // WORTH_A_THREAD))
+
+
+def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> None:
+    """Run `kernel` on items 0 to `items`, which cost `cost` in all, on at most `threads`."""
+    function = kernel.compiled
+    threads = max(1, min(threads, items, int(cost // WORTH_A_THREAD)))
+    calls = max(cost / LONGEST_CALL, 1 if threads == 1 else CALLS_A_THREAD * threads)
+    step = max(1, int(items / calls))
+    starts = list(reversed(range(0, items, step)))
+
+    def work(thread: int) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                first = starts.pop()
+                function(job.address(), thread, first, min(first + step, items))
+
+    helpers: list[Future[None]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # no thread can start, as during shutdown
+            helpers.extend(_pools[0].submit(work, thread) for thread in range(1, threads))
+        work(0)
+    finally:
+        starts.clear()
+        if helpers:
+            wait([helper for helper in helpers if not helper.cancel()])
