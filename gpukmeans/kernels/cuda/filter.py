@@ -17,13 +17,12 @@ import triton.language as tl
 from gpukmeans.kernels.cuda.bounds import UP, farthest, reach, score_error
 from gpukmeans.kernels.cuda.halves import CHANGED, LANES, SPLIT_COLUMNS, SUMMARY, read_norms
 from gpukmeans.kernels.cuda.rows import locate
-from gpukmeans.kernels.cuda.runtime import INTERPRETED
 
 WORST = tl.constexpr(2**31 - 1)
 # A row's verdict: the one tile in contention (or -1 for several), the highest score in contention,
 # and the set of lanes in contention.
 TILE, LIMIT, LOW_LANES, HIGH_LANES = (tl.constexpr(i) for i in range(4))
-_INTERPRETED = tl.constexpr(INTERPRETED)
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
@@ -45,6 +44,16 @@ def _columns(
 
 
 @triton.jit
+def _min3(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tensor:
+    """Return the minimum of three, written so that no compiler pass takes the pair apart."""
+    if _INTERPRETED:
+        return tl.minimum(tl.minimum(a, b), c)
+    else:
+        BOTH: tl.constexpr = "{ .reg .s32 t; min.s32 t, $1, $2; min.s32 $0, t, $3; }"
+        return tl.inline_asm_elementwise(BOTH, "=r,r,r,r", [a, b, c], tl.int32, True, 1)
+
+
+@triton.jit
 def _halve(values: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """Return the two halves of the last of three axes."""
     SHAPE: tl.constexpr = values.shape
@@ -60,11 +69,11 @@ def _tile_minima(table: tl.tensor) -> tl.tensor:
     a, b = _halve(first)
     least = tl.minimum(a, b)
     a, b = _halve(second)
-    least = tl.minimum(tl.minimum(least, a), b)
+    least = _min3(least, a, b)
     a, b = _halve(third)
-    least = tl.minimum(tl.minimum(least, a), b)
+    least = _min3(least, a, b)
     a, b = _halve(fourth)
-    return tl.min(tl.minimum(tl.minimum(least, a), b), 2)
+    return tl.min(_min3(least, a, b), 2)
 
 
 @triton.jit
@@ -73,15 +82,15 @@ def _lane_minima(least: tl.tensor, table: tl.tensor) -> tl.tensor:
     ROWS: tl.constexpr = table.shape[0]
     across = tl.permute(table, (0, 2, 1))
     if table.shape[1] == 1:
-        return tl.minimum(least, tl.reshape(table, (ROWS, LANES)))
+        return tl.minimum(least, tl.min(table, 1))
     elif table.shape[1] == 2:
         a, b = tl.split(across)
-        return tl.minimum(tl.minimum(least, a), b)
+        return _min3(least, a, b)
     else:
         even, odd = tl.split(tl.reshape(across, (ROWS, LANES, 2, 2)))
         a, b = tl.split(even)
         c, d = tl.split(odd)
-        return tl.minimum(tl.minimum(tl.minimum(tl.minimum(least, a), b), c), d)
+        return _min3(_min3(least, a, b), c, d)
 
 
 @triton.jit
@@ -137,7 +146,7 @@ def filter_rows(
     term = tl.arange(0, 16)[None, :]
     ones = tl.where((term >= 4) & (term < 7), 1.0, 0.0)
     pieces = norms.to(tl.pointer_type(tl.bfloat16)) + own[:, None] * 4 + term
-    row_terms = tl.where(term < 4, tl.load(pieces, term < 4, 0.0).to(tl.float32), ones)
+    row_terms = tl.load(pieces, term < 4, ones.to(tl.bfloat16))
     TERMS: tl.constexpr = tl.float32 if _INTERPRETED else tl.bfloat16  # it cannot multiply those
     row_terms = row_terms.to(TERMS)
     packed += b * slots * PACKED_WIDTH

@@ -1,67 +1,83 @@
-"""Order the rows by cluster, so that the rows of a block need the same few groups of centres.
+"""Put similar rows side by side, so that the rows of a block need the same few centres.
 
-Rows of one cluster come in whatever order the atomics give. That affects only what is skipped.
+Rows with one key come in whatever order the atomics give. That affects only what is skipped.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.kernels.cuda.launch import Launch
-from gpukmeans.kernels.cuda.rows import block_rows, ceil_div
+from gpukmeans.arrays import Array
+from gpukmeans.kernels.cuda.launch import Launch, Stride
+from gpukmeans.kernels.cuda.rows import block_rows, ceil_div, power_of_two, row_arguments
 from gpukmeans.kernels.cuda.runtime import xp
 
 ROWS = 1024
-SPREAD = tl.constexpr(8)  # counters for each cluster, so that a large one is no bottleneck
+SPREAD = tl.constexpr(4)  # counters for each key, so that a common one is no bottleneck
 
 
-def sort_rows(state: dict[str, Any]) -> None:
-    """Fill `order`, `held` and `sorted_norms` from `labels` and `slot_of`, by a counting sort."""
-    batch, n = state["labels"].shape
-    counts = xp.zeros((batch, state["k"] * SPREAD.value), np.int32)
-    # `upper` is about to be reset, so it can hold each row's rank meanwhile.
-    arguments = state | {"counts": counts, "ranks": state["upper"].view(np.int32), "ROWS": ROWS}
+def sort_keys(keys: Array, count: int, order: Array) -> None:
+    """Fill `order` (batch, n) with the rows by their int32 `keys`, which lie under `count`."""
+    batch, n = keys.shape
+    counts = xp.zeros(batch * count * SPREAD.value, np.int32)
+    state = {"keys": keys, "counts": counts, "ranks": xp.empty_like(keys), "order": order}
+    state |= {"n": n, "count": count, "ROWS": ROWS}
     grid = batch * ceil_div(n, ROWS)
-    Launch(_rank, grid, arguments)()
-    ends = xp.cumsum(counts.reshape(-1), dtype=np.int64)
-    Launch(_place, grid, arguments | {"ends": ends})()
-    state["upper"].fill(0)
+    Launch(_rank, grid, state)()
+    Launch(_place, grid, state | {"ends": xp.cumsum(counts, dtype=np.int64)})()
+
+
+def gather(values: Array, order: Array, out: Array) -> None:
+    """Set out[b, i] = values[b, order[b, i]], for arrays (batch, n, few) of any strides."""
+    batch, m, d = out.shape
+    target = row_arguments(out)
+    state = row_arguments(values) | {"order": order, "out": out, "n": m}
+    state |= {f"out_{name}": value for name, value in target.items() if isinstance(value, Stride)}
+    Launch(_gather, batch * ceil_div(m, ROWS), state | {"ROWS": ROWS, "COLUMNS": power_of_two(d)})()
 
 
 @triton.jit
-def _bucket(
-    labels: tl.tensor, slot_of: tl.tensor, b: tl.tensor, rows: tl.tensor, n: tl.tensor, k: tl.tensor
-) -> tuple[tl.tensor, tl.tensor]:
-    label = tl.load(labels + b * n + rows, rows < n, 0)
-    return label, (b * k + tl.load(slot_of + b * k + label)) * SPREAD + rows % SPREAD
+def _counters(
+    keys: tl.tensor, n: tl.tensor, count: tl.tensor, ROWS: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Return this program's rows, their places in `keys`, and their counters."""
+    b, rows = block_rows(tl.program_id(0), n, ROWS)
+    key = tl.load(keys + b * n + rows, rows < n, 0)
+    return rows, b * n + rows, (b * count + key) * SPREAD + rows % SPREAD
 
 
 @triton.jit
 def _rank(
-    labels: tl.tensor, slot_of: tl.tensor, counts: tl.tensor, ranks: tl.tensor,
-    n: tl.tensor, k: tl.tensor, ROWS: tl.constexpr,
+    keys: tl.tensor, counts: tl.tensor, ranks: tl.tensor, n: tl.tensor, count: tl.tensor,
+    ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
-    b, rows = block_rows(tl.program_id(0), n, ROWS)
-    _, bucket = _bucket(labels, slot_of, b, rows, n, k)
-    rank = tl.atomic_add(counts + bucket, 1, rows < n, sem="relaxed")
-    tl.store(ranks + b * n + rows, rank, rows < n)
+    rows, place, counter = _counters(keys, n, count, ROWS)
+    tl.store(ranks + place, tl.atomic_add(counts + counter, 1, rows < n, sem="relaxed"), rows < n)
 
 
 @triton.jit
 def _place(
-    labels: tl.tensor, slot_of: tl.tensor, ends: tl.tensor, ranks: tl.tensor, norms: tl.tensor,
-    order: tl.tensor, held: tl.tensor, sorted_norms: tl.tensor,
-    n: tl.tensor, k: tl.tensor, ROWS: tl.constexpr,
+    keys: tl.tensor, ends: tl.tensor, ranks: tl.tensor, order: tl.tensor,
+    n: tl.tensor, count: tl.tensor, ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
-    b, rows = block_rows(tl.program_id(0), n, ROWS)
-    live, pair = rows < n, tl.arange(0, 2)[None, :]
-    label, bucket = _bucket(labels, slot_of, b, rows, n, k)
-    place = tl.load(ends + bucket) - 1 - tl.load(ranks + b * n + rows, live, 0)
-    tl.store(order + place, rows.to(tl.int32), live)
-    tl.store(held + place, label, live)
-    both = tl.load(norms + 2 * (b * n + rows)[:, None] + pair, live[:, None])
-    tl.store(sorted_norms + 2 * place[:, None] + pair, both, live[:, None])
+    rows, place, counter = _counters(keys, n, count, ROWS)
+    position = tl.load(ends + counter) - 1 - tl.load(ranks + place, rows < n, 0)
+    tl.store(order + position, rows.to(tl.int32), rows < n)
+
+
+@triton.jit
+def _gather(
+    x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
+    out: tl.tensor, out_problem_stride: tl.tensor, out_row_stride: tl.tensor,
+    out_column_stride: tl.tensor, order: tl.tensor, n: tl.tensor,
+    D: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
+    b, positions = block_rows(tl.program_id(0), n, ROWS)
+    rows = tl.load(order + b * n + positions, positions < n, 0).to(tl.int64)[:, None]
+    columns = tl.arange(0, COLUMNS).to(tl.int64)[None, :]
+    inside = (positions < n)[:, None] & (columns < D)
+    values = tl.load(x + b * problem_stride + rows * row_stride + columns * column_stride, inside)
+    out += b * out_problem_stride + positions[:, None] * out_row_stride
+    tl.store(out + columns * out_column_stride, values, inside)

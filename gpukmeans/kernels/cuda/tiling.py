@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpukmeans.kernels.cuda.launch import Options
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two
-from gpukmeans.kernels.cuda.runtime import Card
+from gpukmeans.kernels.cuda.runtime import INTERPRETED, Card
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Tiling:
     tail: int
     step: int
     options: Options
-    asm: bool = False
+    asm: bool = not INTERPRETED
 
     def packed_width(self, d: int) -> int:
         """Return the columns of a packed centre."""

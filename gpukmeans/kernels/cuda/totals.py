@@ -39,7 +39,7 @@ def move_rows(
         usual = tl.max(tl.where(live, b, -1), 0)
         if usual >= 0:
             weight = tl.load(weights + b * n + row, live, 0.0) if WEIGHTED else live.to(tl.float64)
-            _move(
+            move(
                 x + b * problem_stride + row * row_stride, column_stride, weight,
                 sums + b * k * limbs * (D + 1), old, new, live, top, bits, limbs, D, COLUMNS,
             )  # fmt: skip
@@ -48,21 +48,22 @@ def move_rows(
             if PRUNED:
                 tl.store(labels + b * n + row, new, live)
             if usual != counted:
-                _count(moved + counted, tally)
+                count_moved(moved + counted, tally)
                 counted, tally = usual, tl.zeros((ENTRIES,), tl.int32)
             tally += (live & (b == usual)).to(tl.int32)
             tl.atomic_add(moved + b, 1, live & (b != usual), sem="relaxed")
-    _count(moved + counted, tally)
+    count_moved(moved + counted, tally)
 
 
 @triton.jit
-def _count(cell: tl.tensor, tally: tl.tensor) -> None:
+def count_moved(cell: tl.tensor, tally: tl.tensor) -> None:
+    """Add the sum of `tally` to `cell`."""
     total = tl.sum(tally, 0).to(tl.int64)
     tl.atomic_add(cell, total, total > 0, sem="relaxed")
 
 
 @triton.jit
-def _move(
+def move(
     rows: tl.tensor, column_stride: tl.tensor, weight: tl.tensor, sums: tl.tensor,
     old: tl.tensor, new: tl.tensor, live: tl.tensor,
     top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr, COLUMNS: tl.constexpr,

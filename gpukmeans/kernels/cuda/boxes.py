@@ -1,0 +1,188 @@
+"""Assignment in up to four columns, on plain cores, when clusters have many rows.
+
+The rows are sorted once along a Z-order curve, so that each block fills a small box. Only the few
+centres whose cells can touch that box are measured, and those directly, so nothing needs a recheck.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import triton
+import triton.language as tl
+
+from gpukmeans.arrays import Array, as_float64
+from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.cuda.launch import Launch
+from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, row_arguments, widen
+from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.cuda.sorting import gather, sort_keys
+from gpukmeans.kernels.cuda.totals import count_moved, move
+
+MOST_COLUMNS = 4
+BOX_ROWS = 128
+# Sorting pays from this many rows in all, if each cluster spans about two boxes in each column.
+BOXES_FROM_ROWS = 2**18
+QUANTILES = tl.constexpr(256)  # the curve runs through ranks, not values, so outliers do no harm
+MOST_KEY_BITS = 20
+MARGIN = tl.constexpr(2.0**-46)  # outweighs the rounding of the distances on both sides
+
+
+def suits_boxes(block: Block, k: int) -> bool:
+    """Tell whether boxes will beat the float16 filter over the steps of a run."""
+    batch, n, d = block.X.shape
+    roomy = k * BOX_ROWS * 2 ** (d - 1) <= n < 2**31
+    return bool(d <= MOST_COLUMNS and roomy and batch * n >= BOXES_FROM_ROWS)
+
+
+class BoxSearch:
+    """Labels a block's rows and keeps their totals. `state` holds what every search needs."""
+
+    def __init__(self, block: Block, state: dict[str, Any]) -> None:
+        batch, n, _ = block.X.shape
+        if "boxes" not in block.cache:
+            block.cache["boxes"] = _sorted_rows(block.X)
+        state = state | block.cache["boxes"] | {"held": xp.full((batch, n), -1, np.int32)}
+        state |= {"ROWS": BOX_ROWS, "CENTERS": 128}
+        self._launch = Launch(_step, batch * ceil_div(n, BOX_ROWS), state, EXACT._replace(num_warps=1))
+
+    def run(self, centers: Array, unless: Array) -> None:
+        """Queue one step."""
+        self._launch(centers=centers, unless=unless)
+
+
+def _sorted_rows(X: Array) -> dict[str, Array]:
+    """Return the rows' order along the curve, and the rows in that order, column by column."""
+    batch, n, d = X.shape
+    picks = np.linspace(0, n - 1, QUANTILES.value + 1).astype(np.int64)
+    edges = xp.sort(as_float64(X[:, xp.asarray(picks), :].transpose(0, 2, 1)), axis=2)
+    bits = max(1, min(MOST_KEY_BITS, n.bit_length() - 4) // d)
+    keys, order = xp.empty((batch, n), np.int32), xp.empty((batch, n), np.int32)
+    state = row_arguments(X) | {"edges": edges, "keys": keys, "BITS": bits, "ROWS": 512}
+    Launch(_z_order, batch * ceil_div(n, 512), state)()
+    sort_keys(keys, 1 << bits * d, order)
+    del keys, state
+    columns = xp.empty((batch, d, n), X.dtype)
+    gather(X, order, columns.transpose(0, 2, 1))
+    return {"order": order, "columns": columns}
+
+
+@triton.jit
+def _z_order(
+    x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
+    edges: tl.tensor, keys: tl.tensor, n: tl.tensor, BITS: tl.constexpr, D: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:  # fmt: skip
+    b, rows = block_rows(tl.program_id(0), n, ROWS)
+    key = tl.zeros((ROWS,), tl.int32)
+    for column in tl.static_range(D):
+        cells = x + b * problem_stride + rows * row_stride + column_stride * column
+        values, own = widen(tl.load(cells, rows < n, 0.0)), edges + (b * D + column) * (QUANTILES + 1)
+        below = tl.zeros((ROWS,), tl.int32)
+        for level in tl.static_range(8):
+            below += tl.where(tl.load(own + below + (128 >> level)) <= values, 128 >> level, 0)
+        low, high = tl.load(own + below), tl.load(own + below + 1)
+        part = (values - low).to(tl.float32) / (high - low).to(tl.float32)
+        part = tl.where(part > 0, tl.minimum(part, 0.999), 0.0)
+        rank = ((below << 12) + (part * 4096).to(tl.int32)) >> (20 - BITS)
+        for bit in tl.static_range(BITS):
+            key |= (rank >> bit & 1) << (bit * D + column)
+    tl.store(keys + b * n + rows, key, rows < n)
+
+
+@triton.jit
+def _point(cells: tl.tensor, stride: tl.tensor, D: tl.constexpr) -> tl.tuple:
+    """Return the four float64 coordinates at `cells`. Those past D are zero."""
+    first = widen(tl.load(cells))
+    zero = tl.zeros_like(first)
+    return (
+        first,
+        widen(tl.load(cells + stride)) if D > 1 else zero,
+        widen(tl.load(cells + stride + stride)) if D > 2 else zero,
+        widen(tl.load(cells + stride + stride + stride)) if D > 3 else zero,
+    )
+
+
+@triton.jit
+def _sq_distance(p: tl.tuple, q: tl.tuple, D: tl.constexpr) -> tl.tensor:
+    """Return `rounding.sq_distances` between two points, bit for bit."""
+    total = (p[0] - q[0]) * (p[0] - q[0])
+    if D > 1:
+        total += (p[1] - q[1]) * (p[1] - q[1])
+    if D == 3:
+        total += (p[2] - q[2]) * (p[2] - q[2])
+    if D == 4:
+        total += (p[2] - q[2]) * (p[2] - q[2]) + (p[3] - q[3]) * (p[3] - q[3])
+    return total
+
+
+@triton.jit
+def _may_win(
+    rivals: tl.tuple, leader: tl.tuple, low: tl.tuple,
+    high: tl.tuple, D: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """Tell which rivals are as near as the leader to some point of the box.
+
+    The difference of two squared distances is linear in the point, so it is least at a corner.
+    """
+    theirs = tl.zeros_like(rivals[0])
+    ours, farthest = theirs, tl.zeros_like(leader[0])
+    for i in tl.static_range(D):
+        corner = tl.where(rivals[i] > leader[i], high[i], low[i])
+        theirs += (corner - rivals[i]) * (corner - rivals[i])
+        ours += (corner - leader[i]) * (corner - leader[i])
+        span = tl.maximum(high[i] - leader[i], leader[i] - low[i])
+        farthest += span * span
+    return theirs - ours <= (theirs + farthest) * MARGIN
+
+
+@triton.jit
+def _step(
+    columns: tl.tensor, order: tl.tensor, weights: tl.tensor, centers: tl.tensor,
+    unless: tl.tensor, held: tl.tensor, labels: tl.tensor, sums: tl.tensor, moved: tl.tensor,
+    batch: tl.tensor, n: tl.tensor, k: tl.tensor, parts: tl.tensor,
+    top: tl.tensor, bits: tl.tensor, limbs: tl.tensor,
+    D: tl.constexpr, ROWS: tl.constexpr, CENTERS: tl.constexpr, WEIGHTED: tl.constexpr,
+) -> None:  # fmt: skip
+    b, positions = block_rows(tl.program_id(0), n, ROWS)
+    if tl.load(unless + b) != 0:
+        return
+    live, positions = positions < n, tl.minimum(positions, n - 1)
+    cells, place = columns + b * D * n + positions, b * n + positions
+    rows, old = _point(cells, n, D), tl.load(held + place)
+    low = (tl.min(rows[0], 0), tl.min(rows[1], 0), tl.min(rows[2], 0), tl.min(rows[3], 0))
+    high = (tl.max(rows[0], 0), tl.max(rows[1], 0), tl.max(rows[2], 0), tl.max(rows[3], 0))
+    centers += b * k * D
+    each = tl.arange(0, CENTERS)
+
+    # Any centre will do as the leader, but one that is near rules out more.
+    known = tl.max(old, 0)
+    if known < 0:
+        least = tl.full((), float("inf"), tl.float64)
+        for start in range(0, k, CENTERS):
+            gaps = _sq_distance(_point(centers + tl.minimum(start + each, k - 1) * D, 1, D), low, D)
+            known = tl.where(tl.min(gaps, 0) < least, start + tl.argmin(gaps, 0), known)
+            least = tl.minimum(least, tl.min(gaps, 0))
+    leader = _point(centers + tl.minimum(known, k - 1) * D, 1, D)
+
+    best, new = tl.full((ROWS,), float("inf"), tl.float64), old
+    for start in range(0, k, CENTERS):
+        rivals = _point(centers + tl.minimum(start + each, k - 1) * D, 1, D)
+        left = tl.where(_may_win(rivals, leader, low, high, D), start + each, k)
+        center = tl.min(left, 0)
+        while center < k:
+            distance = _sq_distance(rows, _point(centers + center * D, 1, D), D)
+            new, best = tl.where(distance < best, center, new), tl.minimum(distance, best)
+            center = tl.min(tl.where(left > center, left, k), 0)
+
+    live &= new != old
+    if tl.max(live.to(tl.int32), 0) > 0:
+        row = b * n + tl.load(order + place, live, 0)
+        weight = tl.load(weights + row, live, 0.0) if WEIGHTED else live.to(tl.float64)
+        part = (tl.program_id(0) % parts).to(tl.int64)
+        sums += (part * batch + b) * k * limbs * (D + 1)
+        move(cells, n.to(tl.int64), weight, sums, old, new, live, top, bits, limbs, D, 4 if D > 1 else 2)
+        tl.store(held + place, new, live)
+        tl.store(labels + row, new, live)
+        count_moved(moved + b, live.to(tl.int32))
