@@ -26,6 +26,7 @@ LANES_COLUMNS = 24
 LANES_WORK = 2048  # k × (d + 4)
 FEW = 64  # with no more rows and centres than this, padding to whole panels would dominate
 MOST_GROUPS = 64  # more skip more centres, but every row pays for every bound at every step
+LARGEST_GROUP = 1024  # where nothing is skipped; each doubling takes a bit from the keys
 FINE_GROUPS_COLUMNS = 32  # below this a panel costs less than its bookkeeping, so groups take two
 # A chunk's scratch should stay in cache, yet give each group enough rows to fill its tiles.
 LANES_CHUNK_VALUES, GROUPS_CHUNK_VALUES = 2**13, 2**17
@@ -133,11 +134,20 @@ class CpuAssigner:
         job.ints = aligned((threads, job.ints_each), np.int32)
         job.counters = aligned((threads, COUNTERS), np.int64)
 
-        # See `rounding.contest_limit`. A key also loses the bits that hold its place, and working
-        # out a bound takes a few more roundings.
-        gamma = product_error(d, UNIT32)
-        share = 2 * gamma + (2 * job.index_mask + 32) * UNIT32 * (1 + 2 * gamma)
-        job.slack = 8 * gamma * (1 + share)
+        self._plan_rounding()
+
+    def _plan_rounding(self) -> None:
+        """Bound a score's error by slack × ‖y‖² + share × D, at a true squared distance D.
+
+        It is at most γ(‖y‖ + ‖z‖)², and ‖z‖ ≤ ‖y‖ + √D, so at most γ(4.5‖y‖² + 9D). In groups the
+        norms are summed in float64, so the d roundings fall only on 2‖y‖‖z‖, which is at most half
+        of (‖y‖ + ‖z‖)². A key also loses its lowest bits, and a bound takes a few roundings more.
+        """
+        job = self._job
+        gamma = product_error(job.d // 2 + 3 if job.groups else job.d + 1, UNIT32)
+        lost = (2 * job.index_mask + 32) * UNIT32
+        share = 9 * gamma + lost * (1 + 9 * gamma)
+        job.slack = 4.5 * gamma * (1 + lost)
         job.grow, job.shrink = 1 / math.sqrt(1 - share), 1 / math.sqrt(1 + share)
 
     def _plan_sums(self, budget: int) -> int:
@@ -172,7 +182,7 @@ class CpuAssigner:
         most = min(MOST_GROUPS, affordable) if job.bounded else MOST_GROUPS
         use_gaps = job.n >= GAP_ROWS * k and 4 * batch * k * MOST_GROUPS <= budget
         if not (job.bounded or use_gaps):
-            most = 1
+            most = -(-k // LARGEST_GROUP)
         job.size = group_size(k, tile.PANEL * (1 if fine else 2), most)
         job.groups = -(-k // job.size)
         job.stride = padded(job.groups, WIDTH)

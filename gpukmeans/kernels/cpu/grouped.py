@@ -9,6 +9,7 @@ with the nearest mean as their home, and only the gaps between centres can rule 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,6 @@ from gpukmeans.kernels.cpu.state import (
     RECHECKED,
     UP,
     State,
-    at_least,
     at_most,
     open_state,
 )
@@ -52,10 +52,9 @@ def _error(job: State, sheet: Sheet, b: int, slot: int) -> float:
 
 
 @inlined
-def _upper_bound(job: State, key: int, error: float) -> float:
+def _upper_bound(job: State, key: int, error: float) -> Any:
     """Return `at_least` for one key."""
-    bound: float = math.sqrt(simd.key_value(max(key, 0)) + error) * np.float32(job.grow)
-    return bound
+    return math.sqrt(simd.key_value(max(key, 0)) + error) * np.float32(job.grow)
 
 
 @inlined
@@ -148,7 +147,7 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
 
 @routine
 def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) -> int:
-    """Return the nearest centre to row i, by exact distances to those that may lie within `bound`."""
+    """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
     d, error = job.d, _error(job, sheet, b, slot)
     y = simd.advance(sheet.staged, slot * job.pitch)
     row, form = locate(job, b, i, d, sheet.buffer)

@@ -17,6 +17,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import event, types
+from numba.core.types.misc import CPointer
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
@@ -30,15 +31,15 @@ I64: TypeAlias = Any
 _FIELDS = {
     "int": (ctypes.c_int64, types.int64),
     "float": (ctypes.c_double, types.float64),
-    "F32": (ctypes.c_int64, types.CPointer(types.float32)),
-    "F64": (ctypes.c_int64, types.CPointer(types.float64)),
-    "I32": (ctypes.c_int64, types.CPointer(types.int32)),
-    "I64": (ctypes.c_int64, types.CPointer(types.int64)),
+    "F32": (ctypes.c_int64, CPointer(types.float32)),
+    "F64": (ctypes.c_int64, CPointer(types.float64)),
+    "I32": (ctypes.c_int64, CPointer(types.int32)),
+    "I64": (ctypes.c_int64, CPointer(types.int64)),
 }
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _Record(types.Type):  # type: ignore[misc]
+class _Record(types.Type):
     """Numba's type for the address of a struct whose fields take 8 bytes each."""
 
     def __init__(self, name: str, fields: dict[str, Any]) -> None:

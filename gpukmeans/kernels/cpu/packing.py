@@ -15,6 +15,7 @@ SCALED_ROWS = 40
 CENTER_HEADROOM = 2.0**10
 LARGEST_SCALE = 480  # exponent; its square must be finite
 UNDERFLOW32, UNDERFLOW64 = 2.0**-100, 2.0**-1000
+ROUND_UP = float(UP)
 JUMP = 2.0**100  # a move that voids every bound
 
 
@@ -77,7 +78,7 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
             move = 0.0
             if differs or rescaled:
                 _pack(job, b, job.place[b * k + c] if job.groups else c, center)
-                move = JUMP if rescaled else math.sqrt(simd.total(squares)) * UP + UNDERFLOW32
+                move = JUMP if rescaled else math.sqrt(simd.total(squares)) * ROUND_UP + UNDERFLOW32
             moves[c] = move
             runner_up, largest = max(runner_up, min(largest, move)), max(largest, move)
             if job.groups:

@@ -15,10 +15,8 @@ from gpukmeans.kernels.cpu.jit import F64, I64, Struct, inlined, routine
 from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, Vector, primitive, returns
 
 # The dtypes that kernels read, with their bits. A format is an index here.
-DTYPES = {
-    **{"float64": 64, "float32": 32, "uint8": 8, "float16": 16, "bfloat16": 16, "bool": 8},
-    **{"int8": 8, "int16": 16, "int32": 32, "int64": 64, "uint16": 16, "uint32": 32, "uint64": 64},
-}
+DTYPES = {"float64": 64, "float32": 32, "uint8": 8, "float16": 16, "bfloat16": 16, "bool": 8}
+DTYPES |= {f"{kind}{bits}": bits for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 FORMATS = list(DTYPES)
 FLOAT64 = 0
 VECTOR_FORMATS = 4  # the first few are read in place; each one more lengthens compiling

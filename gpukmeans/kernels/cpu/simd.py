@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba.core import cgutils, config, types
 from numba.core.codegen import get_host_cpu_features
+from numba.core.types.misc import VarArg
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
@@ -26,7 +27,7 @@ WIDTH = 16 if "avx512f" in FEATURES else 8 if "avx" in FEATURES else 4  # float3
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 
-class Vec(types.Type):  # type: ignore[misc]
+class Vec(types.Type):
     """Numba's type for `lanes` values of `dtype`."""
 
     def __init__(self, dtype: Any, lanes: int) -> None:
@@ -135,7 +136,7 @@ def primitive(
 
         template = type(emit.__name__, (AbstractTemplate,), {"key": key or stub, "generic": typer})
         infer_global(key or stub, types.Function(template))
-        operands = (types.VarArg(types.Any),) if key is None else (Vec, types.Any)
+        operands = (VarArg(types.Any),) if key is None else (Vec, types.Any)
         lower_builtin(key or stub, *operands)(lower)
         return stub
 

@@ -92,7 +92,7 @@ open_state = opener(State)
 
 @inlined
 def at_most(job: State, scores: Vector, error: Vector) -> Vector:
-    """Return lower bounds on the distances behind `scores`, as in `rounding.contest_limit`."""
+    """Return lower bounds on the distances behind `scores`."""
     return simd.root(simd.maximum(scores - error, 0.0)) * job.shrink
 
 

@@ -1,0 +1,64 @@
+"""No result depends on the threads, the vector width, or the calls that came before."""
+
+import os
+import platform
+
+import numpy as np
+import pytest
+
+import gpukmeans as gk
+from gpukmeans.kernels import choice
+from gpukmeans.kernels.cpu import threads
+from tests.support.processes import run_python
+
+
+def bits(result):
+    return result.centers.tobytes(), result.labels.tobytes(), result.inertia, result.history
+
+
+@pytest.mark.parametrize(("d", "k"), [(3, 20), (40, 50)])
+@pytest.mark.parametrize("init", ["k-means++", "k-means||"])
+def test_thread_counts_give_the_same_bits(d, k, init, monkeypatch):
+    X = np.random.default_rng(0).standard_normal((40_000, d))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    results = []
+    for count in ("1", "2", "5"):
+        monkeypatch.setenv("OMP_NUM_THREADS", count)
+        assert threads.thread_count(1e9) == int(count)
+        results.append(bits(gk.fit(X, k, init=init, max_iter=8, random_state=0, kernels="fused")))
+    assert results[0] == results[1] == results[2]
+
+
+def test_small_work_takes_no_threads():
+    assert threads.thread_count(1000) == 1
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(150, 4, 3), (1000, 64, 10)])
+def test_small_fits_keep_their_bits_when_the_kernels_change(n, d, k, monkeypatch):
+    X = np.random.default_rng(0).random((n, d))
+    results = []
+    for done, name in ((-np.inf, "generic"), (np.inf, "fused")):
+        monkeypatch.setattr(choice, "_small_work", [done])
+        assert choice.choose_kernels("auto", X[None], k, 30).name == name
+        results.append(bits(gk.fit(X, k, random_state=0)))
+    assert results[0] == results[1]
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 features")
+@pytest.mark.parametrize(("features", "width"), [("+sse2", 4), ("+avx,+avx2,+fma", 8)])
+def test_narrow_vectors(features, width, monkeypatch):
+    from gpukmeans.kernels.cpu.simd import FEATURES
+
+    if not {name[1:] for name in features.split(",")} <= FEATURES:
+        pytest.skip("this processor lacks those instructions")
+    monkeypatch.setenv("NUMBA_CPU_NAME", "x86-64")
+    monkeypatch.setenv("NUMBA_CPU_FEATURES", features)
+    script = """
+        import numpy as np
+        from gpukmeans.kernels.cpu.simd import WIDTH
+        from tests.kernels.cpu.test_assign import SHAPES, blobs, follow
+        for d, k in SHAPES:
+            follow(np.round(blobs(2900, d)).astype(np.float16), k, steps=4)
+        print(WIDTH)
+    """
+    assert run_python(script) == str(width)
