@@ -15,7 +15,7 @@ import numpy as np
 
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F32, Kernel, inlined, routine
-from gpukmeans.kernels.cpu.rows import FLOAT64, locate, prefetch_row, sq_distance
+from gpukmeans.kernels.cpu.rows import FLOAT64, PREFETCH_ROWS, locate, prefetch_row, sq_distance
 from gpukmeans.kernels.cpu.sheet import (
     SPARE,
     Sheet,
@@ -40,8 +40,6 @@ from gpukmeans.kernels.cpu.state import (
 )
 from gpukmeans.kernels.cpu.sums import relabel
 from gpukmeans.kernels.cpu.tile import PANEL
-
-PREFETCH_ROWS = 8  # how far ahead: enough to cover a trip to memory
 
 
 @inlined
