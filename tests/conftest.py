@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from tests.support.backends import BACKENDS, no_gpu_reason, parameters
 
-pytest.register_assert_rewrite("tests.support.checks")
+pytest.register_assert_rewrite("tests.support.checks", "tests.support.steps")
 
 # Both libraries read these when they are first imported.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -10,6 +10,7 @@ import numpy as np
 from gpukmeans.algorithms.empty import refill
 from gpukmeans.algorithms.trace import Trace
 from gpukmeans.arrays import Array, HostArray
+from gpukmeans.kernels.base import Report
 from gpukmeans.sources.base import Assignment, Source
 
 # Called after each iteration with the trace so far, the centres, and the labels that match them.
@@ -59,14 +60,7 @@ def lloyd(
         if observe is not None:
             observe(trace, centers, assignment)
 
-    # The last assignment can itself empty a cluster. A centre put on a row keeps that row, so
-    # this ends within k rounds.
-    while ((report := assignment.update(centers, running & False).report()).weights == 0).any():
-        centers, refilled = refill(source, assignment, centers, report.weights == 0)
-        if not refilled.any():
-            break
-        assignment.step(centers)
-
+    centers, report = _fill_last(source, assignment, centers)
     inertia = assignment.inertia(centers)
     return Solution(
         centers=centers,
@@ -78,3 +72,20 @@ def lloyd(
         converged=~running,
         history=trace.history(report, inertia, source.weight_unit),
     )
+
+
+def _fill_last(source: Source, assignment: Assignment, centers: Array) -> tuple[Array, Report]:
+    """Refill clusters that the last assignment emptied, and report on the final ones.
+
+    A centre that is put on a row keeps that row, so k rounds are enough.
+    """
+    batch, k, _ = centers.shape
+    for rounds_left in range(k, -1, -1):
+        report = assignment.update(centers, np.zeros(batch, bool)).report()
+        if rounds_left == 0 or report.weights.all():
+            break
+        centers, refilled = refill(source, assignment, centers, report.weights == 0)
+        if not refilled.any():
+            break
+        assignment.step(centers)
+    return centers, report

@@ -28,7 +28,7 @@ class Trace:
         self._note_drop(report)
         return self.shifts[-1]
 
-    def history(self, final: Report, inertia: HostArray, weight_unit: float) -> HostArray:
+    def history(self, final: Report, inertia: HostArray, weight_unit: HostArray) -> HostArray:
         """Return (batch, iterations, 3): inertia, shift and rows moved.
 
         Inertia after each iteration is the final one plus the drops that came later.

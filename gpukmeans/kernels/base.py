@@ -139,4 +139,5 @@ class Kernels(Protocol):
         Each of the k - 1 steps turns `uniforms[step]` (batch, trials) into candidate rows, drawn
         in proportion to weight × squared distance to the nearest seed, and keeps the one that
         lowers that sum most. With nothing left to draw it repeats `first`. `tick` is called often.
+        Once there are 16 seeds, steps whose picks lie far apart may be taken together.
         """

@@ -14,6 +14,8 @@ from gpukmeans.arrays import Array, namespace
 SIGNIFICAND_BITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 # Keeps every unit a normal float64. Anything smaller cannot change a squared distance.
 LOWEST_EXPONENT = -960
+# Weights further below the heaviest count as zero: their products would fall off the grid.
+LIGHTEST_WEIGHT = 2.0**-400
 # A computed mean is a few roundings from the true one. A centre this close to it stays where it
 # is, so that a cluster of identical rows keeps a centre exactly on them.
 MEAN_ROUNDING = 2.0**-51

@@ -54,7 +54,7 @@ class Source(Protocol):
     kernels: Kernels
     shape: tuple[int, int, int]
     frame: Frame
-    weight_unit: float  # reports count weights in this unit, which keeps products in range
+    weight_unit: HostArray  # (batch,) what a weight of 1 in a report stands for
 
     def take(self, rows: Array) -> Array:
         """Return the given (batch, m) rows as centres."""

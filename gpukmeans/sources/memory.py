@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ from gpukmeans.arrays import (
 )
 from gpukmeans.kernels.base import Block, Kernels, Totals, Update
 from gpukmeans.kernels.generic.seeds import draw
+from gpukmeans.kernels.grid import LIGHTEST_WEIGHT
 from gpukmeans.sources.blocks import check_spread, make_block, robust_origin
 from gpukmeans.sources.ranking import top_distinct
 
@@ -33,10 +33,12 @@ class MemorySource:
         xp = self._xp = namespace(X)
         self.kernels, self.shape = kernels, X.shape
         self._dtype = getattr(xp, np.dtype(dtype).name)
-        self.weight_unit = 1.0
+        self.weight_unit = np.ones(X.shape[0])
         if weights is not None:
-            self.weight_unit = 2.0 ** min(math.frexp(float(xp.max(weights)))[1], 1023)
-            weights = as_float64(weights / self.weight_unit)
+            exponents = np.frexp(to_host(xp.max(weights, axis=1)))[1]
+            self.weight_unit = np.ldexp(1.0, np.minimum(exponents, 1023))
+            weights = as_float64(weights / beside(self.weight_unit, X)[:, None])
+            weights[weights < LIGHTEST_WEIGHT] = 0.0
         self._block = make_block(X, weights, kernels, robust_origin(X))
         self.frame = self._block.frame
         check_spread(self.frame.radius)

@@ -43,7 +43,7 @@ def share(
     keep_images = "images" in block.cache or rows * image_bytes <= spare - SCRATCH_BYTES
     spare -= rows * image_bytes * keep_images
 
-    tiles, most = ceil_div(k, LANES.value), MOST_GROUPS.value
+    tiles, most = ceil_div(k, LANES.value), MOST_GROUPS
     affordable = min(tiles, most, ((spare - SCRATCH_BYTES) // rows - SORT_BYTES) * 15 // 64)
     worthwhile = repeated and n < 2**31 and rows * k * max(d, 64) >= PRUNE_FROM_PRODUCTS
     prune = keep_images and worthwhile and affordable >= PRUNE_FROM_GROUPS

@@ -30,14 +30,14 @@ ROW_EXPONENT = 11  # rows are scaled to under 2**11, which leaves room for centr
 SHIFT_BEYOND = 4.0
 
 LANES = tl.constexpr(64)  # centres in a tile
-MOST_GROUPS = tl.constexpr(64)  # a set of groups is one int64
+MOST_GROUPS = 64  # a set of groups is one int64
 BLANK = tl.constexpr(1e38)  # the squared norm of a slot without a centre
 ONE = tl.constexpr(0x3F80)  # in bfloat16
 
 # One step's summary of a problem's centres: whether any changed, the largest rounding residual,
 # the largest norm, 1 / (the distance at which clamping may matter), and each group's largest move.
 CHANGED, RESIDUAL, NORM, CLAMPED, MOVES = (tl.constexpr(i) for i in range(5))
-SUMMARY = tl.constexpr(4 + 64)
+SUMMARY = tl.constexpr(4 + MOST_GROUPS)
 
 
 def image_width(d: int) -> int:
@@ -173,7 +173,7 @@ def round_centers(
 
     summary += b * SUMMARY
     clearance = tl.maximum((-extent + HALF_MAX).to(tl.float32) * 0.99, 1e-30)
-    group = tl.minimum(first // (group_tiles * LANES), MOST_GROUPS - 1)
+    group = first // (group_tiles * LANES)
     _raise(summary + CHANGED, tl.max(flags & 1).to(tl.float32))
     _raise(summary + RESIDUAL, tl.max(_length(misses)))
     _raise(summary + NORM, tl.max(_length(squares)))

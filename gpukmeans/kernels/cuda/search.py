@@ -52,9 +52,9 @@ class FilterSearch:
         spare = block.allowance - batch * n * row_bytes
         spare -= state["sums"].nbytes + 8 * state["centers"].nbytes
         while True:
-            self._budget = share(block, self._k, tiling, spare, state["IN_PLACE"], state["TOTALLED"])
+            self.budget = share(block, self._k, tiling, spare, state["IN_PLACE"], state["TOTALLED"])
             try:
-                self._state = state | self._allocate(state, self._budget)
+                self.state = state | self._allocate(state, self.budget)
                 break
             except MemoryError:
                 if spare <= 0:
@@ -65,7 +65,7 @@ class FilterSearch:
 
     def run(self, centers: Array, unless: Array) -> None:
         """Queue one assignment."""
-        if self._budget.prune and self._steps in SORT_STEPS:
+        if self.budget.prune and self._steps in SORT_STEPS:
             if to_host(unless).any():  # some centres are about to jump, so group them afterwards
                 return
             self._regroup(centers)
@@ -76,7 +76,7 @@ class FilterSearch:
         if self._plan is not None:
             self._plan(summary=summary)
         for chunk, (first_block, blocks, first_row) in enumerate(self._chunks):
-            if not self._budget.keep_images:
+            if not self.budget.keep_images:
                 self._round_rows(blocks, first_block=first_block, first_row=first_row)
             where = {"chunk": chunk, "first_block": first_block}
             self._filter(blocks, summary=summary, first_row=first_row, **where)
@@ -158,7 +158,7 @@ class FilterSearch:
 
     def _bind(self, pruned: bool) -> None:
         """Prepare the launches, over sorted rows if `pruned`."""
-        state = self._state | {"PRUNED": pruned}
+        state = self.state | {"PRUNED": pruned}
         if not pruned:
             state |= {"held": state["labels"], "sorted_norms": state["norms"]}
         d = state["D"]
@@ -185,7 +185,7 @@ class FilterSearch:
 
     def _regroup(self, centers: Array) -> None:
         """Group the centres afresh and sort the rows to match, which forgets all bounds."""
-        state = self._state
+        state = self.state
         order = group_order(centers, state["group_tiles"] * halves.LANES.value)
         state["center_of"][:, : self._k] = order
         state["seen"].fill(np.nan)

@@ -1,4 +1,9 @@
-"""Greedy k-means++ on the device: three launches a seed, and the host never waits for one."""
+"""Greedy k-means++ on the device, in rounds that the host queues without waiting.
+
+One seed a round would leave the GPU idle, so later rounds have several slots. Each slot draws its
+own trials and keeps the best. Its winner is dropped if that of an earlier slot lies nearer to it
+than any seed does, for then its draw and its score are out of date.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +13,24 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array, HostArray
+from gpukmeans.arrays import Array, HostArray, dtype_name, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cuda.launch import Launch
-from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two, row_arguments, widen
+from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two, row_arguments
 from gpukmeans.kernels.cuda.runtime import current_card, xp
+from gpukmeans.kernels.cuda.seed_costs import (
+    PRODUCT_FROM_COLUMNS,
+    SPANS,
+    TRIALS,
+    accept_winners,
+    score_trials,
+    sq_distances_between,
+)
 
-SPANS = tl.constexpr(512)  # most runs of rows in a problem; each has one program and one sum
-TRIALS = tl.constexpr(16)  # enough for 2 + ln k up to three million centres
+MOST_SLOTS = tl.constexpr(64)
+SEEDS_A_SLOT = tl.constexpr(8)  # a round adds at most one seed for this many that there are
+ROUNDS_AHEAD = 32  # queued between looks at the count, which is also when Ctrl-C is heard
+PROGRAMS = 1024  # spans in a whole batch; the same on every card, so that the sums are too
 
 
 def greedy_seeds(
@@ -23,114 +38,56 @@ def greedy_seeds(
 ) -> Array:
     """See `Kernels.greedy_seeds`."""
     batch, n, d = block.X.shape
-    steps, _, trials = uniforms.shape
-    tile, widest = (2**15, 64) if current_card().interpreted else (256, 16)
-    columns = min(power_of_two(d), widest)
-    rows = min(tile // columns, 1024)
-    span = rows * ceil_div(n, rows * SPANS.value)
-    spans = ceil_div(n, span)
-    seeds = xp.asarray(np.repeat(first[:, None], steps + 1, axis=1))
+    k, trials = uniforms.shape[0] + 1, uniforms.shape[2]
+    seeds = xp.asarray(np.repeat(first[:, None], k, axis=1))
+    if k == 1:
+        return seeds
+    rows, columns = 64, min(power_of_two(d), 16)
+    if current_card().interpreted:
+        rows, columns = 512, min(power_of_two(d), 64)
+    span = rows * ceil_div(n, rows * max(8, min(SPANS.value, PROGRAMS // batch)))
+    spans, slots = ceil_div(n, span), MOST_SLOTS.value
+    extent = block.frame.radius
+    if dtype_name(block.X) != "float64":  # these are scaled before they are subtracted
+        extent = np.maximum(extent, block.frame.largest * 2.0**-80)
+    winners = np.full((batch, slots), -1)
+    winners[:, 0] = first
     state = row_arguments(block.X) | {
-        "seeds": seeds,
-        "uniforms": xp.asarray(uniforms),
-        "candidates": xp.asarray(np.repeat(first[:, None], TRIALS.value, axis=1)),
+        "seeds": seeds, "uniforms": xp.asarray(uniforms), "origin": block.origin,
+        "counts": xp.zeros(batch, np.int32), "open_slots": xp.zeros(batch, np.int32),
+        "candidates": xp.zeros((batch, slots, TRIALS.value), np.int64),
+        "remaining": xp.empty((batch, slots, spans, TRIALS.value), np.float64),
+        "proposals": xp.zeros((batch, slots), np.int64), "winners": xp.asarray(winners),
         # Scaled differences have squares well inside float32's range.
-        "scales": xp.asarray(np.ldexp(1.0, 40 - np.frexp(block.frame.radius)[1])),
+        "scales": xp.asarray(np.ldexp(1.0, 40 - np.frexp(extent)[1])),
         "costs": xp.full((batch, n), np.inf, np.float64),
-        "weights": seeds if block.weights is None else block.weights,
         "span_costs": xp.empty((batch, spans), np.float64),
-        "remaining": xp.zeros((batch, spans, TRIALS.value), np.float64),
-        "batch": batch, "k": steps + 1, "trials": trials, "span": span, "spans": spans, "step": 0,
-        "ROWS": rows, "COLUMNS": columns, "WEIGHTED": block.weights is not None,
+        "weights": seeds if block.weights is None else block.weights,
+        "batch": batch, "n": n, "k": k, "trials": trials, "span": span, "spans": spans,
+        "slots": 1, "turn": 0, "SLOTS": slots, "ROWS": rows, "COLUMNS": columns,
+        "TOGETHER": 4 if d >= PRODUCT_FROM_COLUMNS.value else 1,
+        "WEIGHTED": block.weights is not None,
     }  # fmt: skip
-    accept = Launch(_accept, batch * spans, state)
-    draw = Launch(_draw, batch * trials, state)
-    score = Launch(_score, batch * spans, state)
+    draw, score, choose, screen, accept = (
+        Launch(kernel, batch * spans, state)
+        for kernel in (_draw, score_trials, _choose, _screen, accept_winners)
+    )
     accept()
-    for step in range(steps):
-        draw(step=step)
-        score()
-        accept(step=step + 1)
+    count, turn = 1, 0
+    while count < k:
+        for _ in range(ROUNDS_AHEAD):  # sized as if no winner were dropped
+            used = min(max(count // SEEDS_A_SLOT.value, 1), slots, k - count)
+            draw(batch * used * trials, slots=used, turn=turn)
+            score(batch * ceil_div(used, state["TOGETHER"]) * spans, slots=used)
+            choose(batch * used, slots=used)
+            screen(batch * used, slots=used)
+            accept(slots=used)
+            count, turn = count + used, turn + 1
+            if count == k:
+                break
+        count = int(to_host(state["counts"]).min())
         tick()
     return seeds
-
-
-@triton.jit
-def _sq_distances(
-    x: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor, rows: tl.tensor,
-    others: tl.tensor, scale: tl.tensor, D: tl.constexpr, COLUMNS: tl.constexpr,
-) -> tl.tensor:  # fmt: skip
-    """Return the (rows, others) scaled squared distances between two lists of rows of x."""
-    squares = tl.zeros((rows.shape[0], others.shape[0], COLUMNS), tl.float32)
-    for start in tl.range(0, D, COLUMNS, loop_unroll_factor=4):
-        columns = (start + tl.arange(0, COLUMNS))[None, None, :]
-        cells = x + columns * column_stride
-        ours = tl.load(cells + rows[:, None, None] * row_stride, columns < D, 0.0)
-        theirs = tl.load(cells + others[None, :, None] * row_stride, columns < D, 0.0)
-        if ours.dtype.primitive_bitwidth < 32 or ours.dtype.is_fp32():
-            # Halving first keeps the difference finite, and two factors keep the scale so.
-            root = tl.sqrt(scale).to(tl.float32)
-            gaps = (0.5 * ours.to(tl.float32) - 0.5 * theirs.to(tl.float32)) * root * root
-        else:
-            gaps = ((widen(ours) - widen(theirs)) * scale).to(tl.float32)
-        squares += gaps * gaps
-    return tl.sum(squares, 2).to(tl.float64)
-
-
-@triton.jit
-def _score(
-    x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
-    weights: tl.tensor, scales: tl.tensor, candidates: tl.tensor, costs: tl.tensor,
-    remaining: tl.tensor, n: tl.tensor, span: tl.tensor, spans: tl.tensor,
-    D: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WEIGHTED: tl.constexpr,
-) -> None:  # fmt: skip
-    """Write the cost that each candidate would leave in one span of rows."""
-    program = tl.program_id(0).to(tl.int64)
-    b, trial = program // spans, tl.arange(0, TRIALS)
-    others, scale = tl.load(candidates + b * TRIALS + trial), tl.load(scales + b)
-    total = tl.zeros((ROWS, TRIALS), tl.float64)
-    for start in range(0, span, ROWS):
-        rows = program % spans * span + start + tl.arange(0, ROWS)
-        new = _sq_distances(
-            x + b * problem_stride, row_stride, column_stride, tl.minimum(rows, n - 1), others,
-            scale, D, COLUMNS,
-        )  # fmt: skip
-        if WEIGHTED:
-            new *= tl.load(weights + b * n + rows, rows < n, 0.0)[:, None]
-        total += tl.minimum(new, tl.load(costs + b * n + rows, rows < n, 0.0)[:, None])
-    tl.store(remaining + program * TRIALS + trial, tl.sum(total, 0))
-
-
-@triton.jit
-def _accept(
-    x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
-    weights: tl.tensor, scales: tl.tensor, candidates: tl.tensor, costs: tl.tensor,
-    remaining: tl.tensor, span_costs: tl.tensor, seeds: tl.tensor,
-    n: tl.tensor, k: tl.tensor, span: tl.tensor, spans: tl.tensor, trials: tl.tensor,
-    step: tl.tensor,
-    D: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WEIGHTED: tl.constexpr,
-) -> None:  # fmt: skip
-    """Make the best candidate a seed, and lower the costs in one span of rows."""
-    program = tl.program_id(0).to(tl.int64)
-    b, trial, each = program // spans, tl.arange(0, TRIALS), tl.arange(0, SPANS)[:, None]
-    left = tl.load(remaining + (b * spans + each) * TRIALS + trial[None, :], each < spans, 0.0)
-    best = tl.argmin(tl.where(trial < trials, tl.sum(left, 0), float("inf")), 0)
-    seed, scale = tl.load(candidates + b * TRIALS + best), tl.load(scales + b)
-    tl.store(seeds + b * k + step, seed, program % spans == 0)
-    total = tl.zeros((ROWS, 1), tl.float64)
-    for start in range(0, span, ROWS):
-        rows = program % spans * span + start + tl.arange(0, ROWS)
-        new = _sq_distances(
-            x + b * problem_stride, row_stride, column_stride, tl.minimum(rows, n - 1),
-            seed + tl.zeros((1,), tl.int64), scale, D, COLUMNS,
-        )  # fmt: skip
-        place, live = (b * n + rows)[:, None], (rows < n)[:, None]
-        if WEIGHTED:
-            new *= tl.load(weights + place, live, 0.0)
-        new = tl.minimum(new, tl.load(costs + place, live, 0.0))
-        tl.store(costs + place, new, live)
-        total += new
-    tl.store(span_costs + program, tl.sum(total))
 
 
 @triton.jit
@@ -145,14 +102,24 @@ def _pick(costs: tl.tensor, target: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 @triton.jit
 def _draw(
     uniforms: tl.tensor, costs: tl.tensor, span_costs: tl.tensor, seeds: tl.tensor,
-    candidates: tl.tensor, batch: tl.tensor, n: tl.tensor, k: tl.tensor, span: tl.tensor,
-    spans: tl.tensor, trials: tl.tensor, step: tl.tensor,
+    counts: tl.tensor, open_slots: tl.tensor, candidates: tl.tensor,
+    batch: tl.tensor, n: tl.tensor, k: tl.tensor, span: tl.tensor, spans: tl.tensor,
+    trials: tl.tensor, slots: tl.tensor, turn: tl.tensor,
 ) -> None:  # fmt: skip
-    """Draw one candidate: first a span, then a row in it."""
+    """Draw one trial of one slot: first a span, then a row in it."""
     program = tl.program_id(0).to(tl.int64)
-    b, each = program // trials, tl.arange(0, SPANS)
+    b, slot, trial = program // trials // slots, program // trials % slots, program % trials
+    count = tl.load(counts + b)
+    tl.store(open_slots + b, k - count, (slot == 0) & (trial == 0))
+    if slot >= k - count:
+        return
+    # After a drop, a step's numbers may have been used already. A turn of the circle renews them.
+    step = count - 1 + slot
+    uniform = tl.load(uniforms + (step * batch + b) * trials + trial)
+    uniform += (turn - step).to(tl.float64) * 0.618034
+    uniform -= tl.floor(uniform)
+    each = tl.arange(0, SPANS)
     totals = tl.load(span_costs + b * spans + each, each < spans, 0.0)
-    uniform = tl.load(uniforms + step.to(tl.int64) * batch * trials + program)
     chosen, target = _pick(totals, uniform * tl.sum(totals, 0))
     row, found = tl.load(seeds + b * k), tl.full((), 0, tl.int1)
     for start in range(0, span, SPANS):
@@ -163,4 +130,41 @@ def _draw(
         takes = (place >= 0) & ((target >= 0) | ~found)
         row, found = tl.where(takes, first + place, row), found | takes
         target -= tl.sum(part, 0)
-    tl.store(candidates + b * TRIALS + program % trials, row)
+    tl.store(candidates + (b * MOST_SLOTS + slot) * TRIALS + trial, row)
+
+
+@triton.jit
+def _choose(
+    remaining: tl.tensor, candidates: tl.tensor, proposals: tl.tensor,
+    spans: tl.tensor, trials: tl.tensor, slots: tl.tensor,
+) -> None:  # fmt: skip
+    """Propose the trial of one slot that leaves the least cost."""
+    program = tl.program_id(0).to(tl.int64)
+    slot = program // slots * MOST_SLOTS + program % slots
+    trial, each = tl.arange(0, TRIALS), tl.arange(0, SPANS)[:, None]
+    left = tl.load(remaining + (slot * spans + each) * TRIALS + trial[None, :], each < spans, 0.0)
+    best = tl.argmin(tl.where(trial < trials, tl.sum(left, 0), float("inf")), 0)
+    tl.store(proposals + slot, tl.load(candidates + slot * TRIALS + best))
+
+
+@triton.jit
+def _screen(
+    x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
+    weights: tl.tensor, scales: tl.tensor, costs: tl.tensor, open_slots: tl.tensor,
+    proposals: tl.tensor, winners: tl.tensor, n: tl.tensor, slots: tl.tensor,
+    D: tl.constexpr, COLUMNS: tl.constexpr, WEIGHTED: tl.constexpr,
+) -> None:  # fmt: skip
+    """Write one slot's proposal as its winner, or -1 if it is dropped or not needed."""
+    program = tl.program_id(0).to(tl.int64)
+    b, slot, others = program // slots, program % slots, tl.arange(0, MOST_SLOTS)
+    row = tl.load(proposals + b * MOST_SLOTS + slot)
+    apart = sq_distances_between(
+        x + b * problem_stride, row_stride, column_stride,
+        tl.load(proposals + b * MOST_SLOTS + others), row + tl.zeros((1,), tl.int64),
+        tl.load(scales + b), D, COLUMNS,
+    )  # fmt: skip
+    if WEIGHTED:
+        apart *= tl.load(weights + b * n + row)
+    stale = (others < slot)[:, None] & (apart < tl.load(costs + b * n + row))
+    keeps = (tl.max(stale.to(tl.int32)) == 0) & (slot < tl.load(open_slots + b))
+    tl.store(winners + b * MOST_SLOTS + slot, tl.where(keeps, row, -1))

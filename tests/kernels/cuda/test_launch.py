@@ -1,0 +1,70 @@
+"""Every kernel compiles for real cards, and fits them. None of this needs a GPU."""
+
+import json
+
+import pytest
+
+from tests.support.processes import run_python
+
+# Arrays stay in NumPy, as in the interpreter, but each launch is compiled instead of run.
+SCRIPT = """
+import importlib.util, json, os, sys
+os.environ.pop("TRITON_INTERPRET", None)
+import numpy as np, triton
+
+name = "gpukmeans.kernels.cuda.runtime"
+spec = importlib.util.spec_from_file_location(name, name.replace(".", "/") + ".py")
+runtime = sys.modules[name] = importlib.util.module_from_spec(spec)
+with triton.knobs.runtime.scope():
+    triton.knobs.runtime.interpret = True
+    spec.loader.exec_module(runtime)
+runtime.INTERPRETER = card = runtime.Card(0, {arch}, 100, {shared})
+
+from gpukmeans.kernels.cuda import CudaKernels, assigner, budget, launch, search, seeds
+from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.sources.blocks import make_block, robust_origin
+
+built = []
+def compile_only(self, *_, **__):
+    binary = launch.build(self.kernel, self.kinds, self.options, card.arch)
+    ptx = binary.asm["ptx"]
+    built.append([binary.metadata.name, binary.metadata.shared, "mma" in ptx, "wgmma" in ptx])
+launch.Launch.__call__ = compile_only
+budget.PRUNE_FROM_PRODUCTS, search.SORT_STEPS = 0, (0,)
+assigner.suits_boxes = lambda block, k: k == 3
+seeds.to_host = lambda counts: counts + 2
+
+kernels = CudaKernels()
+for d, k, dtype, everything in {shapes}:
+    X = np.random.default_rng(0).random((1, 512, d)).astype(dtype)
+    centers = np.resize(X, (1, k, d)).astype(np.float32)
+    block = make_block(X, None, GenericKernels(), robust_origin(X))
+    labeller = kernels.assigner(block, k)
+    totals = labeller.step(centers)
+    if everything:
+        kernels.survey(X, robust_origin(X))
+        kernels.updater(block, k)(totals, centers, np.ones(1, bool))
+        labeller.sq_distances(centers)
+        kernels.greedy_seeds(block, np.zeros(1, int), np.zeros((1, 1, 2)), lambda: None)
+print(json.dumps(built))
+"""
+SHAPES = [
+    (3, 3, "float32", False),
+    (3, 64, "float32", False),
+    (128, 1024, "float32", True),
+    (256, 256, "float16", False),
+    (768, 5000, "float16", False),
+]
+
+
+@pytest.mark.parametrize(("arch", "shared"), [(80, 99 * 1024), (90, 227 * 1024)])
+def test_kernels_compile_and_fit(arch, shared):
+    """The limit for sm_80 is that of its smallest relatives, sm_86 and sm_89."""
+    pytest.importorskip("triton")
+    built = json.loads(run_python(SCRIPT.format(arch=arch, shared=shared, shapes=SHAPES)))
+
+    names = {name for name, *_ in built}
+    assert names >= {"filter_rows", "plan", "recheck", "move_rows", "_step", "score_trials"}
+    assert max(needed for _, needed, *_ in built) <= shared
+    instructions = {(mma, wgmma) for name, _, mma, wgmma in built if name == "filter_rows"}
+    assert instructions == {(True, arch == 90)}
