@@ -41,6 +41,8 @@ CALLER_BYTES = 40_000_000  # temporaries, and the compiled code's own memory
 class CpuAssigner:
     """See `Assigner`."""
 
+    _sums: HostArray
+
     def __init__(self, block: Block, k: int) -> None:
         batch, n, d = block.X.shape
         self._block, self._steps_without_gaps = block, 0
@@ -67,9 +69,9 @@ class CpuAssigner:
         job = self._job
         if not job.summing:
             self._plan(centers, stepping=True)
-        if unless is None or not unless.any():
+        if unless is None or not np.count_nonzero(unless):
             self._label(centers)
-        return Totals(job.sums[..., : job.d + 1], job.moved.sum(axis=0))
+        return Totals(self._sums, np.add.reduce(job.moved))
 
     def sq_distances(self, centers: Array) -> Array:
         """See `Assigner.sq_distances`."""
@@ -77,7 +79,7 @@ class CpuAssigner:
 
     def _label(self, centers: HostArray) -> None:
         job, threads = self._job, self._threads
-        job.centers, job.previous = job.previous, job.centers
+        job.previous[...] = job.centers
         job.centers[...] = centers
         job.counters.fill(0)
         run(prepare, job, job.batch, 4 * centers.size, threads)
@@ -158,6 +160,7 @@ class CpuAssigner:
         part = (job.batch, job.k, job.limbs, job.width)
         job.parts = max(1, min(self._threads, budget // (8 * math.prod(part))))
         job.sums = aligned((job.parts, *part), np.int64)
+        self._sums = job.sums[..., : job.d + 1]
         job.shared = job.parts < self._threads
         job.locks = np.zeros((job.parts, job.batch, job.k), np.int32) if job.shared else None
         job.moved = np.zeros((self._threads, job.batch), np.int64)
@@ -170,7 +173,8 @@ class CpuAssigner:
         job.index_mask = (1 << (job.places - 1).bit_length()) - 1
         job.chunk = padded(min(job.n, MOST_CHUNK, max(1, LANES_CHUNK_VALUES // job.d)), 32)
         job.pitch = job.chunk + 16  # not a power of two, which would crowd a few cache sets
-        job.floats_each, job.ints_each = (job.d + 1) * job.pitch, 2 * job.pitch + SPARE
+        job.floats_each = padded(job.d, 8) * (job.pitch + 8) + job.pitch
+        job.ints_each = 2 * job.pitch + SPARE
         job.row_offsets = np.zeros((self._threads, job.pitch), np.int64)
 
     def _plan_groups(self, centers: HostArray, stepping: bool, budget: int) -> None:

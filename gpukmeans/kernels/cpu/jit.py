@@ -20,6 +20,9 @@ from numba.core import event, types
 from numba.core.types.misc import CPointer
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numpy import ndarray
+
+from gpukmeans.arrays import HostArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -77,6 +80,8 @@ class Struct:
     """Named arguments for kernels, declared by annotations. It keeps its arrays alive."""
 
     record: ClassVar[Any]
+    address: int  # where kernels find the fields
+    _memory: Any
     _layout: ClassVar[Any]
     _fields: ClassVar[list[tuple[str, Any, Any]]] = []
 
@@ -89,18 +94,23 @@ class Struct:
         cls._layout = type(cls.__name__, (ctypes.Structure,), layout)
 
     def __init__(self) -> None:
-        self.__dict__["_memory"] = self._layout()
+        memory = self._layout()
+        self.__dict__.update(_memory=memory, address=ctypes.addressof(memory))
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Set a field. None is a null pointer."""
         self.__dict__[name] = value
-        if hasattr(value, "ctypes"):
-            value = value.ctypes.data
-        setattr(self.__dict__["_memory"], name, 0 if value is None else value)
+        setattr(
+            self._memory, name, data_address(value) if isinstance(value, ndarray) else value or 0
+        )
 
-    def address(self) -> int:
-        """Return where kernels find the fields."""
-        return ctypes.addressof(self.__dict__["_memory"])
+
+def data_address(array: HostArray) -> int:
+    """Return the address of an array's first value."""
+    try:  # several times quicker than `array.ctypes`, which small fits notice
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):  # read-only, strided or empty
+        return array.ctypes.data
 
 
 Job = TypeVar("Job", bound=Struct)

@@ -11,7 +11,15 @@ import math
 
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, routine
-from gpukmeans.kernels.cpu.rows import gather, locate, row_address, sq_distance
+from gpukmeans.kernels.cpu.rows import (
+    PREFETCH_ROWS,
+    gather,
+    locate,
+    prefetch_row,
+    read,
+    row_address,
+    sq_distance,
+)
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import (
     COUNTERS,
@@ -27,6 +35,7 @@ from gpukmeans.kernels.cpu.state import (
 from gpukmeans.kernels.cpu.sums import relabel
 
 PANEL = 4  # centres scored at once, against two vectors of rows
+TRANSPOSED_COLUMNS = 5  # from here on, transposing whole rows beats gathering each value
 
 
 @routine
@@ -44,6 +53,42 @@ def _select(job: State, b: int, start: int, rows: int, active: I32) -> int:
         numbers = simd.lane_numbers() + i
         count = simd.append(active, count, numbers, numbers < rows)
     return count
+
+
+@routine
+def _stage_by_columns(
+    job: State, thread: int, b: int, start: int, active: I32, count: int, buffer: F64, columns: F32
+) -> None:
+    """Write the listed rows, shifted and scaled, as `columns`, gathering one at a time."""
+    offsets, scale = simd.advance(job.row_offsets, thread * job.pitch), job.scale[b]
+    for slot in range(count):
+        offsets[slot] = active[slot] * job.row_stride
+    for j in range(job.d):
+        base, origin = row_address(job, b, start) + job.offsets[j], job.origin[b * job.d + j]
+        gather(job.form, job.swapped, base, offsets, count, buffer)
+        for slot in range(0, count, 8):
+            y = simd.to_float32((simd.load8(buffer, slot) - origin) * scale)
+            simd.store(columns, j * job.pitch + slot, y)
+
+
+@routine
+def _stage_by_rows(
+    job: State, b: int, start: int, active: I32, count: int, buffer: F64, columns: F32
+) -> None:
+    """As `_stage_by_columns`, reading eight rows whole and transposing them."""
+    d, scale, origin = job.d, job.scale[b], simd.advance(job.origin, b * job.d)
+    squares = simd.advance(columns, ((d + 7) & -8) * job.pitch)
+    for first in range(0, count, 8):
+        for r in range(min(8, count - first)):
+            prefetch_row(job, b, start + active[min(first + r + 2 * PREFETCH_ROWS, count - 1)])
+            row, form = locate(job, b, start + active[first + r], d, buffer)
+            for j in range(0, d, 8):
+                # What lies past the row's end lands in columns that are never scored.
+                y = (read(row, form, j, j + 8) - simd.load8(origin, j)) * scale
+                simd.store(squares, 8 * (j + r), simd.to_float32(y))
+        for j in range(0, d, 8):
+            out = simd.advance(columns, j * job.pitch + first)
+            simd.transpose8(simd.advance(squares, 8 * j), out, job.pitch)
 
 
 @routine
@@ -98,22 +143,16 @@ def assign_in_lanes(address: int, thread: int, first: int, end: int) -> None:
     d, pitch = job.d, job.pitch
     buffer = simd.advance(job.doubles, thread * job.doubles_each)
     columns = simd.advance(job.floats, thread * job.floats_each)
-    margins = simd.advance(columns, d * pitch)
+    margins = simd.advance(columns, job.floats_each - pitch)
     active = simd.advance(job.ints, thread * job.ints_each)
     nearest = simd.advance(active, pitch)
-    offsets = simd.advance(job.row_offsets, thread * pitch)
     for item in range(first, end):
         b, start = item // job.chunks, item % job.chunks * job.chunk
         count = _select(job, b, start, min(job.chunk, job.n - start), active)
-        row_stride, scale = job.row_stride, job.scale[b]
-        for slot in range(count):
-            offsets[slot] = active[slot] * row_stride
-        for j in range(d):
-            base, origin = row_address(job, b, start) + job.offsets[j], job.origin[b * d + j]
-            gather(job.form, job.swapped, base, offsets, count, buffer)
-            for slot in range(0, count, 8):
-                y = simd.to_float32((simd.load8(buffer, slot) - origin) * scale)
-                simd.store(columns, j * pitch + slot, y)
+        if d >= TRANSPOSED_COLUMNS and job.in_place:
+            _stage_by_rows(job, b, start, active, count, buffer, columns)
+        else:
+            _stage_by_columns(job, thread, b, start, active, count, buffer, columns)
         _score(job, b, columns, count, margins, nearest)
         job.counters[thread * COUNTERS + SCORED] += count * job.k
 

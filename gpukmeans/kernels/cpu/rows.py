@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ from numba.core import cgutils, types
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I64, Struct, inlined, routine
+from gpukmeans.kernels.cpu.jit import F64, I64, Struct, data_address, inlined, routine
 from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, Vector, primitive, returns
 
 # The dtypes that kernels read, with their bits. A format is an index here.
@@ -50,7 +51,7 @@ class Rows(Struct):
         _, self.n, self.d = X.shape
         self.problem_stride, self.row_stride, column_stride = X.strides
         self.start = X.ctypes.data
-        self.form, self.swapped = FORMATS.index(X.dtype.name), not X.dtype.isnative
+        self.form, self.swapped = _format(X.dtype), not X.dtype.isnative
         self.offsets = np.arange(run)[:, None] * self.row_stride + np.arange(self.d) * column_stride
         size = X.itemsize
         adjacent = column_stride == size or self.d == 1
@@ -63,9 +64,14 @@ class Rows(Struct):
         self.weighted = weights is not None
 
 
+@functools.cache
+def _format(dtype: np.dtype[Any]) -> int:
+    return FORMATS.index(dtype.name) if dtype.name in DTYPES else -1
+
+
 def readable(X: Any) -> bool:
     """Return whether the kernels can read X."""
-    return isinstance(X, np.ndarray) and X.dtype.name in DTYPES
+    return isinstance(X, np.ndarray) and _format(X.dtype) >= 0
 
 
 def padded(count: int, multiple: int) -> int:
@@ -77,7 +83,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> HostArray:
     """Return zeros that start on a cache line, with room to read a few vectors past their end."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 4 * CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -data_address(memory) % CACHE_LINE)
 
 
 def _decode(b: Builder, raw: Value, name: str) -> Value:

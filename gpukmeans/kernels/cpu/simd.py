@@ -313,3 +313,20 @@ def totals(b: Builder, *vectors: Value) -> Value:
             for x, y in zip(level[::2], level[1::2], strict=True)
         ]
     return level[0]
+
+
+@primitive(returns(types.void))
+def transpose8(b: Builder, square: Value, out: Value, pitch: Value) -> None:
+    """Write the columns of a dense 8 × 8 float32 square as rows of `out`, `pitch` apart."""
+    whole = b.fetch(square, ir.VectorType(ir.FloatType(), 64))
+    rows = [b.shuffle(whole, whole, range(i, i + 16)) for i in range(0, 64, 16)]
+    for _ in range(2):  # each round interleaves the halves, which rotates an index's bits by one
+        rows = [
+            b.shuffle(x, y, [lane + half + side for lane in range(8) for side in (0, 16)])
+            for x, y in zip(rows[:2], rows[2:], strict=True)
+            for half in (0, 8)
+        ]
+    for j in range(8):
+        x, y, first = rows[j // 4], rows[2 + j // 4], j % 4 * 4
+        column = b.shuffle(x, y, [first + lane + side for lane in range(4) for side in (0, 16)])
+        b.put(b.at(out, b.mul(pitch, INT64(j))), column)

@@ -47,6 +47,9 @@ def thread_count(cost: float) -> int:
 def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> None:
     """Run `kernel` on items 0 to `items`, which cost `cost` in all, on at most `threads`."""
     function = kernel.compiled
+    if cost < WORTH_A_THREAD:
+        function(job.address, 0, 0, items)
+        return
     threads = max(1, min(threads, items, int(cost // WORTH_A_THREAD)))
     calls = max(cost / LONGEST_CALL, 1 if threads == 1 else CALLS_A_THREAD * threads)
     step = max(1, int(items / calls))
@@ -56,7 +59,7 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
         with contextlib.suppress(IndexError):
             while True:
                 first = starts.pop()
-                function(job.address(), thread, first, min(first + step, items))
+                function(job.address, thread, first, min(first + step, items))
 
     helpers: list[Future[None]] = []
     try:

@@ -75,31 +75,32 @@ class CpuUpdater:
         job.units = np.array(block.grid.units)
         job.origin = np.ascontiguousarray(block.frame.origin, np.float64)
         job.running, job.weights = np.zeros(batch, np.int64), np.empty((batch, k))
-        job.centers, job.steps, job.potentials = np.empty((3, batch, k, d))
+        job.centers, job.single = np.empty((batch, k, d)), False
+        job.steps, job.potentials = self._terms = np.empty((2, batch, k, d))
+        self._adopted: HostArray | None = None
 
     def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
         """See `Updater.__call__`."""
-        job, sums = self._job, totals.sums
-        if sums.flags.c_contiguous or not _padded_only(sums):
-            sums = np.ascontiguousarray(sums)
-            job.width = sums.shape[4]
-        else:
-            job.width = sums.strides[3] // 8
-        job.sums, job.parts = sums, len(sums)
-        job.part_stride, job.single = (
-            job.weights.size * job.limbs * job.width,
-            centers.itemsize == 4,
-        )
+        job = self._job
+        if totals.sums is not self._adopted:
+            self._adopt(totals.sums)
+        if job.single != (centers.itemsize == 4):
+            job.single = not job.single
         job.running[...], job.centers[...] = running, centers
-        run(_move, job, job.weights.size, 4 * sums.size, threads=1)
+        run(_move, job, job.weights.size, 4 * job.sums.size, threads=1)
         # NumPy adds the terms, so that their order is the generic one.
-        weights, shifts = job.weights.copy(), job.steps.sum(axis=2)
-        report = Report(weights, shifts, job.potentials.sum(axis=2), totals.moved.copy())
-        has_empty = running & ~weights.all(axis=1)
+        weights, (shifts, potentials) = job.weights.copy(), np.add.reduce(self._terms, axis=3)
+        report = Report(weights, shifts, potentials, totals.moved.copy())
+        has_empty = running > np.logical_and.reduce(weights, axis=1)
         return Update(job.centers.astype(centers.dtype), has_empty, lambda: report)
 
-
-def _padded_only(sums: HostArray) -> bool:
-    """Return whether `sums` is dense but for spare columns at the end of its last axis."""
-    strides, shape = sums.strides, sums.shape
-    return strides[4] == 8 and all(strides[i] == strides[i + 1] * shape[i + 1] for i in range(3))
+    def _adopt(self, sums: HostArray) -> None:
+        """Read `sums` in place if it is dense but for spare columns, and otherwise a copy."""
+        job, strides, shape = self._job, sums.strides, sums.shape
+        nested = all(strides[i] == strides[i + 1] * shape[i + 1] for i in range(3))
+        if nested and strides[4] == 8 and strides[3] >= 8 * shape[4]:
+            self._adopted = job.sums = sums
+            job.width = strides[3] // 8
+        else:
+            self._adopted, job.sums, job.width = None, np.ascontiguousarray(sums), shape[4]
+        job.parts, job.part_stride = len(sums), job.weights.size * job.limbs * job.width
