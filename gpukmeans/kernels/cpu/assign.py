@@ -22,8 +22,8 @@ from gpukmeans.kernels.rounding import UNIT32, product_error
 
 # Rows go in lanes up to these sizes. Beyond, transposing them or scoring every centre costs more
 # than the groups' bookkeeping.
-LANES_COLUMNS = 24
-LANES_WORK = 2048  # k × (d + 4)
+LANES_COLUMNS = 32
+LANES_WORK = 4096  # k × (d + 4)
 FEW = 64  # with no more rows and centres than this, padding to whole panels would dominate
 MOST_GROUPS = 64  # more skip more centres, but every row pays for every bound at every step
 LARGEST_GROUP = 1024  # where nothing is skipped; each doubling takes a bit from the keys

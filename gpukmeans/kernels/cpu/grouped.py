@@ -88,8 +88,12 @@ def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
             least = least * DOWN
             simd.store(lower, i * stride + g, least)
             open_groups |= simd.bits(least <= bound)
-        sheet.active[count] = i
-        count += open_groups != 0
+        sheet.homes[i] = open_groups
+    # A pass of its own, because a store whose address waits on a test holds up later loads.
+    for i in range(0, rows, WIDTH):
+        numbers = simd.lane_numbers() + i
+        reopened = (simd.load(sheet.homes, i) > 0) & (numbers < rows)
+        count = simd.append(sheet.active, count, numbers, reopened)
     job.counters[thread * COUNTERS + GAP_SAVINGS] += savings
     return count
 
@@ -174,9 +178,9 @@ def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) 
 
 
 @routine
-def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: int) -> int:
-    """Renew the slots' bounds. List the rows whose labels change, and return how many do."""
-    stride, first, changed = job.stride, b * job.n + start, 0
+def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: int) -> None:
+    """Renew the slots' bounds, and leave their labels in `sheet.homes`."""
+    stride, first = job.stride, b * job.n + start
     for slot in range(count):
         i, best = sheet.active[slot], simd.advance(sheet.best, slot * stride)
         keys, groups = simd.load(best, 0), simd.lane_numbers()
@@ -205,9 +209,7 @@ def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: 
                 label, lower[winner] = exact, 0.0
         if job.bounded:
             job.upper[first + i] = bound
-        sheet.bucket[changed], sheet.homes[changed] = i, label
-        changed += label != job.labels[first + i]
-    return changed
+        sheet.homes[slot] = label
 
 
 @routine
@@ -253,5 +255,5 @@ def assign_in_groups(address: int, thread: int, first: int, end: int) -> None:
         score_wanted(job, sheet, thread, b, count)
         _want_rivals(job, sheet, thread, b, start, count)
         score_wanted(job, sheet, thread, b, count)
-        changed = _conclude(job, sheet, thread, b, start, count)
-        relabel(job, thread, b, start, sheet.bucket, sheet.homes, changed)
+        _conclude(job, sheet, thread, b, start, count)
+        relabel(job, thread, b, start, sheet.active, sheet.homes, count)

@@ -22,7 +22,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 from numpy import ndarray
 
-from gpukmeans.arrays import HostArray
+from gpukmeans.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -105,12 +105,12 @@ class Struct:
         )
 
 
-def data_address(array: HostArray) -> int:
+def data_address(array: Array) -> int:
     """Return the address of an array's first value."""
     try:  # several times quicker than `array.ctypes`, which small fits notice
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):  # read-only, strided or empty
-        return array.ctypes.data
+        return int(array.ctypes.data)
 
 
 Job = TypeVar("Job", bound=Struct)

@@ -168,9 +168,4 @@ def assign_in_lanes(address: int, thread: int, first: int, end: int) -> None:
             kept = simd.advance(job.upper, b * job.n + start)
             for slot in range(count):
                 kept[active[slot]] = margins[slot]
-        labels, changed = simd.advance(job.labels, b * job.n + start), 0
-        for slot in range(count):
-            i, label = active[slot], nearest[slot]
-            active[changed], nearest[changed] = i, label
-            changed += label != labels[i]
-        relabel(job, thread, b, start, active, nearest, changed)
+        relabel(job, thread, b, start, active, nearest, count)

@@ -22,7 +22,7 @@ FORMATS = list(DTYPES)
 FLOAT64 = 0
 VECTOR_FORMATS = 4  # the first few are read in place; each one more lengthens compiling
 CACHE_LINE = 64
-PREFETCH_ROWS = 8  # how far ahead: enough to cover a trip to memory
+PREFETCH_ROWS = 20  # how far ahead: enough to cover a trip to memory
 PREFETCH_BYTES = 1024  # of a row; the processor follows a longer one by itself
 _FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
 

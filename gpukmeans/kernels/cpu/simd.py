@@ -181,6 +181,7 @@ _comparison(operator.lt, "<")
 _comparison(operator.le, "<=")
 _comparison(operator.gt, ">")
 _comparison(operator.eq, "==")
+_comparison(operator.ne, "!=")
 
 
 def _loader(lanes: int) -> Callable[..., Vector]:

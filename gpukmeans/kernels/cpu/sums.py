@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I32, routine
+from gpukmeans.kernels.cpu.jit import F64, I32, inlined, routine
 from gpukmeans.kernels.cpu.rows import locate, read
 from gpukmeans.kernels.cpu.state import State
 
 
+@inlined
+def _keep_changed(labels: I32, rows: I32, new: I32, count: int) -> int:
+    """Shorten the lists to the rows whose labels change, and return their length."""
+    simd.store(rows, count, simd.lane_numbers() & 0)
+    kept = 0
+    for slot in range(0, count, simd.WIDTH):
+        numbers, wanted = simd.load(rows, slot), simd.load(new, slot)
+        old = simd.look_up(labels, simd.advance(rows, slot))
+        changed = (wanted != old) & (simd.lane_numbers() < count - slot)
+        simd.append(rows, kept, numbers, changed)
+        kept = simd.append(new, kept, wanted, changed)
+    return kept
+
+
 @routine
 def relabel(job: State, thread: int, b: int, start: int, rows: I32, new: I32, count: int) -> None:
-    """Give rows `start + rows[:count]` the labels `new`, which differ from their old ones.
+    """Give rows `start + rows[:count]` the labels `new`. Both lists are overwritten.
 
     Adding 1.5 × 2**52 units rounds a value to whole units, half to even as `Grid.split` does, and
     leaves their number in the low bits.
@@ -20,6 +34,7 @@ def relabel(job: State, thread: int, b: int, start: int, rows: I32, new: I32, co
         for slot in range(count):
             labels[rows[slot]] = new[slot]
         return
+    count = _keep_changed(labels, rows, new, count)
     job.moved[thread * job.batch + b] += count
     d, width, limbs, sums, rounders = job.d, job.width, job.limbs, job.sums, job.rounders
     buffer: F64 = simd.advance(job.doubles, thread * job.doubles_each)

@@ -7,7 +7,7 @@ import numpy as np
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Block, Report, Totals, Update
 from gpukmeans.kernels.cpu.jit import F64, I64, Kernel, Struct, inlined, opener
-from gpukmeans.kernels.cpu.threads import run
+from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.grid import MEAN_ROUNDING
 
 
@@ -87,7 +87,8 @@ class CpuUpdater:
         if job.single != (centers.itemsize == 4):
             job.single = not job.single
         job.running[...], job.centers[...] = running, centers
-        run(_move, job, job.weights.size, 4 * job.sums.size, threads=1)
+        cost = 4 * job.sums.size
+        run(_move, job, job.weights.size, cost, thread_count(cost))
         # NumPy adds the terms, so that their order is the generic one.
         weights, (shifts, potentials) = job.weights.copy(), np.add.reduce(self._terms, axis=3)
         report = Report(weights, shifts, potentials, totals.moved.copy())

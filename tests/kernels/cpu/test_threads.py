@@ -62,3 +62,14 @@ def test_narrow_vectors(features, width, monkeypatch):
         print(WIDTH)
     """
     assert run_python(script) == str(width)
+
+
+def test_kernels_compile_with_nowhere_to_cache(monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    script = """
+        import numpy as np
+        from gpukmeans.kernels.cpu import CpuKernels
+        print(CpuKernels().survey(np.eye(3)[None], np.zeros((1, 3))).largest)
+    """
+    assert run_python(script) == "1.0"
