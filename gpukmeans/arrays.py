@@ -10,6 +10,8 @@ import numpy as np
 from array_api_compat import array_namespace, is_cupy_array
 from numpy.typing import NDArray
 
+from gpukmeans import subnormals
+
 Array: TypeAlias = Any  # an array of any library that follows the standard
 HostArray: TypeAlias = NDArray[Any]
 Tile: TypeAlias = tuple[slice, slice]
@@ -49,10 +51,23 @@ def nbytes(array: Array) -> int:
 
 def as_float64(array: Array) -> Array:
     """Return `array` in float64, row-major so that sums do not depend on its strides."""
-    if isinstance(array, np.ndarray) or is_cupy_array(array):
+    if isinstance(array, np.ndarray):
         return array.astype(np.float64, order="C", copy=False)
+    if is_cupy_array(array):
+        return subnormals.widen(array)
     xp = namespace(array)
     return xp.astype(array, xp.float64, copy=False)
+
+
+def as_centers(array: Array, dtype: str) -> Array:
+    """Return a dense copy of `array`, rounded to "float32" or "float64"."""
+    xp = namespace(array)
+    if is_cupy_array(array) and dtype_name(array) in (dtype, "float16"):
+        return array.astype(dtype, order="C")
+    wide = as_float64(array)
+    if is_cupy_array(array) and dtype == "float32":
+        return subnormals.narrow(wide)
+    return xp.astype(wide, getattr(xp, dtype))
 
 
 def tiles(X: Array, width: int) -> Iterator[Tile]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, as_float64, dtype_name, namespace
+from gpukmeans.arrays import Array, as_centers, as_float64, dtype_name, namespace
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
@@ -137,14 +137,14 @@ def check_centers(init: Any, X: Array, k: int) -> Array:
             "n_clusters to match."
         )
     xp = namespace(given)
-    dtype = np.dtype(center_dtype(X))
-    limit = min(LARGEST_VALUE, float(np.finfo(dtype).max))
-    values = as_float64(given)
-    if not bool(xp.all(xp.abs(values) <= limit)):
+    with np.errstate(over="ignore"):
+        centers = as_centers(xp.broadcast_to(given, (batch, k, d)), np.dtype(center_dtype(X)).name)
+    limit = min(LARGEST_VALUE, float(np.finfo(center_dtype(X)).max))
+    if not bool(xp.all(xp.abs(centers) <= limit)):
         raise ValueError(
             f"init has a NaN, an inf or a value beyond {limit:.0e}. Pass finite centres."
         )
-    return xp.astype(xp.broadcast_to(values, (batch, k, d)), getattr(xp, dtype.name))
+    return centers
 
 
 def check_query(X: Array, batched: bool, centers: Array, model_batched: bool) -> None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 
-from gpukmeans.arrays import Array, as_float64, namespace, take_rows
+from gpukmeans.arrays import Array, namespace, take_rows
 
 
 def group_size(k: int, tile: int, most_groups: int) -> int:
@@ -29,7 +29,7 @@ def group_order(centers: Array, size: int) -> Array:
     batch, k, d = centers.shape
     levels = (math.ceil(k / size) - 1).bit_length()
     order = xp.broadcast_to(xp.arange(size << levels), (batch, size << levels))
-    points = as_float64(centers)
+    points = xp.astype(centers, xp.float64)
     points = points - xp.mean(points, axis=1, keepdims=True)
     points = xp.astype(points / (xp.max(xp.abs(points)) + 1e-300), xp.float32)
     for level in range(levels):

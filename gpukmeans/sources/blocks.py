@@ -17,7 +17,7 @@ ORIGIN_ROWS = 31
 
 def robust_origin(X: Array) -> HostArray:
     """Return the (batch, d) column medians of a few evenly spaced rows."""
-    sample = to_host(as_float64(X[:, :: -(-X.shape[1] // ORIGIN_ROWS), :]))
+    sample = as_float64(to_host(X[:, :: -(-X.shape[1] // ORIGIN_ROWS), :]))
     return np.sort(sample, axis=1)[:, sample.shape[1] // 2].copy()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gpukmeans.arrays import (
     Array,
     HostArray,
+    as_centers,
     as_float64,
     beside,
     namespace,
@@ -32,7 +33,7 @@ class MemorySource:
         """Survey X (batch, n, d), whose centres will have the NumPy dtype `dtype`."""
         xp = self._xp = namespace(X)
         self.kernels, self.shape = kernels, X.shape
-        self._dtype = getattr(xp, np.dtype(dtype).name)
+        self._dtype = np.dtype(dtype).name
         self.weight_unit = np.ones(X.shape[0])
         if weights is not None:
             exponents = np.frexp(to_host(xp.max(weights, axis=1)))[1]
@@ -45,7 +46,7 @@ class MemorySource:
 
     def take(self, rows: Array) -> Array:
         """See `Source.take`."""
-        return self._xp.astype(as_float64(take_rows(self._block.X, rows)), self._dtype)
+        return as_centers(take_rows(self._block.X, rows), self._dtype)
 
     def draw(self, uniforms: HostArray) -> HostArray:
         """See `Source.draw`."""

@@ -72,9 +72,6 @@ class Launch:
             ("constexpr", value) if name.isupper() else _kind(value)
             for name, value in self._arguments.items()
         )
-        if INTERPRETED:
-            return
-        self._binary = _load(kernel, self.kinds, options, current_card().index)
         pairs = zip(kernel.arg_names, self.kinds, strict=True)
         passed = [name for name, kind in pairs if kind[0] != "constexpr"]
         self._places = {name: place for place, name in enumerate(passed)}
@@ -82,23 +79,33 @@ class Launch:
         self._words = np.array(words, np.int64)
         self._addresses = self._words.ctypes.data + 8 * np.arange(len(words))
         self._parameters = self._addresses.ctypes.data
+        if not INTERPRETED:
+            self._binary = _load(kernel, self.kinds, options, current_card().index)
 
     def __call__(self, grid: int | None = None, **changes: Any) -> None:
         """Queue the kernel. `changes` replace arguments by others of their type and alignment."""
         grid = self.grid if grid is None else grid
         self._arguments.update(changes)
-        if INTERPRETED:
-            wrapped = {name: _for_interpreter(value) for name, value in self._arguments.items()}
-            with _compiling, np.errstate(all="ignore"):
-                self.kernel[(grid,)](**wrapped)
-            return
         for name, value in changes.items():
             self._words[self._places[name]] = _word(value)
+        if INTERPRETED:
+            self._interpret(grid)
+            return
         function, threads, shared = self._binary
         stream = xp.cuda.get_current_stream().ptr
         xp.cuda.driver.launchKernel(
             function, grid, 1, 1, threads, 1, 1, shared, stream, self._parameters, 0
         )
+
+    def _interpret(self, grid: int) -> None:
+        """Run on the CPU, first checking what a GPU would take on trust."""
+        for name, (kind, detail) in zip(self.kernel.arg_names, self.kinds, strict=True):
+            value = self._arguments[name]
+            if kind[0] == "*" and (_kind(value)[0] != kind or _word(value) % detail):
+                raise TypeError(f"{name} is no longer a {kind} aligned to {detail} bytes.")
+        wrapped = {name: _for_interpreter(value) for name, value in self._arguments.items()}
+        with _compiling, np.errstate(all="ignore"):
+            self.kernel[(grid,)](**wrapped)
 
 
 def check_gpu() -> None:

@@ -79,7 +79,7 @@ class FilterSearch:
             if not self.budget.keep_images:
                 self._round_rows(blocks, first_block=first_block, first_row=first_row)
             where = {"chunk": chunk, "first_block": first_block}
-            self._filter(blocks, summary=summary, first_row=first_row, **where)
+            self._filter(blocks, summary=summary, first_row=first_row, first_block=first_block)
             spots = ceil_div(blocks * self._tiling.rows, TUNE["spots"])
             self._sift(spots, summary=summary, blocks=blocks, **where)
             self._recheck(centers=centers, **where)

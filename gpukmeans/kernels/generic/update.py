@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, as_centers, as_float64, beside, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Report, Totals, Update
 from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
 
@@ -16,7 +16,7 @@ def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: H
     old = as_float64(centers)
     means = sums / xp.where(filled, weights, 1.0)
     moves = active[:, None, None] & filled & (xp.abs(means - old) > MEAN_ROUNDING * xp.abs(means))
-    new = xp.astype(xp.where(moves, means, old), centers.dtype)
+    new = as_centers(xp.where(moves, means, old), dtype_name(centers))
 
     step = as_float64(new) - old
     offset = old - origin[:, None, :]
