@@ -16,7 +16,8 @@ from tests.support.backends import BACKENDS, only
         ("fused", 150, "numpy-fused"),
     ],
 )
-def test_on_the_cpu(option, n, expected):
+def test_on_the_cpu(monkeypatch, option, n, expected):
+    monkeypatch.setattr("gpukmeans.kernels.choice._small_work", [0.0])
     X = np.broadcast_to(np.float32(0), (1, n, 4))
     assert type(choose_kernels(option, X, 8, 30)) is type(BACKENDS[expected].kernels())
 

@@ -11,6 +11,7 @@ from gpukmeans.kernels.base import Block, Totals
 from gpukmeans.kernels.cpu import lanes, tile
 from gpukmeans.kernels.cpu.distances import labelled_distances
 from gpukmeans.kernels.cpu.grouped import assign_in_groups
+from gpukmeans.kernels.cpu.images import FIELDS, residual_ratio
 from gpukmeans.kernels.cpu.packing import prepare
 from gpukmeans.kernels.cpu.rows import aligned, padded
 from gpukmeans.kernels.cpu.sheet import SPARE, scratch_sizes
@@ -112,7 +113,7 @@ class CpuAssigner:
         job.radius = np.ascontiguousarray(block.frame.radius, np.float64)
         job.scale, job.floor = np.zeros(batch), np.zeros(batch, np.float32)
         job.centers, job.previous = (aligned(centers.shape, np.float64) for _ in range(2))
-        job.moves = np.zeros((batch, k), np.float32)
+        job.moves, job.rescaled = np.zeros((batch, k), np.float32), np.zeros(batch, np.int32)
 
         rows = batch * job.n
         spare = block.allowance - CALLER_BYTES - (CALLER_BYTES_A_ROW + 8) * rows
@@ -125,7 +126,7 @@ class CpuAssigner:
         else:
             self._plan_groups(centers, stepping, spare * 3 // 4)
         job.chunks = -(-job.n // job.chunk)
-        job.packed = aligned((batch, job.places, d + 1), np.float32)
+        job.packed = aligned((batch, job.places, job.height), np.float32)
         job.upper = np.zeros(rows, np.float32) if job.bounded else None
 
         job.doubles_each = padded(max(d, job.chunk) + 8, 16)
@@ -142,11 +143,10 @@ class CpuAssigner:
         """Bound a score's error by slack × ‖y‖² + share × D, at a true squared distance D.
 
         It is at most γ(‖y‖ + ‖z‖)², and ‖z‖ ≤ ‖y‖ + √D, so at most γ(4.5‖y‖² + 9D). In groups the
-        norms are summed in float64, so the d roundings fall only on 2‖y‖‖z‖, which is at most half
-        of (‖y‖ + ‖z‖)². A key also loses its lowest bits, and a bound takes a few roundings more.
+        products are exact, and only joining the terms rounds. A key also loses its lowest bits, and a bound takes a few roundings more.
         """
         job = self._job
-        gamma = product_error(job.d // 2 + 3 if job.groups else job.d + 1, UNIT32)
+        gamma = product_error(2 if job.groups else job.d + 1, UNIT32)
         lost = (2 * job.index_mask + 32) * UNIT32
         share = 9 * gamma + lost * (1 + 9 * gamma)
         job.slack = 4.5 * gamma * (1 + lost)
@@ -168,7 +168,7 @@ class CpuAssigner:
 
     def _plan_lanes(self, stepping: bool) -> None:
         job = self._job
-        job.groups, job.bounded = 0, stepping
+        job.groups, job.bounded, job.depth, job.height = 0, stepping, job.d, job.d + 1
         job.panel, job.places = lanes.PANEL, padded(job.k, lanes.PANEL)
         job.index_mask = (1 << (job.places - 1).bit_length()) - 1
         job.chunk = padded(min(job.n, MOST_CHUNK, max(1, LANES_CHUNK_VALUES // job.d)), 32)
@@ -204,8 +204,15 @@ class CpuAssigner:
         job.gaps = aligned((batch, k, job.stride), np.float32) if use_gaps else None
         job.lower = aligned((batch, job.n, job.stride), np.float32) if job.bounded else None
 
-        job.pitch = padded(d + 1, 8)
-        chunk = max(LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (d + 2 * job.stride)))
+        job.residuals = np.zeros((batch, k), np.float32)
+        job.coarseness = aligned((batch, job.stride), np.float32)
+        job.depth, job.ratio = -(-d // 2), residual_ratio(d)
+        job.height = job.depth + FIELDS
+        job.pitch = padded(job.height, 8)
+        kept = job.pitch + job.stride * job.bounded
+        job.keeps_images = stepping and 4 * batch * (job.n + k) * kept <= budget
+        job.images = aligned((batch, job.n, job.pitch), np.float32) if job.keeps_images else None
+        chunk = max(LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (job.pitch + 2 * job.stride)))
         longest = int(LONGEST_CALL * batch * job.n / self._cost)
         shared = -(-batch * job.n // self._threads)
         job.chunk = padded(max(1, min(chunk, job.n, shared, longest, LARGEST_SCRATCH // d)), 16)

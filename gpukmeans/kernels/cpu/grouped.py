@@ -9,20 +9,25 @@ with the nearest mean as their home, and only the gaps between centres can rule 
 from __future__ import annotations
 
 import math
-from typing import Any
-
-import numpy as np
 
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.images import (
+    leeway,
+    lower_bounds,
+    make_image,
+    score_error,
+    upper_bound,
+    vector_scores,
+)
 from gpukmeans.kernels.cpu.jit import F32, Kernel, inlined, routine
-from gpukmeans.kernels.cpu.rows import FLOAT64, PREFETCH_ROWS, locate, prefetch_row, sq_distance
+from gpukmeans.kernels.cpu.rows import FLOAT64, PREFETCH_BYTES, PREFETCH_ROWS, locate, prefetch_row, sq_distance
 from gpukmeans.kernels.cpu.sheet import (
     SPARE,
     Sheet,
+    fields_of,
     score_bucket,
     score_wanted,
     sheet_of,
-    stage,
     want_only,
 )
 from gpukmeans.kernels.cpu.simd import WIDTH, Vector
@@ -35,24 +40,10 @@ from gpukmeans.kernels.cpu.state import (
     RECHECKED,
     UP,
     State,
-    at_most,
     open_state,
 )
 from gpukmeans.kernels.cpu.sums import relabel
 from gpukmeans.kernels.cpu.tile import PANEL
-
-
-@inlined
-def _error(job: State, sheet: Sheet, b: int, slot: int) -> float:
-    """Return the part of a slot's rounding bound that does not grow with the distance."""
-    error: float = sheet.staged[slot * job.pitch + job.d] * np.float32(job.slack) + job.floor[b]
-    return error
-
-
-@inlined
-def _upper_bound(job: State, key: int, error: float) -> Any:
-    """Return `at_least` for one key."""
-    return math.sqrt(simd.key_value(max(key, 0)) + error) * np.float32(job.grow)
 
 
 @inlined
@@ -98,14 +89,30 @@ def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
     return count
 
 
+@inlined
+def _copy(source: F32, target: F32, count: int) -> None:
+    for j in range(0, count, 8):
+        simd.store(target, j, simd.load8(source, j))
+
+
 @routine
 def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> None:
     """Stage the listed rows, and have each want its home group."""
-    d, origin, scale = job.d, simd.advance(job.origin, b * job.d), job.scale[b]
+    pitch, kept = job.pitch, simd.advance(job.images, (b * job.n + start) * job.pitch)
+    reuse = job.keeps_images and not job.rescaled[b]  # a new scale voids every bound as well
     for slot in range(count):
-        prefetch_row(job, b, start + sheet.active[min(slot + PREFETCH_ROWS, count - 1)])
-        row, form = locate(job, b, start + sheet.active[slot], d, sheet.buffer)
-        stage(row, form, origin, scale, d, simd.advance(sheet.staged, slot * job.pitch))
+        i, ahead = sheet.active[slot], sheet.active[min(slot + PREFETCH_ROWS, count - 1)]
+        image = simd.advance(sheet.staged, slot * pitch)
+        if reuse:
+            for j in range(0, min(pitch, PREFETCH_BYTES // 4), 16):
+                simd.prefetch(simd.address_of(simd.advance(kept, ahead * pitch + j)))
+            _copy(simd.advance(kept, i * pitch), image, pitch)
+        else:
+            prefetch_row(job, b, start + ahead)
+            row, form = locate(job, b, start + i, job.d, sheet.buffer)
+            make_image(job, row, form, b, sheet.work, image)
+            if job.keeps_images:
+                _copy(image, simd.advance(kept, i * pitch), pitch)
         sheet.bucket[slot] = slot
     means = job.groups * job.size
     if job.fresh and job.groups > 1:
@@ -126,7 +133,7 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
     for slot in range(count):
         home = sheet.homes[slot]
         key = sheet.best[slot * stride + home]
-        bound = _upper_bound(job, key, _error(job, sheet, b, slot))
+        bound = upper_bound(job, b, fields_of(job, sheet, slot), key, home)
         leader = job.order[b * job.k + home * job.size + (key & job.index_mask)]
         lower = _bounds(job, sheet, b * job.n + start, slot)
         for g in range(0, stride, WIDTH):
@@ -150,23 +157,21 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
 @routine
 def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) -> int:
     """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
-    d, error = job.d, _error(job, sheet, b, slot)
-    y = simd.advance(sheet.staged, slot * job.pitch)
+    d, image, fields = job.d, simd.advance(sheet.staged, slot * job.pitch), fields_of(job, sheet, slot)
     row, form = locate(job, b, i, d, sheet.buffer)
-    # No centre within the bound scores above this.
-    limit = ((bound / job.shrink) ** 2 + error) * UP
     label, least = 0, math.inf
     for g in range(job.groups):
         key, second = sheet.best[slot * job.stride + g], sheet.second[slot * job.stride + g]
+        # No centre of the group that is within the bound scores above this.
+        reach = bound + 1.02 * leeway(job, fields, 2 * bound, job.coarseness[b * job.stride + g])
+        limit = ((reach / job.shrink) ** 2 + score_error(job, b, fields)) * UP
         if simd.key_value(key) > limit:
             continue
         for first in range(g * job.size, (g + 1) * job.size, WIDTH):
             close = simd.bits(simd.lane_numbers() + first == g * job.size + (key & job.index_mask))
             if simd.key_value(second) <= limit:
-                top = (b * job.places + first - first % PANEL) * (d + 1) + first % PANEL
-                scores = simd.load(job.packed, top + d * PANEL) + y[d]
-                for j in range(d):
-                    scores = simd.fma(simd.load(job.packed, top + j * PANEL), y[j], scores)
+                top = (b * job.places + first - first % PANEL) * job.height + first % PANEL
+                scores = vector_scores(job, image, simd.advance(job.packed, top))
                 close = simd.bits(scores <= limit)
             while close:
                 c = job.order[b * job.k + first + simd.lowest_bit(close)]
@@ -190,13 +195,13 @@ def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: 
         key = simd.least(keys)
         winner = simd.lane(groups, simd.lowest_bit(simd.bits(keys == key)))
         label = job.order[b * job.k + winner * job.size + (key & job.index_mask)]
-        error = _error(job, sheet, b, slot)
-        bound = _upper_bound(job, key, error)
+        fields = fields_of(job, sheet, slot)
+        bound = upper_bound(job, b, fields, key, winner)
         lower, second = _bounds(job, sheet, first, slot), sheet.second[slot * stride + winner]
         contested = 0
         for g in range(0, stride, WIDTH):
             keys = simd.where(simd.lane_numbers() + g == winner, second, simd.load(best, g))
-            least = at_most(job, simd.as_float32(keys), error)
+            least = lower_bounds(job, b, fields, keys, g)
             least = simd.where(keys < NO_KEY, least, simd.load(lower, g))
             simd.store(lower, g, least)
             contested |= simd.bits(least <= bound)
@@ -216,12 +221,9 @@ def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: 
 def _measure_gaps(job: State, sheet: Sheet, thread: int, b: int, start: int) -> None:
     """Set the gaps of a chunk of centres, by scoring them as if they were rows."""
     d, stride, count = job.d, job.stride, min(job.chunk, job.k - start)
-    origin = simd.advance(job.origin, b * d)
     for slot in range(count):
         center = simd.address_of(simd.advance(job.centers, (b * job.k + start + slot) * d))
-        stage(
-            center, FLOAT64, origin, job.scale[b], d, simd.advance(sheet.staged, slot * job.pitch)
-        )
+        make_image(job, center, FLOAT64, b, sheet.work, simd.advance(sheet.staged, slot * job.pitch))
         for g in range(0, stride, WIDTH):
             sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = -1
     score_wanted(job, sheet, thread, b, count)
@@ -231,8 +233,8 @@ def _measure_gaps(job: State, sheet: Sheet, thread: int, b: int, start: int) -> 
         if job.home[c] * job.size + (sheet.best[own] & job.index_mask) == job.place[c]:
             sheet.best[own] = sheet.second[own]
         for g in range(0, stride, WIDTH):
-            scores = simd.as_float32(simd.load(sheet.best, slot * stride + g))
-            gaps = at_most(job, scores, _error(job, sheet, b, slot))
+            keys = simd.load(sheet.best, slot * stride + g)
+            gaps = lower_bounds(job, b, fields_of(job, sheet, slot), keys, g)
             simd.store(
                 job.gaps,
                 c * stride + g,

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.images import RESIDUAL, STEP, make_image
 from gpukmeans.kernels.cpu.jit import F64, Kernel, routine
-from gpukmeans.kernels.cpu.rows import read_doubles
+from gpukmeans.kernels.cpu.rows import FLOAT64, read_doubles
+from gpukmeans.kernels.cpu.sheet import fields_of, sheet_of
 from gpukmeans.kernels.cpu.state import FAR, UP, State, open_state
 
 # Rows are scaled to about 2**40 and centres to at most 2**50: their squares can be summed in
@@ -20,7 +22,7 @@ JUMP = 2.0**100  # a move that voids every bound
 
 
 @routine
-def _pack(job: State, b: int, place: int, point: F64) -> None:
+def _pack_floats(job: State, b: int, place: int, point: F64) -> None:
     d, panel, scale = job.d, job.panel, job.scale[b]
     first = (b * job.places + place - place % panel) * (d + 1) + place % panel
     out, origin = simd.advance(job.packed, first), simd.advance(job.origin, b * d)
@@ -31,6 +33,19 @@ def _pack(job: State, b: int, place: int, point: F64) -> None:
     for j in range(d):
         out[j * panel] = (point[j] - origin[j]) * scale * -2.0
     out[d * panel] = simd.total(squares)
+
+
+@routine
+def _pack_image(job: State, thread: int, b: int, place: int, point: F64) -> float:
+    """Pack a point's image, and return its residual."""
+    sheet, panel = sheet_of(job, thread), job.panel
+    make_image(job, simd.address_of(point), FLOAT64, b, sheet.work, sheet.staged)
+    fields = fields_of(job, sheet, 0)
+    fields[STEP] *= -2
+    out = simd.advance(job.packed, (b * job.places + place - place % panel) * job.height)
+    for j in range(job.height):
+        out[j * panel + place % panel] = sheet.staged[j]
+    return float(fields[RESIDUAL])
 
 
 @routine
@@ -57,14 +72,15 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
     d, k, panel = job.d, job.k, job.panel
     mean = simd.advance(job.doubles, thread * job.doubles_each)
     for b in range(first, end):
-        rescaled = _choose_scale(job, b)
+        rescaled = job.rescaled[b] = _choose_scale(job, b)
+        coarseness = simd.advance(job.coarseness, b * job.stride)
         moves, drift = simd.advance(job.moves, b * k), simd.advance(job.drift, b * job.stride)
         if job.fresh:
             for place in range(job.places):
-                row = (b * job.places + place - place % panel) * (d + 1) + d * panel
+                row = (b * job.places + place - place % panel) * job.height + job.depth * panel
                 job.packed[row + place % panel] = FAR
         for g in range(job.groups):
-            drift[g] = 0.0
+            drift[g] = coarseness[g] = 0.0
         largest = runner_up = 0.0
         for c in range(k):
             center = simd.advance(job.centers, (b * k + c) * d)
@@ -77,13 +93,18 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
                 squares = simd.fma(step, step, squares)
             move = 0.0
             if differs or rescaled:
-                _pack(job, b, job.place[b * k + c] if job.groups else c, center)
+                if job.groups:
+                    place = job.place[b * k + c]
+                    job.residuals[b * k + c] = _pack_image(job, thread, b, place, center)
+                else:
+                    _pack_floats(job, b, c, center)
                 move = JUMP if rescaled else math.sqrt(simd.total(squares)) * ROUND_UP + UNDERFLOW32
             moves[c] = move
             runner_up, largest = max(runner_up, min(largest, move)), max(largest, move)
             if job.groups:
                 g = job.home[b * k + c]
                 drift[g] = max(drift[g], moves[c])
+                coarseness[g] = max(coarseness[g], job.residuals[b * k + c])
         if not job.groups:
             # A margin loses the move of the row's own centre and the largest of any other.
             for c in range(k):
@@ -99,4 +120,4 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
                     for j in range(0, d, 8):
                         share = read_doubles(center, j, d) * (1.0 / members)
                         simd.store(mean, j, simd.load8(mean, j) + share)
-                _pack(job, b, job.groups * job.size + g, mean)
+                _pack_image(job, thread, b, job.groups * job.size + g, mean)

@@ -1,12 +1,12 @@
-"""A thread's scratch for one chunk: rows staged in float32, and their best keys in each group."""
+"""A thread's scratch for one chunk: its rows' images, and their best keys in each group."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.images import FIELDS
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, inlined, routine
-from gpukmeans.kernels.cpu.rows import read, read_doubles
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import COUNTERS, NO_KEY, SCORED, State
 from gpukmeans.kernels.cpu.tile import TILE_ROWS, best_two
@@ -19,7 +19,8 @@ class Sheet(NamedTuple):
     """Pointers into the scratch. A slot is a row's position among the staged ones."""
 
     buffer: F64  # for `locate`
-    staged: F32  # (slots, pitch): y, then ‖y‖²
+    work: F32  # for `make_image`
+    staged: F32  # (slots, pitch) images
     lower: F32  # (slots, stride) stands in for the bounds where none are kept
     best: I32  # (slots, stride) each group's least key, or NO_KEY if it was skipped
     second: I32  # (slots, stride) and its runner-up
@@ -34,7 +35,7 @@ class Sheet(NamedTuple):
 def scratch_sizes(chunk: int, pitch: int, stride: int) -> tuple[int, int]:
     """Return how many floats and ints a sheet takes."""
     slots = chunk + SPARE
-    return slots * (pitch + stride), slots * (2 * stride + stride // WIDTH + LISTS)
+    return slots * (pitch + stride) + 2 * pitch + SPARE, slots * (2 * stride + stride // WIDTH + LISTS)
 
 
 @routine
@@ -46,6 +47,7 @@ def sheet_of(job: State, thread: int) -> Sheet:
     lists = simd.advance(best, slots * (2 * stride + stride // WIDTH))
     return Sheet(
         simd.advance(job.doubles, thread * job.doubles_each),
+        simd.advance(staged, slots * (job.pitch + stride)),
         staged,
         simd.advance(staged, slots * job.pitch),
         best,
@@ -60,25 +62,15 @@ def sheet_of(job: State, thread: int) -> Sheet:
 
 
 @inlined
-def stage(row: int, form: int, origin: F64, scale: float, d: int, out: F32) -> None:
-    """Write a located row, shifted and scaled, and then its squared norm."""
-    squares = simd.zeros8()
-    whole = d & -8
-    for j in range(0, whole, 8):
-        y = (read(row, form, j, j + 8) - simd.load8(origin, j)) * scale
-        squares = simd.fma(y, y, squares)
-        simd.store(out, j, simd.to_float32(y))
-    if whole < d:
-        y = (read(row, form, whole, d) - read_doubles(origin, whole, d)) * scale
-        squares = simd.fma(y, y, squares)
-        simd.store(out, whole, simd.to_float32(y))
-    out[d] = simd.total(squares)
+def fields_of(job: State, sheet: Sheet, slot: int) -> F32:
+    """Return the fields of a slot's image."""
+    return simd.advance(sheet.staged, slot * job.pitch + job.depth)
 
 
 @routine
 def score_bucket(job: State, sheet: Sheet, first: int, places: int, count: int) -> None:
     """Score the bucket's rows against packed centres, from place `first` of all problems on."""
-    packed, d = simd.advance(job.packed, first * (job.d + 1)), job.d
+    packed, d = simd.advance(job.packed, first * (job.depth + FIELDS)), job.depth
     simd.store(sheet.bucket, count, simd.spread_like(0, simd.lane_numbers()))
     for p in range(0, count, TILE_ROWS):
         slots = simd.advance(sheet.bucket, p)

@@ -212,6 +212,7 @@ lane_numbers8 = _constant(types.int64, list(range(8)))
 as_int32, as_int64 = _conversion(types.int32, "bitcast"), _conversion(types.int64, "bitcast")
 as_float32 = _conversion(types.float32, "bitcast")
 to_float32, to_float64 = _conversion(types.float32, "fptrunc"), _conversion(types.float64, "fpext")
+int_to_float32 = _conversion(types.float32, "sitofp")
 int_to_float64 = _conversion(types.float64, "sitofp")
 fma = primitive(_last, spread=True)(Builder.fused)
 minimum = primitive(_last, spread=True)(lambda b, x, y: b.extreme("<", x, y))
@@ -253,6 +254,7 @@ def _reduction(combine: Callable[[Builder, Value, Value], Value]) -> Callable[[V
 
 
 total = _reduction(lambda b, x, y: b.fadd(x, y))
+int_total = _reduction(lambda b, x, y: b.add(x, y))
 least = _reduction(lambda b, x, y: b.extreme("<", x, y))
 greatest = _reduction(lambda b, x, y: b.extreme(">", x, y))
 

@@ -46,7 +46,9 @@ class State(Rows):
     previous: F64  # (k, d) the centres that the bounds refer to
     panel: int  # centres side by side in `packed`
     places: int  # in `packed`: the groups, then their means
-    packed: F32  # (places / panel, d + 1, panel): −2z, then ‖z‖²
+    # (places / panel, height, panel). In lanes: −2z, then ‖z‖². In groups: images, with steps × −2.
+    packed: F32
+    height: int
     order: I32  # (k,) the centre at each place
     place: I32  # (k,) the place of each centre
     moves: F32  # (k,) at least how far each centre went
@@ -54,6 +56,13 @@ class State(Rows):
     groups: int  # 0 where rows go in lanes instead
     size: int  # places in a group
     stride: int  # groups, rounded up to whole vectors
+    depth: int  # words of an image before its fields
+    ratio: float  # see `residual_ratio`
+    images: F32  # (n, pitch) the rows' images, if there is room to keep them
+    keeps_images: int
+    rescaled: I32  # () the kept images are out of date
+    residuals: F32  # (k,) of the centres' images
+    coarseness: F32  # (stride,) the largest of those in each group
     home: I32  # (k,) the group of each centre
     drift: F32  # (stride,) the largest move in each group
     gaps: F32  # (k, stride) at most the distance from a centre to any other in each group

@@ -5,6 +5,7 @@ from __future__ import annotations
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from gpukmeans.kernels.cpu.images import FIELDS, SQ_NORM, STEP, add_pair_products
 from gpukmeans.kernels.cpu.simd import (
     INT32,
     INT64,
@@ -40,23 +41,27 @@ def _fold(b: Builder, left: Pair, right: Pair, lanes: int) -> Pair:
     return _merge(b, even, odd)
 
 
-def _scores(b: Builder, rows: list[Value], columns: list[Value], d: Value) -> list[list[Value]]:
-    """Return a vector of scores for each row and each vector of centres. Both end in a norm."""
-    last = b.mul(d, INT64(PANEL))
-    sums = [[cgutils.alloca_once_value(b.raw, _FLOATS(None)) for _ in columns] for _ in rows]
-    with cgutils.for_range(b.raw, d) as loop:
+def _scores(b: Builder, rows: list[Value], columns: list[Value], depth: Value) -> list[list[Value]]:
+    """Return a vector of scores for each image in `rows` and each vector of packed centres."""
+    sums = [[cgutils.alloca_once_value(b.raw, _KEYS(None)) for _ in columns] for _ in rows]
+    with cgutils.for_range(b.raw, depth) as loop:
         offset = b.mul(loop.index, INT64(PANEL))
-        centers = [b.fetch(b.at(column, offset), _FLOATS) for column in columns]
+        centers = [b.fetch(b.at(column, offset), _KEYS) for column in columns]
         for row, cells in zip(rows, sums, strict=True):
-            y = b.splat(b.load(b.at(row, loop.index)), WIDTH)
+            y = b.splat(b.fetch(b.at(row, loop.index), INT32), WIDTH)
             for z, cell in zip(centers, cells, strict=True):
-                b.store(b.fused(y, z, b.load(cell)), cell)
-    norms = [b.fetch(b.at(column, last), _FLOATS) for column in columns]
+                b.store(add_pair_products(b, b.load(cell), z, y), cell)
+    fields = [b.at(column, b.mul(depth, INT64(PANEL))) for column in columns]
+    theirs = [[b.fetch(b.at(at, i * PANEL), _FLOATS) for i in (SQ_NORM, STEP)] for at in fields]
     scores = []
     for row, cells in zip(rows, sums, strict=True):
-        own = b.splat(b.load(b.at(row, d)), WIDTH)
-        pairs = zip(norms, cells, strict=True)
-        scores.append([b.fadd(b.load(cell), b.fadd(own, norm)) for norm, cell in pairs])
+        norm, step = (b.splat(b.load(b.at(b.at(row, depth), i)), WIDTH) for i in (SQ_NORM, STEP))
+        scores.append(
+            [
+                b.fused(b.sitofp(b.load(cell), _FLOATS), b.fmul(steps, step), b.fadd(norms, norm))
+                for (norms, steps), cell in zip(theirs, cells, strict=True)
+            ]
+        )
     return scores
 
 
@@ -68,7 +73,7 @@ def best_two(
     slots: Value,
     packed: Value,
     places: Value,
-    d: Value,
+    depth: Value,
     index_mask: Value,
     best: Value,
     second: Value,
@@ -79,7 +84,7 @@ def best_two(
     keep = b.splat(b.trunc(b.not_(index_mask), INT32), WIDTH)
     none = constant(INT32, [NO_KEY] * WIDTH)
     leaders = [[cgutils.alloca_once_value(b.raw, none) for _ in range(2)] for _ in rows]
-    height = b.add(d, INT64(1))
+    height = b.add(depth, INT64(FIELDS))
     done = INT64(0)
     for panels in range(MOST_PANELS, 0, -1):
         step = INT64(panels * PANEL)
@@ -90,7 +95,7 @@ def best_two(
             columns = [b.at(b.at(packed, t), o % PANEL) for t, o in zip(tops, offsets, strict=True)]
             base = b.splat(b.trunc(first, INT32), WIDTH)
             indices = [b.add(base, constant(INT32, list(range(o, o + WIDTH)))) for o in offsets]
-            for scores, (low, high) in zip(_scores(b, rows, columns, d), leaders, strict=True):
+            for scores, (low, high) in zip(_scores(b, rows, columns, depth), leaders, strict=True):
                 for score, index in zip(scores, indices, strict=True):
                     key = b.or_(b.and_(b.bitcast(score, _KEYS), keep), index)
                     b.store(b.extreme("<", b.load(high), b.extreme(">", b.load(low), key)), high)
