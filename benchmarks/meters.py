@@ -36,6 +36,7 @@ class HostMeter:
 
     min_runs = 1
     budget = 2.0  # seconds of timed calls after which no more are started
+    rest = 0.2  # seconds for the BLAS threads of the set-up to stop spinning
 
     def __init__(self) -> None:
         self._baseline: int | None = None
@@ -65,6 +66,7 @@ class HostMeter:
         """Time up to ``repeats`` calls: fewer if they are slow."""
         runs: list[float] = []
         result = None
+        time.sleep(self.rest)
         while len(runs) < repeats and (len(runs) < self.min_runs or sum(runs) < self.budget):
             result = None  # or two results would count towards the peak
             self.synchronize()
@@ -85,6 +87,7 @@ class CudaMeter(HostMeter):
     # The first call after `reset_peak` refills the pools, and may load a kernel.
     min_runs = 2
     budget = 0.8
+    rest = 0.0
 
     def __init__(self) -> None:
         import torch

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ Tile: TypeAlias = tuple[slice, slice]
 # Values in one temporary. The CPU wants them in cache; a GPU wants few launches.
 HOST_TILE = 2**18
 GPU_TILE = 2**21
+GPU_RUNS = 1024  # CuPy gives each result of a reduction only one block of threads
 
 
 def namespace(array: Array) -> Any:
@@ -80,6 +81,16 @@ def tiles(X: Array, width: int) -> Iterator[Tile]:
     for b in range(0, batch, problems):
         for i in range(0, n, rows):
             yield slice(b, min(b + problems, batch)), slice(i, min(i + rows, n))
+
+
+def over_rows(reduce: Callable[..., Array], values: Array) -> Array:
+    """Return a sum, maximum or the like of `values` (batch, n) over its second axis."""
+    batch, n = values.shape
+    if is_cupy_array(values) and n > GPU_RUNS**2 // 16:
+        whole = n - n % GPU_RUNS
+        runs = reduce(values[:, :whole].reshape(batch, GPU_RUNS, -1), axis=2)
+        values = namespace(values).concat([runs, values[:, whole:]], axis=1)
+    return reduce(values, axis=1)
 
 
 def take_rows(X: Array, indices: Array) -> Array:

@@ -121,7 +121,9 @@ class Clustering:
         centers = centers if model_batched else centers[None, ...]
         validation.check_query(rows, batched, centers, model_batched)
         dtype = np.result_type(validation.center_dtype(rows), validation.center_dtype(centers))
-        gpu = choose_gpu(self._device if device is None and not is_cupy_array(rows) else device, rows)
+        gpu = choose_gpu(
+            self._device if device is None and not is_cupy_array(rows) else device, rows
+        )
         with working_on(gpu):
             rows = move(rows, gpu)
             centers = beside(centers, rows)

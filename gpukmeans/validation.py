@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, as_centers, as_float64, dtype_name, namespace
+from gpukmeans.arrays import Array, as_centers, as_float64, dtype_name, namespace, over_rows
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
@@ -121,7 +121,7 @@ def check_weights(sample_weight: Any, X: Array) -> Array | None:
             f"sample_weight has {fault} ({value}) at row {row}. "
             "Weights must be finite and at least 0; a weight of 0 leaves a row out."
         )
-    if not bool(xp.all(xp.any(weights > 0, axis=1))):
+    if not bool(xp.all(over_rows(xp.any, weights > 0))):
         raise ValueError("sample_weight is all zero. Give at least one row a positive weight.")
     return weights
 

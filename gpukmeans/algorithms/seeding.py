@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukmeans.algorithms.lloyd import lloyd
 from gpukmeans.arrays import Array, dtype_name, namespace
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemorySource
@@ -17,7 +16,8 @@ Seeding = Callable[[Source, int, np.random.Generator, Tick], Array]
 
 # k-means|| draws ROUNDS × k candidates. Each round costs about one assignment pass.
 ROUNDS = 5
-CANDIDATE_ITERATIONS = 10
+# Values read in k passes, beyond which "auto" gives up k-means++'s slightly better seeds.
+PLUSPLUS_BUDGET = 4e9
 
 
 def random_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
@@ -36,8 +36,9 @@ def kmeans_plusplus(source: Source, k: int, rng: np.random.Generator, tick: Tick
 def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
     """Return the seeds of k-means|| (Bahmani et al., 2012), which needs few passes over the rows.
 
-    Each round draws k candidates from all rows, as k-means++ draws one. The candidates, weighted
-    by the rows nearest to them, are then clustered.
+    Each round draws k candidates from all rows, as k-means++ draws one. k-means++ then picks
+    among them, weighted by the rows nearest to each. Lloyd's algorithm on the candidates would do
+    harm: in many dimensions a mean of a few lies so near the middle that it takes nearly all rows.
     """
     batch = source.shape[0]
     first = source.draw(rng.random((batch, 1)))
@@ -50,14 +51,13 @@ def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick
         tick()
     rows = namespace(points[0]).concat(points, axis=1)
     candidates = MemorySource(rows, coverage.weights(), source.kernels, dtype_name(rows))
-    seeds = kmeans_plusplus(candidates, k, rng, tick)
-    return lloyd(candidates, seeds, CANDIDATE_ITERATIONS, tol=1e-4).centers
+    return kmeans_plusplus(candidates, k, rng, tick)
 
 
 def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
     """Return k-means++ seeds, unless its k passes over the rows would cost too much."""
-    _, n, d = source.shape
-    costly = k >= 32 and n >= 4 * ROUNDS * k and n * d * k >= 2**28
+    batch, n, d = source.shape
+    costly = k >= 32 and n >= 4 * ROUNDS * k and batch * n * d * k >= PLUSPLUS_BUDGET
     return (kmeans_parallel if costly else kmeans_plusplus)(source, k, rng, tick)
 
 

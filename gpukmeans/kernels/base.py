@@ -114,7 +114,7 @@ class Assigner(Protocol):
         """
 
     def sq_distances(self, centers: Array) -> Array:
-        """Return a new (batch, n) array of `rounding.sq_distances` to each row's labelled centre."""
+        """Return a new (batch, n) array of `rounding.sq_distances` to the labelled centres."""
 
 
 class Kernels(Protocol):

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 
-from gpukmeans.arrays import Array, namespace, take_rows
+from gpukmeans.arrays import Array, namespace
 
 
 def group_size(k: int, tile: int, most_groups: int) -> int:
@@ -28,21 +28,22 @@ def group_order(centers: Array, size: int) -> Array:
     xp = namespace(centers)
     batch, k, d = centers.shape
     levels = (math.ceil(k / size) - 1).bit_length()
-    order = xp.broadcast_to(xp.arange(size << levels), (batch, size << levels))
-    points = xp.astype(centers, xp.float64)
-    points = points - xp.mean(points, axis=1, keepdims=True)
-    points = xp.astype(points / (xp.max(xp.abs(points)) + 1e-300), xp.float32)
+    padded = size << levels
+    order = xp.arange(batch * padded) % padded
+    points = xp.zeros((batch, padded, d), dtype=xp.float32)
+    offsets = xp.astype(centers, xp.float64) - xp.astype(centers[:, :1, :], xp.float64)
+    points[:, :k, :] = xp.astype(offsets / (xp.max(xp.abs(offsets)) + 1e-300), xp.float32)
     for level in range(levels):
-        shape = (batch, 1 << level, size << (levels - level))
-        real = xp.reshape(order < k, shape)
+        parts, length = batch << level, padded >> level
+        part, real = xp.reshape(points, (parts, length, d)), xp.reshape(order < k, (parts, length))
         share = xp.astype(real, xp.float32)[..., None]
-        part = xp.reshape(take_rows(points, xp.where(order < k, order, 0)), (*shape, d)) * share
-        count = xp.sum(share, axis=2, keepdims=True) + 1e-9
-        part = (part - xp.sum(part, axis=2, keepdims=True) / count) * share
-        along = part @ xp.matrix_transpose(part[:, :, :1, :])
-        for _ in range(2):  # power iteration
-            along = part @ (xp.matrix_transpose(part) @ along)
-            along = along / (xp.max(xp.abs(along), axis=2, keepdims=True) + 1e-30)
-        ranks = xp.argsort(xp.where(real, along[..., 0], math.inf), axis=2)
-        order = xp.reshape(xp.take_along_axis(xp.reshape(order, shape), ranks, axis=2), (batch, -1))
-    return order[:, :k]
+        count = xp.sum(share, axis=1, keepdims=True) + 1e-9
+        part = (part - xp.sum(part, axis=1, keepdims=True) / count) * share
+        part /= xp.max(xp.abs(part), axis=(1, 2), keepdims=True) + 1e-30
+        # One step of power iteration. Matrix products would wake BLAS's spinning threads.
+        along = xp.sum(part * part[:, :1, :], axis=2, keepdims=True)
+        along = xp.sum(part * xp.sum(part * along, axis=1, keepdims=True), axis=2, keepdims=True)
+        ranks = xp.argsort(xp.where(real, along[..., 0], math.inf), axis=1)
+        moves = xp.reshape(ranks + xp.arange(0, parts * length, length)[:, None], (-1,))
+        order, points = xp.take(order, moves), xp.take(xp.reshape(part, (-1, d)), moves, axis=0)
+    return xp.reshape(order, (batch, padded))[:, :k]

@@ -14,6 +14,7 @@ from gpukmeans.arrays import (
     as_float64,
     beside,
     namespace,
+    over_rows,
     segment_add,
     take_rows,
     tiles,
@@ -36,7 +37,7 @@ class MemorySource:
         self._dtype = np.dtype(dtype).name
         self.weight_unit = np.ones(X.shape[0])
         if weights is not None:
-            exponents = np.frexp(to_host(xp.max(weights, axis=1)))[1]
+            exponents = np.frexp(to_host(over_rows(xp.max, weights)))[1]
             self.weight_unit = np.ldexp(1.0, np.minimum(exponents, 1023))
             weights = as_float64(weights / beside(self.weight_unit, X)[:, None])
             weights[weights < LIGHTEST_WEIGHT] = 0.0
@@ -109,7 +110,7 @@ class MemoryAssignment:
         """See `Assignment.inertia`."""
         xp = namespace(centers)
         costs = _weighted(self._assigner.sq_distances(centers), self._block)
-        return to_host(xp.sum(costs, axis=1))
+        return to_host(over_rows(xp.sum, costs))
 
     def sizes(self, weights: HostArray) -> HostArray:
         """See `Assignment.sizes`."""

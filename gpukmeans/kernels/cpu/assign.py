@@ -143,7 +143,8 @@ class CpuAssigner:
         """Bound a score's error by slack × ‖y‖² + share × D, at a true squared distance D.
 
         It is at most γ(‖y‖ + ‖z‖)², and ‖z‖ ≤ ‖y‖ + √D, so at most γ(4.5‖y‖² + 9D). In groups the
-        products are exact, and only joining the terms rounds. A key also loses its lowest bits, and a bound takes a few roundings more.
+        products are exact, and only joining the terms rounds. A key also loses its lowest bits, and
+        a bound takes a few roundings more.
         """
         job = self._job
         gamma = product_error(2 if job.groups else job.d + 1, UNIT32)
@@ -212,7 +213,9 @@ class CpuAssigner:
         kept = job.pitch + job.stride * job.bounded
         job.keeps_images = stepping and 4 * batch * (job.n + k) * kept <= budget
         job.images = aligned((batch, job.n, job.pitch), np.float32) if job.keeps_images else None
-        chunk = max(LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (job.pitch + 2 * job.stride)))
+        chunk = max(
+            LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (job.pitch + 2 * job.stride))
+        )
         longest = int(LONGEST_CALL * batch * job.n / self._cost)
         shared = -(-batch * job.n // self._threads)
         job.chunk = padded(max(1, min(chunk, job.n, shared, longest, LARGEST_SCRATCH // d)), 16)

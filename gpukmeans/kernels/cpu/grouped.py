@@ -20,7 +20,14 @@ from gpukmeans.kernels.cpu.images import (
     vector_scores,
 )
 from gpukmeans.kernels.cpu.jit import F32, Kernel, inlined, routine
-from gpukmeans.kernels.cpu.rows import FLOAT64, PREFETCH_BYTES, PREFETCH_ROWS, locate, prefetch_row, sq_distance
+from gpukmeans.kernels.cpu.rows import (
+    FLOAT64,
+    PREFETCH_BYTES,
+    PREFETCH_ROWS,
+    locate,
+    prefetch_row,
+    sq_distance,
+)
 from gpukmeans.kernels.cpu.sheet import (
     SPARE,
     Sheet,
@@ -157,7 +164,11 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
 @routine
 def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) -> int:
     """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
-    d, image, fields = job.d, simd.advance(sheet.staged, slot * job.pitch), fields_of(job, sheet, slot)
+    d, image, fields = (
+        job.d,
+        simd.advance(sheet.staged, slot * job.pitch),
+        fields_of(job, sheet, slot),
+    )
     row, form = locate(job, b, i, d, sheet.buffer)
     label, least = 0, math.inf
     for g in range(job.groups):
@@ -223,7 +234,9 @@ def _measure_gaps(job: State, sheet: Sheet, thread: int, b: int, start: int) -> 
     d, stride, count = job.d, job.stride, min(job.chunk, job.k - start)
     for slot in range(count):
         center = simd.address_of(simd.advance(job.centers, (b * job.k + start + slot) * d))
-        make_image(job, center, FLOAT64, b, sheet.work, simd.advance(sheet.staged, slot * job.pitch))
+        make_image(
+            job, center, FLOAT64, b, sheet.work, simd.advance(sheet.staged, slot * job.pitch)
+        )
         for g in range(0, stride, WIDTH):
             sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = -1
     score_wanted(job, sheet, thread, b, count)

@@ -121,7 +121,9 @@ def lower_bounds(job: State, b: int, fields: F32, keys: Vector, first: int) -> V
 
 
 _add_pairs = primitive(lambda sums, *_: sums)(
-    lambda b, sums, x, image, j: add_pair_products(b, sums, x, b.splat(b.load(b.at(image, j)), WIDTH))
+    lambda b, sums, x, image, j: add_pair_products(
+        b, sums, x, b.splat(b.load(b.at(image, j)), WIDTH)
+    )
 )
 
 

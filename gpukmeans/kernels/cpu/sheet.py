@@ -35,7 +35,9 @@ class Sheet(NamedTuple):
 def scratch_sizes(chunk: int, pitch: int, stride: int) -> tuple[int, int]:
     """Return how many floats and ints a sheet takes."""
     slots = chunk + SPARE
-    return slots * (pitch + stride) + 2 * pitch + SPARE, slots * (2 * stride + stride // WIDTH + LISTS)
+    return slots * (pitch + stride) + 2 * pitch + SPARE, slots * (
+        2 * stride + stride // WIDTH + LISTS
+    )
 
 
 @routine

@@ -71,7 +71,9 @@ def _move(address: int, thread: int, first: int, end: int) -> None:
             origin = simd.load8(job.origin, b * pitch + j)
             simd.store(job.centers, cell, new)
             simd.store(job.steps, cell, (new - old) * (new - old))
-            simd.store(job.potentials, cell, (old - origin) * ((old + origin) * weight - total * 2.0))
+            simd.store(
+                job.potentials, cell, (old - origin) * ((old + origin) * weight - total * 2.0)
+            )
 
 
 class CpuUpdater:

@@ -45,7 +45,9 @@ class BoxSearch:
             block.cache["boxes"] = _sorted_rows(block.X)
         state = state | block.cache["boxes"] | {"held": xp.full((batch, n), -1, np.int32)}
         state |= {"ROWS": BOX_ROWS, "CENTERS": 128}
-        self._launch = Launch(_step, batch * ceil_div(n, BOX_ROWS), state, EXACT._replace(num_warps=1))
+        self._launch = Launch(
+            _step, batch * ceil_div(n, BOX_ROWS), state, EXACT._replace(num_warps=1)
+        )
 
     def run(self, centers: Array, unless: Array) -> None:
         """Queue one step."""
@@ -61,7 +63,7 @@ def _sorted_rows(X: Array) -> dict[str, Array]:
     keys, order = xp.empty((batch, n), np.int32), xp.empty((batch, n), np.int32)
     state = row_arguments(X) | {"edges": edges, "keys": keys, "BITS": bits, "ROWS": 512}
     Launch(_z_order, batch * ceil_div(n, 512), state)()
-    sort_keys(keys, 1 << bits * d, order)
+    sort_keys(keys, 1 << bits * d, order, ranks=xp.empty_like(keys))
     del keys, state
     columns = xp.empty((batch, d, n), X.dtype)
     gather(X, order, columns.transpose(0, 2, 1))
@@ -78,7 +80,10 @@ def _z_order(
     key = tl.zeros((ROWS,), tl.int32)
     for column in tl.static_range(D):
         cells = x + b * problem_stride + rows * row_stride + column_stride * column
-        values, own = widen(tl.load(cells, rows < n, 0.0)), edges + (b * D + column) * (QUANTILES + 1)
+        values, own = (
+            widen(tl.load(cells, rows < n, 0.0)),
+            edges + (b * D + column) * (QUANTILES + 1),
+        )
         below = tl.zeros((ROWS,), tl.int32)
         for level in tl.static_range(8):
             below += tl.where(tl.load(own + below + (128 >> level)) <= values, 128 >> level, 0)
@@ -182,7 +187,20 @@ def _step(
         weight = tl.load(weights + row, live, 0.0) if WEIGHTED else live.to(tl.float64)
         part = (tl.program_id(0) % parts).to(tl.int64)
         sums += (part * batch + b) * k * limbs * (D + 1)
-        move(cells, n.to(tl.int64), weight, sums, old, new, live, top, bits, limbs, D, 4 if D > 1 else 2)
+        move(
+            cells,
+            n.to(tl.int64),
+            weight,
+            sums,
+            old,
+            new,
+            live,
+            top,
+            bits,
+            limbs,
+            D,
+            4 if D > 1 else 2,
+        )
         tl.store(held + place, new, live)
         tl.store(labels + row, new, live)
         count_moved(moved + b, live.to(tl.int32))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cuda.halves import LANES, MOST_GROUPS, image_width
@@ -30,6 +31,14 @@ class Budget:
     groups: int
     group_tiles: int
     chunk_blocks: int  # blocks of rows in one launch
+
+
+def spare_bytes(block: Block, state: dict[str, Any]) -> int:
+    """Return the allowance less what others hold."""
+    # Labels, distances and an earlier run's labels; or k-means||'s costs and owners instead.
+    row_bytes = (16 if state["TOTALLED"] else 24) + 8 * state["WEIGHTED"]
+    others = state["labels"].size * row_bytes + state["sums"].nbytes + 8 * state["centers"].nbytes
+    return int(block.allowance - others)
 
 
 def share(

@@ -167,7 +167,9 @@ def round_centers(
     large, middle, small = _pieces(tl.where(real, tl.sum(squares, 1), BLANK))
     word = tl.arange(0, 8)[None, :]
     terms = tl.where(word == 0, ONE << 16 | ONE, tl.where(word == 1, ONE, 0))
-    terms = tl.where(word == 2, (large | middle)[:, None], tl.where(word == 3, small[:, None], terms))
+    terms = tl.where(
+        word == 2, (large | middle)[:, None], tl.where(word == 3, small[:, None], terms)
+    )
     tl.store(center_terms + (b * slots + slot)[:, None] * 8 + word, terms)
     tl.store(moves + b * k + center, _length(steps), real)
 

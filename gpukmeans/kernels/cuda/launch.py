@@ -142,7 +142,9 @@ def _load(kernel: Any, kinds: Kinds, options: Options, index: int) -> Binary:
     module = driver.moduleLoadData(compiled.asm["cubin"])
     function = driver.moduleGetFunction(module, compiled.metadata.name)
     shared = compiled.metadata.shared
-    driver.funcSetAttribute(function, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
+    driver.funcSetAttribute(
+        function, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared
+    )
     return Binary(function, 32 * compiled.metadata.num_warps, shared)
 
 

@@ -39,7 +39,7 @@ def sift(
     blocks: tl.tensor,
     ROWS: tl.constexpr, SPOTS: tl.constexpr, PRUNED: tl.constexpr, TOTALLED: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Queue the rows that are contested or have moved. Without totals, just label the clear ones."""
+    """Queue the rows that are contested or have moved. Without totals, label the clear ones."""
     spots = tl.program_id(0) * SPOTS + tl.arange(0, SPOTS)
     b, position = find(spots, first_block, n, ROWS)
     live = (spots < blocks * ROWS) & (position < n)
@@ -93,7 +93,9 @@ def recheck(
         block = (spots // ROWS + (first_block if PRUNED else 0)).to(tl.int64)
         group = tl.arange(0, GROUPS)[None, :]
         several = (only_tile < 0)[:, None] & (group < groups)
-        least = tl.load((minima + block * groups * ROWS + spots % ROWS)[:, None] + group * ROWS, several, 0)
+        least = tl.load(
+            (minima + block * groups * ROWS + spots % ROWS)[:, None] + group * ROWS, several, 0
+        )
         close = several & (least <= tl.load(verdict + LIMIT, live, 0)[:, None])
         near = tl.sum(close.to(tl.int64) << group.to(tl.int64), 1)
 
@@ -110,14 +112,16 @@ def _nearest(
     live: tl.tensor, lanes: tl.tensor, only_tile: tl.tensor, near: tl.tensor,
     group_tiles: tl.tensor, D: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """Return each row's nearest centre among its `lanes` of `only_tile`, or of the groups `near`."""
+    """Return each row's nearest centre among its `lanes` of `only_tile` or of groups `near`."""
     lanes_left, within = lanes, tl.zeros(live.shape, tl.int32)
     best = tl.full(live.shape, float("inf"), tl.float64)
     winner = tl.full(live.shape, 2**31 - 1, tl.int32)
     while tl.max(live.to(tl.int32), 0) > 0:
         tile = tl.where(only_tile >= 0, only_tile, lowest_bit(near) * group_tiles + within)
         center = tl.load(center_of + tile * LANES + lowest_bit(lanes_left), live, -1)
-        distance = sq_distance(rows, column_stride, centers + center.to(tl.int64) * D, center >= 0, D)
+        distance = sq_distance(
+            rows, column_stride, centers + center.to(tl.int64) * D, center >= 0, D
+        )
         wins = (center >= 0) & ((distance < best) | ((distance == best) & (center < winner)))
         best, winner = tl.where(wins, distance, best), tl.where(wins, center, winner)
 

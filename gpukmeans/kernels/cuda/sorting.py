@@ -18,11 +18,14 @@ ROWS = 1024
 SPREAD = tl.constexpr(4)  # counters for each key, so that a common one is no bottleneck
 
 
-def sort_keys(keys: Array, count: int, order: Array) -> None:
-    """Fill `order` (batch, n) with the rows by their int32 `keys`, which lie under `count`."""
+def sort_keys(keys: Array, count: int, order: Array, ranks: Array) -> None:
+    """Fill `order` with the rows by their `keys`, which lie under `count`. `ranks` is scratch.
+
+    All three are (batch, n) int32.
+    """
     batch, n = keys.shape
     counts = xp.zeros(batch * count * SPREAD.value, np.int32)
-    state = {"keys": keys, "counts": counts, "ranks": xp.empty_like(keys), "order": order}
+    state = {"keys": keys, "counts": counts, "ranks": ranks, "order": order}
     state |= {"n": n, "count": count, "ROWS": ROWS}
     grid = batch * ceil_div(n, ROWS)
     Launch(_rank, grid, state)()

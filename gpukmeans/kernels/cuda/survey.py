@@ -51,7 +51,9 @@ def _survey(
     STRIPS: tl.constexpr = (D + COLUMNS - 1) // COLUMNS
     KIND: tl.constexpr = x.dtype.element_ty
     # Comparisons are much cheaper in float32, which holds the narrow types exactly.
-    PLAIN: tl.constexpr = tl.float32 if KIND.primitive_bitwidth < 32 or KIND.is_fp32() else tl.float64
+    PLAIN: tl.constexpr = (
+        tl.float32 if KIND.primitive_bitwidth < 32 or KIND.is_fp32() else tl.float64
+    )
     program = tl.program_id(0).to(tl.int64)
     b = program // parts // STRIPS
     columns = program // parts % STRIPS * COLUMNS + tl.arange(0, COLUMNS)

@@ -29,13 +29,14 @@ class Tiling:
 def choose_tiling(d: int, k: int, card: Card) -> Tiling:
     """Return the tiling for rows of d columns and k centres."""
     tiles = 1 if k <= 64 else 2
-    if d > 256:
-        return Tiling(128, tiles, 0, 0, 64, Options(8, 3))
-    head = max(16, power_of_two(d))
-    tail = 0
+    head, tail = max(16, power_of_two(d)), 0
     if d > 16 and d <= head * 3 // 4:
         head //= 2
         tail = max(16, power_of_two(d - head))
-    if d > 128:
+    # Two programs on a processor let one multiply while the other takes minima.
+    paired = Options(8, 2, maxnreg=128)
+    if head + tail > (256 if card.arch == 90 else 128):
+        return Tiling(128, tiles, 0, 0, 64 if card.arch == 90 else 32, Options(8, 3))
+    if d > 128 or card.arch != 90:
         return Tiling(128, 1, head, tail, 0, Options(4, 2))
-    return Tiling(128, tiles, head, tail, 0, Options(8 if tiles > 1 else 4, 2))
+    return Tiling(128, tiles, head, tail, 0, paired if tiles > 1 else Options(4, 2))

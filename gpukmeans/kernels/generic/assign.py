@@ -51,7 +51,9 @@ class GenericAssigner:
         gamma = product_error(centers.shape[2], UNIT64)
         for tile, scores, norms in score_tiles(self._block, centers):
             labels = xp.argmin(scores, axis=2, keepdims=True)
-            close = scores <= contest_limit(xp.take_along_axis(scores, labels, axis=2), norms, gamma)
+            close = scores <= contest_limit(
+                xp.take_along_axis(scores, labels, axis=2), norms, gamma
+            )
             if int(xp.count_nonzero(close)) > labels.shape[0] * labels.shape[1]:
                 contested = xp.count_nonzero(close, axis=2, keepdims=True) > 1
                 scores = refine(self._block, tile, centers, scores, close & contested)

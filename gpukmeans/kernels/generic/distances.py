@@ -41,5 +41,7 @@ def nearest_centers(block: Block, centers: Array, count: int, dtype: Any) -> tup
         exact = xp.take_along_axis(exact, contenders, axis=2)
         ranks = xp.argsort(exact, axis=2, stable=True)[..., :count]
         indices[(*tile, ...)] = xp.astype(xp.take_along_axis(contenders, ranks, axis=2), xp.int32)
-        distances[(*tile, ...)] = xp.astype(xp.sqrt(xp.take_along_axis(exact, ranks, axis=2)), dtype)
+        distances[(*tile, ...)] = xp.astype(
+            xp.sqrt(xp.take_along_axis(exact, ranks, axis=2)), dtype
+        )
     return indices, distances

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpukmeans.arrays import Array, HostArray, beside, namespace, take_rows, tiles
+from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, take_rows, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.scores import score_tiles
 
@@ -18,7 +18,7 @@ def draw(costs: Array, uniforms: Array, fallback: Array) -> Array:
     xp = namespace(costs)
     batch, n = costs.shape
     span = 2**61 // batch  # problem b owns the integers from 2 * b * span, so one search serves all
-    total = xp.sum(costs, axis=1, keepdims=True)
+    total = over_rows(xp.sum, costs)[:, None]
     divisor = xp.where(total > 0, total, 1.0)
     reached = xp.arange(batch, dtype=xp.int64)[:, None] * (2 * span)
     # Truncation loses under 1 a row, so every target lies below the last running sum.

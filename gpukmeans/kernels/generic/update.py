@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from gpukmeans.arrays import Array, HostArray, as_centers, as_float64, beside, dtype_name, namespace, to_host
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    as_centers,
+    as_float64,
+    beside,
+    dtype_name,
+    namespace,
+    to_host,
+)
 from gpukmeans.kernels.base import Report, Totals, Update
 from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
 
