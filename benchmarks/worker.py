@@ -4,7 +4,7 @@ It sends ``{"gpu": ...}`` if asked, then ``{"figures": ...}`` for each case in o
 early if the GPU stops answering; the runner then starts another for the remaining cases.
 """
 
-# ruff: noqa: BLE001 - whatever a library raises is a result, and the run goes on
+
 
 from __future__ import annotations
 

@@ -131,9 +131,9 @@ def fit(
         bar.iterated(int(trace.moved[-1].sum()))
         if callback is not None:
             inertia = assignment.inertia(centers) * source.weight_unit
-            figures = (figure(f, batched) for f in (inertia, trace.shifts[-1], trace.moved[-1]))
-            copy = namespace(centers).asarray(centers, copy=True)
-            callback(Iteration(len(trace), *figures, centers=result(copy)))
+            shift, moved = (figure(column[-1], batched) for column in (trace.shifts, trace.moved))
+            copy = result(namespace(centers).asarray(centers, copy=True))
+            callback(Iteration(len(trace), figure(inertia, batched), shift, moved, copy))
 
     with working_on(gpu), closing(Progress(progress)) as bar:
         rows = move(rows, gpu)

@@ -21,4 +21,4 @@ def refill(
         rows[b, np.flatnonzero(empty[b])[: len(picks)]] = picks
     moved = beside(rows >= 0, centers)[..., None]
     centers = namespace(centers).where(moved, source.take(np.maximum(rows, 0)), centers)
-    return centers, (rows >= 0).any(axis=1)
+    return centers, np.asarray((rows >= 0).any(axis=1))

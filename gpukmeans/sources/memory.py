@@ -53,7 +53,7 @@ class MemorySource:
         """See `Source.draw`."""
         weights = self._block.weights
         if weights is None:
-            return (uniforms * self.shape[1]).astype(np.int64)
+            return np.array(uniforms * self.shape[1], np.int64)
         return to_host(draw(weights, beside(uniforms, weights), self._xp.argmax(weights, axis=1)))
 
     def draw_distinct(self, count: int, seed: int) -> HostArray:

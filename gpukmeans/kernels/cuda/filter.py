@@ -57,9 +57,9 @@ def _min3(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tensor:
 def _halve(values: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """Return the two halves of the last of three axes."""
     SHAPE: tl.constexpr = values.shape
-    return tl.split(
-        tl.permute(tl.reshape(values, (SHAPE[0], SHAPE[1], 2, SHAPE[2] // 2)), (0, 1, 3, 2))
-    )
+    halves = tl.reshape(values, (SHAPE[0], SHAPE[1], 2, SHAPE[2] // 2))
+    left, right = tl.split(tl.permute(halves, (0, 1, 3, 2)))
+    return left, right
 
 
 @triton.jit

@@ -117,7 +117,7 @@ class FilterSearch:
         shape = {"SLOTS": PACK_SLOTS, "COLUMNS": min(power_of_two(max(d, 4)), 64)}
         programs = state["batch"] * state["slots"] // PACK_SLOTS
         self._pack = Launch(halves.round_centers, programs, state | shape)
-        self._plan = Launch(plan, len(state["needed"]), state) if pruned else None
+        self._plan = Launch(plan, len(self.state["needed"]), state) if pruned else None
         self._filter = Launch(filter_rows, 0, state, self._tiling.options)
         self._sift = Launch(sift, 0, state | {"SPOTS": TUNE["spots"]})
         self._recheck = self._worker(recheck, "r", 8 if d <= 4 else 2 if d <= 16 else 1, state)

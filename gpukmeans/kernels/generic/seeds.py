@@ -50,14 +50,20 @@ def greedy_seeds(
             yield tile, xp.minimum(scores, costs[tile][..., None])
 
     seeds = [start[:, None]]
+    pending = lowered(seeds[0])
     for step in range(draws.shape[0]):
-        for tile, new in lowered(seeds[-1]):
+        for tile, new in pending:
             costs[tile] = new[..., 0]
         candidates = draw(costs, draws[step, ...], start)
-        remaining = xp.zeros(candidates.shape, dtype=xp.float64)
+        remaining, count = xp.zeros(candidates.shape, dtype=xp.float64), 0
         for tile, new in lowered(candidates):
             remaining[tile[0], :] += xp.sum(new, axis=1)
+            count += 1
         best = xp.argmin(remaining, axis=1, keepdims=True)
         seeds.append(xp.take_along_axis(candidates, best, axis=1))
+        if count == 1:  # the winner's costs are still at hand
+            pending = [(tile, xp.take_along_axis(new, best[:, None, :], axis=2))]
+        else:
+            pending = lowered(seeds[-1])
         tick()
     return xp.concat(seeds, axis=1)
