@@ -62,11 +62,15 @@ class Jobs:
         }
 
     def small(self, problem: Problem) -> Figures:
-        """Time default fits of a small table, over many seeds, once they have settled down."""
-        for seed in range(SMALL_SEEDS):
-            self.library.default(problem, seed)
-        self.meter.rest = 0.0
-        return self.default(problem, SMALL_SEEDS)
+        """Time default fits of a small table, one seed straight after another."""
+
+        def fits() -> list[Fit]:
+            return [self.library.default(problem, seed) for seed in range(SMALL_SEEDS)]
+
+        figures = self.default(problem, SMALL_SEEDS)  # which also warms up
+        timing = self.meter.time(fits, self.repeats)
+        runs = [seconds / SMALL_SEEDS for seconds in timing.runs]
+        return figures | {"seconds": timing.seconds / SMALL_SEEDS, "runs": runs}
 
     def predict(self, problem: Problem) -> Figures:
         """Time labelling every row by given centres."""

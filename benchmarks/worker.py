@@ -4,8 +4,6 @@ It sends ``{"gpu": ...}`` if asked, then ``{"figures": ...}`` for each case in o
 early if the GPU stops answering; the runner then starts another for the remaining cases.
 """
 
-
-
 from __future__ import annotations
 
 import gc

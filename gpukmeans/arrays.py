@@ -96,11 +96,10 @@ def over_rows(reduce: Callable[..., Array], values: Array) -> Array:
 def take_rows(X: Array, indices: Array) -> Array:
     """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
     xp = namespace(X)
-    columns = (xp.arange(X.shape[2])[None, None, :],)
     where = (xp.arange(X.shape[0])[:, None], xp.asarray(indices))
     if isinstance(X, np.ndarray) or is_cupy_array(X):
         return X[where]
-    return X[tuple(axis[..., None] for axis in where) + columns]
+    return X[(*(axis[..., None] for axis in where), xp.arange(X.shape[2]))]
 
 
 def segment_add(totals: Array, segments: Array, values: Array) -> None:

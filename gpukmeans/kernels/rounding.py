@@ -12,24 +12,31 @@ UNIT16, UNIT32, UNIT64 = 2.0**-11, 2.0**-24, 2.0**-53  # relative error of one r
 LANES = 8
 
 
-def sq_distances(rows: Array, centers: Array) -> Array:
-    """Return squared distances over the last axis, from float64 differences in a fixed order.
+def ordered_sum(terms: Array) -> Array:
+    """Return the float64 sums over the last axis, in an order that every kernel set can follow.
 
     Column `i` is added to lane `i % 8`, in order and without fused multiply-add, and the lanes
-    are added as ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)). SIMD units and GPUs can follow that
-    order at full speed, so every kernel set gets the same bits, and breaks near-ties alike.
+    are added as ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)). SIMD units and GPUs do that at full
+    speed.
     """
-    squares = as_float64(rows) - as_float64(centers)
-    squares *= squares
-    d = squares.shape[-1]
-    xp = namespace(squares)
-    lanes = xp.zeros((*squares.shape[:-1], min(LANES, 1 << (d - 1).bit_length())), dtype=xp.float64)
+    xp, d = namespace(terms), terms.shape[-1]
+    lanes = xp.zeros((*terms.shape[:-1], min(LANES, 1 << (d - 1).bit_length())), dtype=xp.float64)
     for start in range(0, d, LANES):
         stop = min(start + LANES, d)
-        lanes[..., : stop - start] += squares[..., start:stop]
+        lanes[..., : stop - start] += terms[..., start:stop]
     while lanes.shape[-1] > 1:
         lanes = lanes[..., 0::2] + lanes[..., 1::2]
     return lanes[..., 0]
+
+
+def sq_distances(rows: Array, centers: Array) -> Array:
+    """Return squared distances over the last axis, from float64 differences.
+
+    Every kernel set gets these same bits, and so breaks near-ties alike.
+    """
+    squares = as_float64(rows) - as_float64(centers)
+    squares *= squares
+    return ordered_sum(squares)
 
 
 def product_error(d: int, unit: float) -> float:

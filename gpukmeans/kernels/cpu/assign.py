@@ -28,9 +28,9 @@ LANES_WORK = 4096  # k × (d + 4)
 FEW = 64  # with no more rows and centres than this, padding to whole panels would dominate
 MOST_GROUPS = 64  # more skip more centres, but every row pays for every bound at every step
 LARGEST_GROUP = 1024  # where nothing is skipped; each doubling takes a bit from the keys
-FINE_GROUPS_COLUMNS = 32  # below this a panel costs less than its bookkeeping, so groups take two
+FINE_GROUPS_COLUMNS = 192  # below this a panel costs less than its bookkeeping: groups take two
 # A chunk's scratch should stay in cache, yet give each group enough rows to fill its tiles.
-LANES_CHUNK_VALUES, GROUPS_CHUNK_VALUES = 2**13, 2**17
+LANES_CHUNK_VALUES, GROUPS_CHUNK_VALUES = 2**14, 2**17
 LEAST_CHUNK, MOST_CHUNK = 256, 1024
 LARGEST_SCRATCH = 2**20  # values, however long the rows are
 GAP_ROWS = 4  # gaps cost as much as scoring k rows, so they need this many rows a centre
@@ -80,7 +80,7 @@ class CpuAssigner:
 
     def _label(self, centers: HostArray) -> None:
         job, threads = self._job, self._threads
-        job.previous[...] = job.centers
+        job.previous, job.centers = job.centers, job.previous
         job.centers[...] = centers
         job.counters.fill(0)
         run(prepare, job, job.batch, 4 * centers.size, threads)
@@ -124,14 +124,14 @@ class CpuAssigner:
         if (d <= LANES_COLUMNS and k * (d + 4) <= LANES_WORK) or max(job.n, k) <= FEW:
             self._plan_lanes(stepping)
         else:
-            self._plan_groups(centers, stepping, spare * 3 // 4)
+            self._plan_groups(centers, stepping, spare * 7 // 8)
         job.chunks = -(-job.n // job.chunk)
         job.packed = aligned((batch, job.places, job.height), np.float32)
         job.upper = np.zeros(rows, np.float32) if job.bounded else None
 
         job.doubles_each = padded(max(d, job.chunk) + 8, 16)
         each = 8 * job.doubles_each + 4 * (job.floats_each + job.ints_each)
-        threads = self._threads = min(self._threads, max(2, spare // 4 // each))
+        threads = self._threads = min(self._threads, max(2, spare // 8 // each))
         job.doubles = aligned((threads, job.doubles_each), np.float64)
         job.floats = aligned((threads, job.floats_each), np.float32)
         job.ints = aligned((threads, job.ints_each), np.int32)

@@ -1,8 +1,9 @@
 """What the assignment kernels share: their arguments, and the bounds on a float32 score.
 
 A score is ‖y‖² − 2y·z + ‖z‖² for a row y and a centre z, both less the origin and scaled by a
-power of two. Its key is its bits with the lowest few replaced by the centre's place, so that one
-integer minimum finds both. Negative scores sort backwards as keys, but all count as zero.
+power of two, and in groups replaced by their `images`. Its key is its bits with the lowest few
+replaced by the centre's place, so that one integer minimum finds both. Negative scores sort
+backwards as keys, but all count as zero.
 """
 
 from __future__ import annotations

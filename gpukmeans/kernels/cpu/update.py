@@ -30,9 +30,8 @@ class Means(Struct):
     origin: F64  # (batch, pitch)
     running: I64  # (batch,)
     centers: F64  # (batch, k, pitch), replaced by the new ones
-    weights: F64  # (batch, k)
-    steps: F64  # (batch, k, pitch) terms of the shifts
-    potentials: F64  # (batch, k, pitch) terms of the potentials
+    clusters: int  # batch × k
+    figures: F64  # (3, batch, k) weights, shifts and potentials
 
 
 _open = opener(Means)
@@ -57,8 +56,9 @@ def _move(address: int, thread: int, first: int, end: int) -> None:
     d, pitch = job.d, job.pitch
     for cluster in range(first, end):
         b = cluster // job.k
-        weight = job.weights[cluster] = simd.lane(_join(job, cluster, d & -8), d % 8) / job.one
+        weight = job.figures[cluster] = simd.lane(_join(job, cluster, d & -8), d % 8) / job.one
         movable = job.running[b] != 0 and weight > 0
+        shift = potential = simd.zeros8()
         for j in range(0, d, 8):
             cell, total = cluster * pitch + j, _join(job, cluster, j)
             new = old = simd.load8(job.centers, cell)
@@ -70,10 +70,12 @@ def _move(address: int, thread: int, first: int, end: int) -> None:
                 new = simd.to_float64(simd.to_float32(new))
             origin = simd.load8(job.origin, b * pitch + j)
             simd.store(job.centers, cell, new)
-            simd.store(job.steps, cell, (new - old) * (new - old))
-            simd.store(
-                job.potentials, cell, (old - origin) * ((old + origin) * weight - total * 2.0)
-            )
+            inside = simd.lane_numbers8() < d - j
+            shift = shift + simd.where(inside, (new - old) * (new - old), 0.0)
+            term = (old - origin) * ((old + origin) * weight - total * 2.0)
+            potential = potential + simd.where(inside, term, 0.0)
+        job.figures[job.clusters + cluster] = simd.total(shift)
+        job.figures[2 * job.clusters + cluster] = simd.total(potential)
 
 
 class CpuUpdater:
@@ -87,9 +89,9 @@ class CpuUpdater:
         pitch = job.pitch = padded(d, 8)
         job.origin = np.zeros((batch, pitch))
         job.origin[:, :d] = block.frame.origin
-        job.running, job.weights = np.zeros(batch, np.int64), np.empty((batch, k))
-        job.centers, job.steps, job.potentials = arrays = np.zeros((3, batch, k, pitch))
-        self._centers, self._terms = arrays[0, ..., :d], arrays[1:, ..., :d]
+        job.running, job.figures = np.zeros(batch, np.int64), np.empty((3, batch, k))
+        job.clusters, job.centers = batch * k, np.zeros((batch, k, pitch))
+        self._centers = job.centers[..., :d]
         job.single, job.width = False, padded(d + 1, 8)
         self._adopted: HostArray | None = None
 
@@ -102,9 +104,8 @@ class CpuUpdater:
             job.single = not job.single
         job.running[...], self._centers[...] = running, centers
         cost = job.sums.size
-        run(_move, job, job.weights.size, cost, thread_count(cost))
-        # NumPy adds the terms, so that their order is the generic one.
-        weights, (shifts, potentials) = job.weights.copy(), np.add.reduce(self._terms, axis=3)
+        run(_move, job, job.clusters, cost, thread_count(cost))
+        weights, shifts, potentials = job.figures.copy()
         report = Report(weights, shifts, potentials, totals.moved.copy())
         has_empty = running > np.logical_and.reduce(weights, axis=1)
         return Update(self._centers.astype(centers.dtype), has_empty, lambda: report)
@@ -118,4 +119,4 @@ class CpuUpdater:
         else:
             self._adopted, job.sums = None, np.zeros((*shape[:4], job.width), np.int64)
             job.sums[..., : shape[4]] = sums
-        job.parts, job.part_stride = len(sums), job.weights.size * job.limbs * job.width
+        job.parts, job.part_stride = len(sums), job.clusters * job.limbs * job.width

@@ -9,19 +9,25 @@ from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.rounding import sq_distances
 
 
-def score_tiles(block: Block, centers: Array) -> Iterator[tuple[Tile, Array, Array]]:
+def score_tiles(
+    block: Block, centers: Array, by_center: bool = False
+) -> Iterator[tuple[Tile, Array, Array]]:
     """Yield each tile, its (problems, rows, k) scores and its rows' (problems, rows, 1) ‖x‖².
 
-    Products are float64, which no library setting (such as CUPY_TF32) can lower.
+    `by_center` swaps the last two axes, which is quicker for a handful of centres. Products are
+    float64, which no library setting (such as CUPY_TF32) can lower.
     """
     xp = namespace(centers)
     shifted = as_float64(centers) - block.origin[:, None, :]
-    center_norms = xp.sum(shifted * shifted, axis=2)[:, None, :]
-    factors = xp.matrix_transpose(-2.0 * shifted)
+    all_norms, all_factors = xp.vecdot(shifted, shifted)[..., None], -2.0 * shifted
     for tile in tiles(block.X, centers.shape[1] + centers.shape[2]):
         rows, norms = _shifted_rows(block, tile)
-        scores = rows @ factors[tile[0], ...]
-        scores += center_norms[tile[0], ...]
+        factors, center_norms = all_factors[tile[0], ...], all_norms[tile[0], ...]
+        if by_center:
+            scores, norms = factors @ rows.mT, norms.mT
+        else:
+            scores, center_norms = rows @ factors.mT, center_norms.mT
+        scores += center_norms
         scores += norms
         yield tile, scores, norms
 

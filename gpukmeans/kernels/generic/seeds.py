@@ -42,27 +42,27 @@ def greedy_seeds(
     costs = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
 
     def lowered(candidates: Array) -> Array:
-        """Yield each tile's costs (problems, rows, candidates), were each candidate a seed."""
-        for tile, scores, _ in score_tiles(block, take_rows(X, candidates)):
+        """Yield each tile's costs (problems, candidates, rows), were each candidate a seed."""
+        for tile, scores, _ in score_tiles(block, take_rows(X, candidates), True):
             scores = xp.abs(scores)
             if block.weights is not None:
-                scores *= block.weights[tile][..., None]
-            yield tile, xp.minimum(scores, costs[tile][..., None])
+                scores *= block.weights[tile][:, None, :]
+            yield tile, xp.minimum(scores, costs[tile][:, None, :])
 
     seeds = [start[:, None]]
     pending = lowered(seeds[0])
     for step in range(draws.shape[0]):
         for tile, new in pending:
-            costs[tile] = new[..., 0]
+            costs[tile] = new[:, 0, :]
         candidates = draw(costs, draws[step, ...], start)
         remaining, count = xp.zeros(candidates.shape, dtype=xp.float64), 0
         for tile, new in lowered(candidates):
-            remaining[tile[0], :] += xp.sum(new, axis=1)
+            remaining[tile[0], :] += xp.sum(new, axis=2)
             count += 1
         best = xp.argmin(remaining, axis=1, keepdims=True)
-        seeds.append(xp.take_along_axis(candidates, best, axis=1))
+        seeds.append(take_rows(candidates[..., None], best)[..., 0])
         if count == 1:  # the winner's costs are still at hand
-            pending = [(tile, xp.take_along_axis(new, best[:, None, :], axis=2))]
+            pending = [(tile, take_rows(new, best))]
         else:
             pending = lowered(seeds[-1])
         tick()

@@ -14,6 +14,7 @@ from gpukmeans.arrays import (
 )
 from gpukmeans.kernels.base import Report, Totals, Update
 from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
+from gpukmeans.kernels.rounding import ordered_sum
 
 
 def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: HostArray) -> Update:
@@ -27,13 +28,13 @@ def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: H
     moves = active[:, None, None] & filled & (xp.abs(means - old) > MEAN_ROUNDING * xp.abs(means))
     new = as_centers(xp.where(moves, means, old), dtype_name(centers))
 
-    step = as_float64(new) - old
-    offset = old - origin[:, None, :]
-    potentials = xp.sum(offset * (weights * (old + origin[:, None, :]) - 2.0 * sums), axis=2)
+    step, middle = as_float64(new) - old, origin[:, None, :]
+    terms = [step * step, (old - middle) * (weights * (old + middle) - 2.0 * sums)]
+    figures = to_host(ordered_sum(xp.stack(terms)))
     report = Report(
         weights=to_host(weights[..., 0]),
-        shifts=to_host(xp.sum(step * step, axis=2)),
-        potentials=to_host(potentials),
+        shifts=figures[0],
+        potentials=figures[1],
         moved=to_host(totals.moved).copy(),
     )
     return Update(new, active & ~xp.all(filled, axis=(1, 2)), lambda: report)
