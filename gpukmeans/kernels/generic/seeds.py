@@ -61,9 +61,7 @@ def greedy_seeds(
             count += 1
         best = xp.argmin(remaining, axis=1, keepdims=True)
         seeds.append(take_rows(candidates[..., None], best)[..., 0])
-        if count == 1:  # the winner's costs are still at hand
-            pending = [(tile, take_rows(new, best))]
-        else:
-            pending = lowered(seeds[-1])
+        # With a single tile, the winner's costs are still at hand.
+        pending = [(tile, take_rows(new, best))] if count == 1 else lowered(seeds[-1])
         tick()
     return xp.concat(seeds, axis=1)
