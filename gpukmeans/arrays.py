@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
@@ -42,7 +43,12 @@ def beside(values: Array, like: Array) -> Array:
 
 def dtype_name(array: Array) -> str:
     """Return the dtype's name without library or byte order, such as "float32"."""
-    return str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
+    return _name(array.dtype)
+
+
+@functools.lru_cache(typed=True)  # NumPy works a name out slowly, which small fits notice
+def _name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).rpartition(".")[2]
 
 
 def nbytes(array: Array) -> int:

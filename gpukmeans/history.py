@@ -49,8 +49,6 @@ def frozen(array: Array) -> Array:
 
 def iterations(table: HostArray, batched: bool) -> tuple[Iteration, ...]:
     """Return the records of a (batch, iterations, 3) table of inertia, shift and rows moved."""
-    inertia, shift, moved = table[..., 0].T, table[..., 1].T, table[..., 2].T.astype(np.int64)
-    return tuple(
-        Iteration(i + 1, *(figure(column[i], batched) for column in (inertia, shift, moved)))
-        for i in range(table.shape[1])
-    )
+    figures = [table[..., 0].T, table[..., 1].T, table[..., 2].T.astype(np.int64)]
+    columns = (frozen(column.copy()) if batched else column[:, 0].tolist() for column in figures)
+    return tuple(Iteration(i, *row) for i, row in enumerate(zip(*columns, strict=True), start=1))

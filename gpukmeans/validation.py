@@ -53,9 +53,9 @@ def check_rows(X: Any) -> tuple[Array, bool]:
     return (array, True) if len(shape) == 3 else (array[None, ...], False)
 
 
-def center_dtype(X: Array) -> type[np.floating[Any]]:
-    """Return the NumPy dtype of the centres of X."""
-    return np.float64 if dtype_name(X) in WIDE else np.float32
+def center_dtype(X: Array) -> str:
+    """Return the name of the dtype of X's centres."""
+    return "float64" if dtype_name(X) in WIDE else "float32"
 
 
 def check_count(value: Any, name: str, most: int | None = None, of: str = "") -> int:
@@ -138,7 +138,7 @@ def check_centers(init: Any, X: Array, k: int) -> Array:
         )
     xp = namespace(given)
     with np.errstate(over="ignore"):
-        centers = as_centers(xp.broadcast_to(given, (batch, k, d)), np.dtype(center_dtype(X)).name)
+        centers = as_centers(xp.broadcast_to(given, (batch, k, d)), center_dtype(X))
     limit = min(LARGEST_VALUE, float(np.finfo(center_dtype(X)).max))
     if not bool(xp.all(xp.abs(centers) <= limit)):
         raise ValueError(

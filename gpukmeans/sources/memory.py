@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -30,11 +29,11 @@ from gpukmeans.sources.ranking import top_distinct
 class MemorySource:
     """See `Source`. All rows form one block."""
 
-    def __init__(self, X: Array, weights: Array | None, kernels: Kernels, dtype: Any) -> None:
-        """Survey X (batch, n, d), whose centres will have the NumPy dtype `dtype`."""
+    def __init__(self, X: Array, weights: Array | None, kernels: Kernels, dtype: str) -> None:
+        """Survey X (batch, n, d), whose centres will have the dtype of that name."""
         xp = self._xp = namespace(X)
         self.kernels, self.shape = kernels, X.shape
-        self._dtype = np.dtype(dtype).name
+        self._dtype = dtype
         self.weight_unit = np.ones(X.shape[0])
         if weights is not None:
             exponents = np.frexp(to_host(over_rows(xp.max, weights)))[1]

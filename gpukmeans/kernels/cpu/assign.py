@@ -34,6 +34,8 @@ LANES_CHUNK_VALUES, GROUPS_CHUNK_VALUES = 2**14, 2**17
 LEAST_CHUNK, MOST_CHUNK = 256, 1024
 LARGEST_SCRATCH = 2**20  # values, however long the rows are
 GAP_ROWS = 4  # gaps cost as much as scoring k rows, so they need this many rows a centre
+# For a single pass they must also repay the grouping, which costs like this many more centres.
+GAP_ROWS_ONCE, GROUPING_ROWS = 12, 1024
 GAP_REST = 8  # steps without gaps after one in which they did not pay
 CALLER_BYTES_A_ROW = 12
 CALLER_BYTES = 40_000_000  # temporaries, and the compiled code's own memory
@@ -185,7 +187,8 @@ class CpuAssigner:
         job.bounded = stepping and affordable > 0
         fine = k <= tile.PANEL or (job.bounded and d >= FINE_GROUPS_COLUMNS)
         most = min(MOST_GROUPS, affordable) if job.bounded else MOST_GROUPS
-        use_gaps = job.n >= GAP_ROWS * k and 4 * batch * k * MOST_GROUPS <= budget
+        enough = GAP_ROWS * k if stepping else GAP_ROWS_ONCE * max(k, GROUPING_ROWS)
+        use_gaps = job.n >= enough and 4 * batch * k * MOST_GROUPS <= budget
         if not (job.bounded or use_gaps):
             most = -(-k // LARGEST_GROUP)
         job.size = group_size(k, tile.PANEL * (1 if fine else 2), most)
@@ -196,7 +199,7 @@ class CpuAssigner:
         job.index_mask = (1 << (max(job.size, means) - 1).bit_length()) - 1
 
         order = np.broadcast_to(np.arange(k), (batch, k))
-        if job.groups > 1:
+        if job.groups > 1 and (job.bounded or use_gaps):
             order = group_order(centers, job.size)
         job.order = np.ascontiguousarray(order, np.int32)
         job.place = np.ascontiguousarray(np.argsort(order, axis=1), np.int32)

@@ -22,6 +22,8 @@ from gpukmeans.kernels.cuda.totals import count_moved, move
 
 MOST_COLUMNS = 4
 BOX_ROWS = 128
+BOX_CENTERS = 128  # tested against a box at a time
+OPTIONS = EXACT._replace(num_warps=1)
 # Sorting pays from this many rows in all, if each cluster spans about two boxes in each column.
 BOXES_FROM_ROWS = 2**18
 QUANTILES = tl.constexpr(256)  # the curve runs through ranks, not values, so outliers do no harm
@@ -44,9 +46,9 @@ class BoxSearch:
         if "boxes" not in block.cache:
             block.cache["boxes"] = _sorted_rows(block.X)
         state = state | block.cache["boxes"] | {"held": xp.full((batch, n), -1, np.int32)}
-        state |= {"ROWS": BOX_ROWS, "CENTERS": 128}
+        state |= {"ROWS": BOX_ROWS, "CENTERS": BOX_CENTERS}
         self._launch = Launch(
-            _step, batch * ceil_div(n, BOX_ROWS), state, EXACT._replace(num_warps=1)
+            _step, batch * ceil_div(n, BOX_ROWS), state, OPTIONS
         )
 
     def run(self, centers: Array, unless: Array) -> None:
