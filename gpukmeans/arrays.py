@@ -36,9 +36,24 @@ def to_host(array: Array) -> HostArray:
 
 def beside(values: Array, like: Array) -> Array:
     """Return `values` in the library and on the device of `like`."""
+    if isinstance(values, np.ndarray) and isinstance(like, np.ndarray):
+        return values
     if is_cupy_array(values) and not (is_cupy_array(like) and values.device == like.device):
         values = values.get()
+    if is_cupy_array(like) and isinstance(values, np.ndarray):
+        return send(values)
     return namespace(like).asarray(values)
+
+
+def send(values: HostArray) -> Array:
+    """Return `values` on the current GPU, without the pinned buffer that `cupy.asarray` sets up."""
+    import cupy
+
+    result = cupy.empty(values.shape, values.dtype)
+    # From pageable memory, CUDA has read the values by the time that this returns.
+    dense = np.ascontiguousarray(values)
+    result.data.copy_from_host_async(dense.ctypes.data, dense.nbytes, cupy.cuda.get_current_stream())
+    return result
 
 
 def dtype_name(array: Array) -> str:
@@ -102,7 +117,7 @@ def over_rows(reduce: Callable[..., Array], values: Array) -> Array:
 def take_rows(X: Array, indices: Array) -> Array:
     """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
     xp = namespace(X)
-    where = (xp.arange(X.shape[0])[:, None], xp.asarray(indices))
+    where = (xp.arange(X.shape[0])[:, None], beside(indices, X))
     if isinstance(X, np.ndarray) or is_cupy_array(X):
         return X[where]
     return X[(*(axis[..., None] for axis in where), xp.arange(X.shape[2]))]

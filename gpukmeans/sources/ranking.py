@@ -6,13 +6,16 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, namespace, tiles, to_host
 
+FEW_ROWS = 2**17  # copying these to the host is quicker than several round trips
 RUNS_A_PICK = 8  # more runs give a tighter floor, so fewer rows travel to the host
 
 
 def top_distinct(costs: Array, counts: HostArray) -> list[HostArray]:
     """Return the first row with each of the `counts[b]` largest positive values of `costs[b]`."""
-    xp = namespace(costs)
     batch, n = costs.shape
+    if batch * n <= FEW_ROWS:
+        costs = to_host(costs)
+    xp = namespace(costs)
     # The m-th largest maximum over runs of rows is a floor under the m-th largest value.
     runs = min(n, max(256, RUNS_A_PICK * int(counts.max())))
     maxima = to_host(xp.max(xp.reshape(costs[:, : n - n % runs], (batch, runs, -1)), axis=2))

@@ -16,13 +16,14 @@ from gpukmeans.arrays import Array, as_float64
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, row_arguments, widen
-from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.cuda.runtime import upload, xp
 from gpukmeans.kernels.cuda.sorting import gather, sort_keys
-from gpukmeans.kernels.cuda.totals import count_moved, move
+from gpukmeans.kernels.cuda.totals import add_limbs, count_moved
+from gpukmeans.kernels.cuda.update import two_to
 
 MOST_COLUMNS = 4
 BOX_ROWS = 128
-BOX_CENTERS = 128  # tested against a box at a time
+BOX_CENTERS = 64  # tested against a box at a time
 OPTIONS = EXACT._replace(num_warps=1)
 # Sorting pays from this many rows in all, if each cluster spans about two boxes in each column.
 BOXES_FROM_ROWS = 2**18
@@ -46,6 +47,7 @@ class BoxSearch:
         if "boxes" not in block.cache:
             block.cache["boxes"] = _sorted_rows(block.X)
         state = state | block.cache["boxes"] | {"held": xp.full((batch, n), -1, np.int32)}
+        state["owners"] = xp.full(len(state["boxes"]), -1, np.int32)
         state |= {"ROWS": BOX_ROWS, "CENTERS": BOX_CENTERS}
         self._launch = Launch(
             _step, batch * ceil_div(n, BOX_ROWS), state, OPTIONS
@@ -57,10 +59,10 @@ class BoxSearch:
 
 
 def _sorted_rows(X: Array) -> dict[str, Array]:
-    """Return the rows' order along the curve, and the rows in that order, column by column."""
+    """Return the rows' order along the curve, the rows so ordered by columns, and their boxes."""
     batch, n, d = X.shape
     picks = np.linspace(0, n - 1, QUANTILES.value + 1).astype(np.int64)
-    edges = xp.sort(as_float64(X[:, xp.asarray(picks), :].transpose(0, 2, 1)), axis=2)
+    edges = xp.sort(as_float64(X[:, upload(picks), :].transpose(0, 2, 1)), axis=2)
     bits = max(1, min(MOST_KEY_BITS, n.bit_length() - 4) // d)
     keys, order = xp.empty((batch, n), np.int32), xp.empty((batch, n), np.int32)
     state = row_arguments(X) | {"edges": edges, "keys": keys, "BITS": bits, "ROWS": 512}
@@ -69,7 +71,10 @@ def _sorted_rows(X: Array) -> dict[str, Array]:
     del keys, state
     columns = xp.empty((batch, d, n), X.dtype)
     gather(X, order, columns.transpose(0, 2, 1))
-    return {"order": order, "columns": columns}
+    boxes = xp.empty((batch * ceil_div(n, BOX_ROWS), 2, d), np.float64)
+    state = {"columns": columns, "boxes": boxes, "n": n, "D": d, "ROWS": BOX_ROWS}
+    Launch(_measure_boxes, len(boxes), state, OPTIONS)()
+    return {"order": order, "columns": columns, "boxes": boxes}
 
 
 @triton.jit
@@ -96,6 +101,18 @@ def _z_order(
         for bit in tl.static_range(BITS):
             key |= (rank >> bit & 1) << (bit * D + column)
     tl.store(keys + b * n + rows, key, rows < n)
+
+
+@triton.jit
+def _measure_boxes(
+    columns: tl.tensor, boxes: tl.tensor, n: tl.tensor, D: tl.constexpr, ROWS: tl.constexpr
+) -> None:
+    b, positions = block_rows(tl.program_id(0), n, ROWS)
+    boxes += tl.program_id(0).to(tl.int64) * 2 * D
+    for column in tl.static_range(D):
+        values = widen(tl.load(columns + (b * D + column) * n + tl.minimum(positions, n - 1)))
+        tl.store(boxes + column, tl.min(values, 0))
+        tl.store(boxes + D + column, tl.max(values, 0))
 
 
 @triton.jit
@@ -145,64 +162,80 @@ def _may_win(
 
 
 @triton.jit
+def _contenders(
+    centers: tl.tensor, start: tl.tensor, k: tl.tensor, leader: tl.tuple, low: tl.tuple,
+    high: tl.tuple, D: tl.constexpr, CENTERS: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """Return the indices of CENTERS centres, with k for those that cannot win a row of the box."""
+    each = start + tl.arange(0, CENTERS)
+    rivals = _point(centers + tl.minimum(each, k - 1) * D, 1, D)
+    return tl.where(_may_win(rivals, leader, low, high, D), tl.minimum(each, k), k)
+
+
+@triton.jit
 def _step(
-    columns: tl.tensor, order: tl.tensor, weights: tl.tensor, centers: tl.tensor,
-    unless: tl.tensor, held: tl.tensor, labels: tl.tensor, sums: tl.tensor, moved: tl.tensor,
-    batch: tl.tensor, n: tl.tensor, k: tl.tensor, parts: tl.tensor,
-    top: tl.tensor, bits: tl.tensor, limbs: tl.tensor,
+    columns: tl.tensor, boxes: tl.tensor, owners: tl.tensor, order: tl.tensor, weights: tl.tensor,
+    centers: tl.tensor, unless: tl.tensor, held: tl.tensor, labels: tl.tensor,
+    sums: tl.tensor, moved: tl.tensor, batch: tl.tensor, n: tl.tensor, k: tl.tensor,
+    parts: tl.tensor, top: tl.tensor, bits: tl.tensor, limbs: tl.tensor,
     D: tl.constexpr, ROWS: tl.constexpr, CENTERS: tl.constexpr, WEIGHTED: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Label one box. Its owner is twice one of its labels, plus 1 if there are others."""
+    box = tl.program_id(0).to(tl.int64)
     b, positions = block_rows(tl.program_id(0), n, ROWS)
+    low, high = _point(boxes + box * 2 * D, 1, D), _point(boxes + box * 2 * D + D, 1, D)
+    owner = tl.load(owners + box)
     if tl.load(unless + b) != 0:
         return
-    live, positions = positions < n, tl.minimum(positions, n - 1)
-    cells, place = columns + b * D * n + positions, b * n + positions
-    rows, old = _point(cells, n, D), tl.load(held + place)
-    low = (tl.min(rows[0], 0), tl.min(rows[1], 0), tl.min(rows[2], 0), tl.min(rows[3], 0))
-    high = (tl.max(rows[0], 0), tl.max(rows[1], 0), tl.max(rows[2], 0), tl.max(rows[3], 0))
     centers += b * k * D
-    each = tl.arange(0, CENTERS)
 
     # Any centre will do as the leader, but one that is near rules out more.
-    known = tl.max(old, 0)
+    known = owner >> 1
     if known < 0:
         least = tl.full((), float("inf"), tl.float64)
         for start in range(0, k, CENTERS):
-            gaps = _sq_distance(_point(centers + tl.minimum(start + each, k - 1) * D, 1, D), low, D)
+            each = tl.minimum(start + tl.arange(0, CENTERS), k - 1)
+            gaps = _sq_distance(_point(centers + each * D, 1, D), low, D)
             known = tl.where(tl.min(gaps, 0) < least, start + tl.argmin(gaps, 0), known)
             least = tl.minimum(least, tl.min(gaps, 0))
     leader = _point(centers + tl.minimum(known, k - 1) * D, 1, D)
 
-    best, new = tl.full((ROWS,), float("inf"), tl.float64), old
+    # The leader always contends. Rows are read only once another centre does too.
+    live, positions = positions < n, tl.minimum(positions, n - 1)
+    cells, place = columns + b * D * n + positions, b * n + positions
+    best = tl.full((ROWS,), float("inf"), tl.float64)
+    new, contested = tl.zeros((ROWS,), tl.int32) + known, tl.full((), 0, tl.int1)
     for start in range(0, k, CENTERS):
-        rivals = _point(centers + tl.minimum(start + each, k - 1) * D, 1, D)
-        left = tl.where(_may_win(rivals, leader, low, high, D), start + each, k)
+        left = _contenders(centers, start, k, leader, low, high, D, CENTERS)
+        left = tl.where(left == known, k, left)
         center = tl.min(left, 0)
-        while center < k:
-            distance = _sq_distance(rows, _point(centers + center * D, 1, D), D)
-            new, best = tl.where(distance < best, center, new), tl.minimum(distance, best)
-            center = tl.min(tl.where(left > center, left, k), 0)
+        if center < k:
+            rows = _point(cells, n, D)
+            if not contested:
+                best, contested = _sq_distance(rows, leader, D), tl.full((), 1, tl.int1)
+            while center < k:
+                distance = _sq_distance(rows, _point(centers + center * D, 1, D), D)
+                wins = (distance < best) | ((distance == best) & (center < new))
+                new, best = tl.where(wins, center, new), tl.minimum(distance, best)
+                center = tl.min(tl.where(left > center, left, k), 0)
+    if not contested and owner == 2 * known:
+        return
 
+    old, last = tl.load(held + place), tl.max(new, 0)
+    tl.store(owners + box, 2 * last + (tl.min(new, 0) != last).to(tl.int32))
     live &= new != old
     if tl.max(live.to(tl.int32), 0) > 0:
         row = b * n + tl.load(order + place, live, 0)
-        weight = tl.load(weights + row, live, 0.0) if WEIGHTED else live.to(tl.float64)
-        part = (tl.program_id(0) % parts).to(tl.int64)
-        sums += (part * batch + b) * k * limbs * (D + 1)
-        move(
-            cells,
-            n.to(tl.int64),
-            weight,
-            sums,
-            old,
-            new,
-            live,
-            top,
-            bits,
-            limbs,
-            D,
-            4 if D > 1 else 2,
-        )
+        weight = tl.load(weights + row, live, 0.0) if WEIGHTED else 1.0
+        sums += (box % parts * batch + b) * k * limbs * (D + 1)
+        source, target = sums + old * limbs * (D + 1), sums + new * limbs * (D + 1)
+        for column in range(D + 1):
+            values = widen(tl.load(cells + n.to(tl.int64) * column, live & (tl.zeros_like(old) + column < D), 0.0))
+            values = tl.where(column < D, values, two_to(top - 1)) * weight
+            add_limbs(
+                values, source + column, target + column, live, live & (old >= 0),
+                top, bits, limbs, D,
+            )  # fmt: skip
         tl.store(held + place, new, live)
         tl.store(labels + row, new, live)
         count_moved(moved + b, live.to(tl.int32))

@@ -11,7 +11,8 @@ from gpukmeans.kernels.cuda.rows import ceil_div
 from gpukmeans.kernels.cuda.tiling import Tiling
 from gpukmeans.kernels.groups import group_size
 
-QUEUE_BYTES = 20  # a row, as are the next two
+QUEUE_BYTES = 20  # a row, as are the next three
+EVENT_BYTES = 16
 NORM_BYTES = 8
 SORT_BYTES = 20
 SCRATCH_BYTES = 40_000_000  # kept for the queue before any cache is granted
@@ -20,6 +21,8 @@ MOST_CHUNK_ROWS = 2**27  # keeps offsets into the queue within 32 bits
 # With fewer groups, or less work a pass, sorting and planning cost more than they save.
 PRUNE_FROM_GROUPS = 6
 PRUNE_FROM_PRODUCTS = 2**33
+# Likewise for sorting moved rows into runs, which saves an atomic a value.
+RUNS_FROM_COLUMNS, RUNS_FROM_VALUES = 48, 10**8
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Budget:
 
     keep_images: bool  # else they are made again for each chunk
     prune: bool
+    in_runs: bool  # see `runs`
     groups: int
     group_tiles: int
     chunk_blocks: int  # blocks of rows in one launch
@@ -63,11 +67,12 @@ def share(
     if size == LANES.value:  # a product covers several groups, so add blank ones to fill the last
         groups = tiling.tiles * ceil_div(groups, tiling.tiles)
 
-    scratch = QUEUE_BYTES + (0 if keep_images else image_bytes)
+    in_runs = repeated and d >= RUNS_FROM_COLUMNS and rows * d >= RUNS_FROM_VALUES and n < 2**31
+    scratch = QUEUE_BYTES + EVENT_BYTES * in_runs + (0 if keep_images else image_bytes)
     if prune:
         spare -= rows * (SORT_BYTES + 4 * groups) + blocks * (16 + 4 * groups)
     else:
         scratch += 4 * groups
     longest = max(1, min(max(spare, SCRATCH_BYTES // 4) // scratch, MOST_CHUNK_ROWS) // tiling.rows)
     chunk_blocks = ceil_div(blocks, ceil_div(blocks, longest))
-    return Budget(keep_images, prune, groups, size // LANES.value, chunk_blocks)
+    return Budget(keep_images, prune, in_runs, groups, size // LANES.value, chunk_blocks)

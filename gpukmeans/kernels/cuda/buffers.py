@@ -9,7 +9,8 @@ import numpy as np
 from gpukmeans.kernels.cuda.budget import Budget
 from gpukmeans.kernels.cuda.halves import LANES, SUMMARY
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two
-from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.cuda.runs import COUNTERS
+from gpukmeans.kernels.cuda.runtime import upload, xp
 
 
 def center_buffers(state: dict[str, Any], budget: Budget) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def center_buffers(state: dict[str, Any], budget: Budget) -> dict[str, Any]:
         "GROUPS": max(2, power_of_two(budget.groups)),
         "WIDE_GROUPS": budget.group_tiles > 1,
         "TOGETHER": state["TILES"] if budget.group_tiles == 1 else 1,
-        "center_of": xp.asarray(center_of),
+        "center_of": upload(center_of),
         "packed": xp.empty((batch, slots, state["PACKED_WIDTH"]), np.float16),
         "center_terms": xp.empty((batch, slots, 8), np.int32),
         "seen": xp.full((batch, k, d), np.nan, state["centers"].dtype),
@@ -58,6 +59,17 @@ def row_buffers(state: dict[str, Any], budget: Budget) -> dict[str, Any]:
         "queue": xp.empty(capacity, np.int32),
         "chunks": chunks,
         "queued": xp.empty(chunks, np.int64),
+    }
+
+
+def event_buffers(state: dict[str, Any]) -> dict[str, Any]:
+    """Return what the kernels of `runs` pass on."""
+    counters = xp.zeros(state["batch"] * state["k"] * COUNTERS.value, np.int32)
+    return {
+        "counters": counters,
+        "starts": xp.empty_like(counters),
+        "events": xp.empty(2 * state["capacity"], np.int64),
+        "event_count": xp.empty(1, np.int32),
     }
 
 

@@ -20,15 +20,48 @@ from gpukmeans.kernels.cuda.rows import locate
 
 WORST = tl.constexpr(2**31 - 1)
 # A row's verdict: the one tile in contention (or -1 for several), the highest score in contention,
-# and the set of lanes in contention.
-TILE, LIMIT, LOW_LANES, HIGH_LANES = (tl.constexpr(i) for i in range(4))
+# and 64 bits for the lanes in contention (see `lowest_lane`).
+TILE, LIMIT, LANE_BITS = (tl.constexpr(i) for i in range(3))
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+_STORE16, _STORE32, _STORE64 = (
+    tl.constexpr(f"st.global.b{bits} [$1], $2; mov.b32 $0, 0;") for bits in (16, 32, 64)
+)
 
 
 @triton.jit
 def lowest_bit(bits: tl.tensor) -> tl.tensor:
     """Return the position of the lowest set bit of int64 `bits`."""
     return ((bits & -bits).to(tl.float32).to(tl.int32, bitcast=True) >> 23 & 255) - 127
+
+
+@triton.jit
+def lowest_lane(bits: tl.tensor) -> tl.tensor:
+    """Return the lane of the lowest set bit. Each 16 bits hold the lanes that one thread has."""
+    bit = lowest_bit(bits)
+    return (bit & 14) << 2 | (bit >> 4 & 3) << 1 | bit & 1
+
+
+@triton.jit
+def _lanes_under(scores: tl.tensor, limit: tl.tensor) -> tl.tensor:
+    """Return (rows, 4) int16 with a bit for each lane whose score is under the row's `limit`.
+
+    Comparisons run at half the rate of multiply-adds. So each difference is scaled until its last
+    place exceeds 1, and clamped to 0 or 1, and the bits are added up as floats.
+    """
+    ROWS: tl.constexpr = scores.shape[0]
+    steep = ((280 - (limit.to(tl.int32, bitcast=True) >> 23)) << 23).to(tl.float32, bitcast=True)
+    slope, height = -steep[:, None], (limit * steep)[:, None]
+    if _INTERPRETED:
+        under = tl.minimum(tl.maximum(scores * slope + height, 0.0), 1.0)
+    else:
+        CLAMPED: tl.constexpr = "fma.rn.sat.f32 $0, $1, $2, $3;"
+        under = tl.inline_asm_elementwise(
+            CLAMPED, "=r,r,r,r", [scores, slope, height], tl.float32, True, 1
+        )
+    pair, side = tl.arange(0, 8)[None, :, None, None], tl.arange(0, 2)[None, None, None, :]
+    values = ((127 + 2 * pair + side) << 23).to(tl.float32, bitcast=True)
+    total = tl.sum(tl.sum(tl.reshape(under, (ROWS, 8, 4, 2)) * values, 1), 2)
+    return (total + 2.0**23).to(tl.int32, bitcast=True).to(tl.int16)
 
 
 @triton.jit
@@ -96,12 +129,15 @@ def _lane_minima(least: tl.tensor, table: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _store_scattered(cells: tl.tensor, values: tl.tensor, ASM: tl.constexpr) -> None:
-    if ASM:
-        STORE: tl.constexpr = "st.global.b32 [$1], $2; mov.b32 $0, 0;"
-        tl.inline_asm_elementwise(STORE, "=r,l,r", [cells.to(tl.int64), values], tl.int32, False, 1)
-    else:
+def _store_scattered(cells: tl.tensor, values: tl.tensor) -> None:
+    """Store from whichever threads hold the values, where Triton would rearrange them first."""
+    BITS: tl.constexpr = values.dtype.primitive_bitwidth
+    if _INTERPRETED:
         tl.store(cells, values)
+    else:
+        TEXT: tl.constexpr = _STORE16 if BITS == 16 else _STORE32 if BITS == 32 else _STORE64
+        KINDS: tl.constexpr = "=r,l,h" if BITS == 16 else "=r,l,r" if BITS == 32 else "=r,l,l"
+        tl.inline_asm_elementwise(TEXT, KINDS, [cells.to(tl.int64), values], tl.int32, False, 1)
 
 
 @triton.jit
@@ -114,7 +150,6 @@ def filter_rows(
     D: tl.constexpr, WIDTH: tl.constexpr, PACKED_WIDTH: tl.constexpr, ERROR: tl.constexpr,
     ROWS: tl.constexpr, TILES: tl.constexpr, HEAD: tl.constexpr, TAIL: tl.constexpr,
     STEP: tl.constexpr, PRUNED: tl.constexpr, WIDE_GROUPS: tl.constexpr, ONE_TILE: tl.constexpr,
-    ASM: tl.constexpr,
 ) -> None:  # fmt: skip
     """Write the verdicts of one block of rows, and their least score in each group visited.
 
@@ -190,22 +225,25 @@ def filter_rows(
         best = tl.minimum(best, tile_best)
         if WIDE_GROUPS:
             group_best = tl.where(within == 0, tile_best, tl.minimum(group_best, tile_best))
-            _store_scattered(minima + group * ROWS + tl.arange(0, ROWS), tl.min(group_best, 1), ASM)
+            _store_scattered(minima + group * ROWS + tl.arange(0, ROWS), tl.min(group_best, 1))
         elif not ONE_TILE:
             cells = fold[None, :] * ROWS + tl.arange(0, ROWS)[:, None]
-            _store_scattered(minima + tile * ROWS + cells, tile_best, ASM)
+            _store_scattered(minima + tile * ROWS + cells, tile_best)
 
     row, residual = read_norms(norms + 2 * own, True)
     score = 2.0 * tl.min(best, 1).to(tl.float32, bitcast=True)
     radius, center = reach(farthest(score, row, summary, D, ERROR), row, residual, summary, D)
     limit = (radius * radius + score_error(row, center, D, ERROR)) * (0.5 * UP)
-    limit = limit.to(tl.int32, bitcast=True)
+    verdict = verdicts + tl.program_id(0).to(tl.int64) * (4 * ROWS) + tl.arange(0, ROWS) * 4
+    lanes = _lanes_under(lane_best.to(tl.float32, bitcast=True), limit)
+    quarters = (verdict + LANE_BITS).to(tl.pointer_type(tl.int16))[:, None] + tl.arange(0, 4)[None, :]
+    _store_scattered(quarters, lanes)
 
-    close = best <= limit[:, None]
-    one_tile = tl.sum(close.to(tl.int32) + (second <= limit[:, None]).to(tl.int32), 1) == 1
-    only = tl.where(one_tile, tl.max(tl.where(close, best_tile + fold[None, :], 0), 1), -1)
-    bits = tl.where(lane_best <= limit[:, None], (1 << (tl.arange(0, LANES) % 32))[None, :], 0)
-    lanes = tl.sum(tl.reshape(bits, (ROWS, 2, 32)), 2)
-    verdict = tl.reshape(tl.permute(tl.join(tl.join(only, limit), lanes), (0, 2, 1)), (ROWS, 4))
-    verdicts += tl.program_id(0).to(tl.int64) * (4 * ROWS)
-    tl.store(verdicts + tl.arange(0, ROWS)[:, None] * 4 + tl.arange(0, 4)[None, :], verdict)
+    limit = limit.to(tl.int32, bitcast=True)
+    only = tl.zeros((ROWS,), tl.int32)
+    if not ONE_TILE:
+        close = best <= limit[:, None]
+        one_tile = tl.sum(close.to(tl.int32) + (second <= limit[:, None]).to(tl.int32), 1) == 1
+        only = tl.where(one_tile, tl.max(tl.where(close, best_tile + fold[None, :], 0), 1), -1)
+    both = limit.to(tl.int64) << 32 | only.to(tl.int64) & 0xFFFFFFFF
+    _store_scattered(verdict.to(tl.pointer_type(tl.int64)), both)

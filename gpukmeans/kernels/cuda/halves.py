@@ -20,7 +20,7 @@ import triton.language as tl
 
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cuda.rows import block_rows, widen
-from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.cuda.runtime import upload
 
 SPLIT_COLUMNS = tl.constexpr(4)
 HALF_MAX = tl.constexpr(65504.0)
@@ -57,7 +57,7 @@ def mapping_arguments(block: Block) -> dict[str, Any]:
         exponent = np.clip(ROW_EXPONENT - np.frexp(extent)[1], -1000, 1000)
         scale = np.ones_like(extent) if in_place else np.ldexp(1.0, exponent)
         table = np.column_stack([frame.origin * far[:, None], scale, extent * scale])
-        block.cache["mapping"] = {"mapping": xp.asarray(table), "IN_PLACE": bool(in_place)}
+        block.cache["mapping"] = {"mapping": upload(table), "IN_PLACE": bool(in_place)}
     return block.cache["mapping"]  # type: ignore[no-any-return]
 
 

@@ -6,6 +6,7 @@ microseconds on each call. Here Triton only produces the binary, and arguments a
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import threading
@@ -68,40 +69,45 @@ class Launch:
         self.kernel, self.grid, self.options = kernel, grid, options
         # Holding the arrays keeps their memory from being reused.
         self._arguments = {name: arguments[name] for name in kernel.arg_names}
-        self.kinds: Kinds = tuple(
-            ("constexpr", value) if name.isupper() else _kind(value)
-            for name, value in self._arguments.items()
-        )
-        pairs = zip(kernel.arg_names, self.kinds, strict=True)
-        passed = [name for name, kind in pairs if kind[0] != "constexpr"]
-        self._places = {name: place for place, name in enumerate(passed)}
-        words = [_word(self._arguments[name]) for name in passed] + [0] * SCRATCH_POINTERS
-        self._words = np.array(words, np.int64)
-        self._addresses = self._words.ctypes.data + 8 * np.arange(len(words))
-        self._parameters = self._addresses.ctypes.data
+        kinds: list[tuple[str, Any]] = []
+        words: list[int] = []
+        self._places = {}
+        for name, value in self._arguments.items():
+            if name.isupper() or (type(value) is Stride and value == 1):
+                kinds.append(("constexpr", int(value) if type(value) is Stride else value))
+            else:
+                self._places[name] = len(words)
+                words.append(_word(value))
+                kinds.append(_kind(value, words[-1]))
+        self.kinds: Kinds = tuple(kinds)
+        block = ctypes.c_int64 * (len(words) + SCRATCH_POINTERS)
+        self._words = block(*words)
+        first = ctypes.addressof(self._words)
+        self._addresses = block(*range(first, first + ctypes.sizeof(block), 8))
         if not INTERPRETED:
-            self._binary = _load(kernel, self.kinds, options, current_card().index)
+            binary = _load(kernel, self.kinds, options, current_card().index)
+            stream, parameters = xp.cuda.get_current_stream().ptr, ctypes.addressof(self._addresses)
+            self._function = binary.function
+            self._rest = (1, 1, binary.threads, 1, 1, binary.shared_memory, stream, parameters, 0)
 
     def __call__(self, grid: int | None = None, **changes: Any) -> None:
-        """Queue the kernel. `changes` replace arguments by others of their type and alignment."""
-        grid = self.grid if grid is None else grid
+        """Queue the kernel on the stream that was current when it was bound.
+
+        `changes` replace arguments by others of their type and alignment.
+        """
         self._arguments.update(changes)
         for name, value in changes.items():
             self._words[self._places[name]] = _word(value)
         if INTERPRETED:
-            self._interpret(grid)
-            return
-        function, threads, shared = self._binary
-        stream = xp.cuda.get_current_stream().ptr
-        xp.cuda.driver.launchKernel(
-            function, grid, 1, 1, threads, 1, 1, shared, stream, self._parameters, 0
-        )
+            self._interpret(grid or self.grid)
+        else:
+            xp.cuda.driver.launchKernel(self._function, grid or self.grid, *self._rest)
 
     def _interpret(self, grid: int) -> None:
         """Run on the CPU, first checking what a GPU would take on trust."""
         for name, (kind, detail) in zip(self.kernel.arg_names, self.kinds, strict=True):
             value = self._arguments[name]
-            if kind[0] == "*" and (_kind(value)[0] != kind or _word(value) % detail):
+            if kind[0] == "*" and (_kind(value, 0)[0] != kind or _word(value) % detail):
                 raise TypeError(f"{name} is no longer a {kind} aligned to {detail} bytes.")
         wrapped = {name: _for_interpreter(value) for name, value in self._arguments.items()}
         with _compiling, np.errstate(all="ignore"):
@@ -153,18 +159,19 @@ def _pointer_type(dtype: np.dtype[Any]) -> str:
     return POINTERS[dtype.name]
 
 
-def _kind(value: Any) -> tuple[str, Any]:
-    if isinstance(value, Stride):
-        return ("constexpr", 1) if value == 1 else ("i64", math.gcd(value, 16))
-    if isinstance(value, int):
-        return ("i32" if abs(value) < 2**31 else "i64", 1)
-    return _pointer_type(value.dtype), 16 if _word(value) % 16 == 0 else 1
+def _kind(value: Any, word: int) -> tuple[str, int]:
+    if type(value) is int:
+        return "i32" if abs(value) < 2**31 else "i64", 1
+    if type(value) is Stride:
+        return "i64", math.gcd(value, 16)
+    return _pointer_type(value.dtype), 1 if word % 16 else 16
 
 
 def _word(value: Any) -> int:
     if isinstance(value, int):
         return value
-    return int(value.ctypes.data if INTERPRETED else value.data.ptr)
+    word: int = value.ctypes.data if isinstance(value, np.ndarray) else value.data.ptr
+    return word
 
 
 def _for_interpreter(value: Any) -> Any:

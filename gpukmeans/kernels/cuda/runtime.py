@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import triton
 
-from gpukmeans.arrays import Array, HostArray
+from gpukmeans.arrays import Array, HostArray, send
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 xp: Any = np
@@ -22,6 +22,7 @@ if not INTERPRETED:
 
 # Waits shorter than this spin, for latency. Longer ones sleep, to leave the core free.
 SPIN_SECONDS = 0.05
+DIRECT_VALUES = 4096  # up to this many, kernels write straight to the host instead of for a copy
 
 
 @dataclass(frozen=True)
@@ -56,32 +57,39 @@ def _card(index: int) -> Card:
 
 
 class Download:
-    """Reads one buffer again and again, without waiting for kernels that were queued later."""
+    """A float64 `buffer` that kernels fill and the host reads, not waiting for later kernels."""
 
-    def __init__(self, buffer: Array) -> None:
-        self._buffer = buffer
-        if not INTERPRETED:
-            import cupyx
+    buffer: Array
 
-            self._pinned = cupyx.empty_pinned(buffer.shape, buffer.dtype)
-            self._stream = xp.cuda.Stream(non_blocking=True)
-            self._written = xp.cuda.Event(disable_timing=True)
+    def __init__(self, size: int) -> None:
+        if INTERPRETED:
+            self.buffer = np.empty(size)
+            return
+        import cupyx
+
+        self.buffer = self._pinned = cupyx.empty_pinned(size, np.float64)
+        self._written, self._stream = xp.cuda.Event(disable_timing=True), None
+        if size > DIRECT_VALUES:
+            self.buffer, self._stream = xp.empty(size), xp.cuda.Stream(non_blocking=True)
 
     def mark(self) -> Callable[[], HostArray]:
         """Return a function that fetches the buffer as the work queued so far leaves it."""
         if INTERPRETED:
-            return self._buffer.copy  # type: ignore[no-any-return]
+            return lambda: np.array(self.buffer)
         self._written.record()
         return self._fetch
 
     def _fetch(self) -> HostArray:
-        self._stream.wait_event(self._written)
-        self._buffer.data.copy_to_host_async(
-            self._pinned.ctypes.data, self._buffer.nbytes, self._stream
-        )
         # Polling lets Ctrl-C through, which a blocking call would not.
         patience = time.monotonic() + SPIN_SECONDS
-        while not self._stream.done:
+        while not self._written.done:
             if time.monotonic() > patience:
                 time.sleep(0.001)
+        if self._stream is not None:
+            self.buffer.get(self._stream, out=self._pinned)
         return np.array(self._pinned)
+
+
+def upload(values: HostArray) -> Array:
+    """Return a small NumPy array on the current device."""
+    return values.copy() if INTERPRETED else send(values)

@@ -8,10 +8,11 @@ import numpy as np
 
 from gpukmeans.arrays import Array, to_host
 from gpukmeans.kernels.base import Block
-from gpukmeans.kernels.cuda import halves
+from gpukmeans.kernels.cuda import halves, runs
 from gpukmeans.kernels.cuda.bounds import EVERYWHERE, accumulator_error, plan
 from gpukmeans.kernels.cuda.budget import share, spare_bytes
-from gpukmeans.kernels.cuda.buffers import center_buffers, image_buffers, row_buffers
+from gpukmeans.kernels.cuda.buffers import center_buffers, event_buffers, image_buffers, row_buffers
+from gpukmeans.kernels.cuda.copies import hide_copies
 from gpukmeans.kernels.cuda.filter import filter_rows
 from gpukmeans.kernels.cuda.launch import Launch, Options
 from gpukmeans.kernels.cuda.rows import EXACT, ceil_div, power_of_two
@@ -23,7 +24,12 @@ from gpukmeans.kernels.cuda.totals import move_rows
 from gpukmeans.kernels.groups import group_order
 
 PACK_SLOTS = 16  # centres that one program rounds
-TUNE = {"rw": 1, "re": 4, "rp": 32, "mw": 1, "me": 4, "mp": 32, "mc": 64, "spots": 512}
+COPIES_FROM_CENTERS = 128  # fewer starting centres cannot hold enough copies to matter
+SIFTED = 512  # verdicts that one program sifts
+RUNS = {"ENTRIES": 32, "COLUMNS": 32, "SPAN": 256}
+WORKERS = 32  # programs on each processor that take turns at the queue
+# Whole blocks of rows skip a group only where clusters hold this share of the variance.
+PRUNE_FROM_EXPLAINED = 0.3
 # Rows are sorted once they have labels, and again as clusters drift. Each time costs a full pass.
 SORT_STEPS = (1, 40, 160)
 
@@ -33,13 +39,13 @@ class FilterSearch:
 
     def __init__(self, block: Block, state: dict[str, Any]) -> None:
         """Plan and allocate. `state` holds the kernel arguments that every search needs."""
-        self._card, self._steps = current_card(), 0
+        self._card, self._steps, self._variance = current_card(), 0, block.frame.variance
         k, d = state["k"], state["D"]
         tiling = self._tiling = choose_tiling(d, k, self._card)
         state = state | halves.mapping_arguments(block) | {
             "WIDTH": halves.image_width(d), "PACKED_WIDTH": tiling.packed_width(d),
             "ROWS": tiling.rows, "TILES": tiling.tiles, "STEP": tiling.step, "HEAD": tiling.head,
-            "TAIL": tiling.tail, "ONE_TILE": k <= halves.LANES.value, "ASM": tiling.asm,
+            "TAIL": tiling.tail, "ONE_TILE": k <= halves.LANES.value,
             "ERROR": accumulator_error(self._card.arch),
             "chunk": 0, "blocks": 0, "first_block": 0, "first_row": 0,
         }  # fmt: skip
@@ -62,24 +68,28 @@ class FilterSearch:
         if self.budget.prune and self._steps in SORT_STEPS:
             if to_host(unless).any():  # some centres are about to jump, so group them afterwards
                 return
-            self._regroup(centers)
-        self._steps += 1
+            if self._plan is not None or self._explained(centers) >= PRUNE_FROM_EXPLAINED:
+                self._regroup(centers)
         summary = state["next_summary"]
         state["next_summary"], state["summary"] = state["summary"], summary
         self._pack(
             centers=centers, unless=unless, summary=summary, next_summary=state["next_summary"]
         )
+        if self._steps == 0 and state["k"] >= COPIES_FROM_CENTERS and self._plan is None:
+            grid, shape = state["batch"] * state["k"], {"centers": centers, "COLUMNS": 128}
+            Launch(hide_copies, grid, state | shape, Options(num_warps=1))()
+        self._steps += 1
         if self._plan is not None:
             self._plan(summary=summary)
         for chunk, (first, blocks, row) in enumerate(self._chunks):
             if not self.budget.keep_images:
                 self._round_rows(blocks, first_block=first, first_row=row)
             self._filter(blocks, summary=summary, first_block=first, first_row=row)
-            programs = ceil_div(blocks * self._tiling.rows, TUNE["spots"])
+            programs = ceil_div(blocks * self._tiling.rows, SIFTED)
             self._sift(programs, summary=summary, blocks=blocks, chunk=chunk, first_block=first)
             self._recheck(centers=centers, chunk=chunk, first_block=first)
-            if self._move is not None:
-                self._move(chunk=chunk, first_block=first)
+            for launch, reads_queue in self._movers:
+                launch(**({"chunk": chunk, "first_block": first} if reads_queue else {}))
 
     def _allocate(self, block: Block, state: dict[str, Any]) -> None:
         """Allocate what the budget allows, and make the rows' images if it keeps them."""
@@ -94,6 +104,8 @@ class FilterSearch:
             for first in range(0, batch * each, budget.chunk_blocks)
         ]
         state = state | center_buffers(state, budget) | row_buffers(state, budget)
+        if budget.in_runs:
+            state |= event_buffers(state)
         state["first_row"] = self._chunks[-1][2]  # the largest, so that its type holds them all
         images = block.cache.get("images")
         if images is None:
@@ -119,21 +131,44 @@ class FilterSearch:
         self._pack = Launch(halves.round_centers, programs, state | shape)
         self._plan = Launch(plan, len(self.state["needed"]), state) if pruned else None
         self._filter = Launch(filter_rows, 0, state, self._tiling.options)
-        self._sift = Launch(sift, 0, state | {"SPOTS": TUNE["spots"]})
-        self._recheck = self._worker(recheck, "r", 8 if d <= 4 else 2 if d <= 16 else 1, state)
-        self._move = None
-        if state["TOTALLED"]:
-            columns = min(power_of_two(d + (d < 8)), TUNE["mc"])
-            entries = max(1, min(8, 64 // columns))
-            self._move = self._worker(move_rows, "m", entries, state | {"COLUMNS": columns})
+        self._sift = Launch(sift, 0, state | {"SPOTS": SIFTED})
+        self._recheck = self._worker(recheck, 32 if d <= 4 else 8 if d <= 16 else 4, state)
+        self._movers = self._bind_movers(state) if state["TOTALLED"] else []
 
-    def _worker(self, kernel: Any, t: str, entries: int, state: dict[str, Any]) -> Launch:
-        """Return a launch that fills the card with programs that take turns at the queue."""
-        entries = 128 if self._card.interpreted else entries * TUNE[t + "e"]
-        programs = 2 if self._card.interpreted else TUNE[t + "p"] * self._card.processors
-        programs = min(programs, ceil_div(state["capacity"], entries))
-        options = EXACT._replace(num_warps=TUNE[t + "w"])
-        return Launch(kernel, programs, state | {"ENTRIES": entries}, options)
+    def _bind_movers(self, state: dict[str, Any]) -> list[tuple[Launch, bool]]:
+        """Return the launches that update the totals, each with whether it reads the queue."""
+        d = state["D"]
+        if not self.budget.in_runs:
+            columns = min(power_of_two(d + (d < 8)), 64)
+            entries = min(32, 256 // columns)
+            return [(self._worker(move_rows, entries, state | {"COLUMNS": columns}), True)]
+        strips = ceil_div(d, RUNS["COLUMNS"]) + 1
+        programs = strips * ceil_div(self._workers, strips)
+        reservers = ceil_div(len(state["counters"]), 1024)
+        return [
+            (self._worker(runs.rank_events, 128, state), True),
+            (Launch(runs.reserve_events, reservers, state | {"ENTRIES": 1024}), False),
+            (self._worker(runs.list_events, 128, state), True),
+            (Launch(runs.add_events, programs, state | RUNS, EXACT._replace(num_warps=1)), False),
+        ]
+
+    @property
+    def _workers(self) -> int:
+        return 2 if self._card.interpreted else WORKERS * self._card.processors
+
+    def _worker(self, kernel: Any, entries: int, state: dict[str, Any]) -> Launch:
+        """Return a launch that fills the card with warps that take turns at the queue."""
+        entries = 128 if self._card.interpreted else entries
+        programs = min(self._workers, ceil_div(state["capacity"], entries))
+        return Launch(kernel, programs, state | {"ENTRIES": entries}, EXACT._replace(num_warps=1))
+
+    def _explained(self, centers: Array) -> float:
+        """Return the share of the variance that lies between clusters, on average over problems."""
+        weights = self.state["sums"][:, :, :, 0, -1].sum(axis=0).astype(np.float64)
+        shares = (weights / weights.sum(axis=1, keepdims=True))[..., None]
+        offsets = centers - (shares * centers).sum(axis=1, keepdims=True)
+        between = to_host((shares * offsets * offsets).mean(axis=2)).sum(axis=1)
+        return float(np.mean(between / (self._variance + 1e-300)))
 
     def _regroup(self, centers: Array) -> None:
         """Group the centres afresh and sort the rows to match, which forgets all bounds."""

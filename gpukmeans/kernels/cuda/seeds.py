@@ -17,7 +17,7 @@ from gpukmeans.arrays import Array, HostArray, dtype_name, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two, row_arguments
-from gpukmeans.kernels.cuda.runtime import current_card, xp
+from gpukmeans.kernels.cuda.runtime import current_card, upload, xp
 from gpukmeans.kernels.cuda.seed_costs import (
     PRODUCT_FROM_COLUMNS,
     SPANS,
@@ -39,7 +39,7 @@ def greedy_seeds(
     """See `Kernels.greedy_seeds`."""
     batch, n, d = block.X.shape
     k, trials = uniforms.shape[0] + 1, uniforms.shape[2]
-    seeds = xp.asarray(np.repeat(first[:, None], k, axis=1))
+    seeds = upload(np.repeat(first[:, None], k, axis=1))
     if k == 1:
         return seeds
     rows, columns = 64, min(power_of_two(d), 16)
@@ -53,13 +53,13 @@ def greedy_seeds(
     winners = np.full((batch, slots), -1)
     winners[:, 0] = first
     state = row_arguments(block.X) | {
-        "seeds": seeds, "uniforms": xp.asarray(uniforms), "origin": block.origin,
+        "seeds": seeds, "uniforms": upload(uniforms), "origin": block.origin,
         "counts": xp.zeros(batch, np.int32), "open_slots": xp.zeros(batch, np.int32),
         "candidates": xp.zeros((batch, slots, TRIALS.value), np.int64),
         "remaining": xp.empty((batch, slots, spans, TRIALS.value), np.float64),
-        "proposals": xp.zeros((batch, slots), np.int64), "winners": xp.asarray(winners),
+        "proposals": xp.zeros((batch, slots), np.int64), "winners": upload(winners),
         # Scaled differences have squares well inside float32's range.
-        "scales": xp.asarray(np.ldexp(1.0, 40 - np.frexp(extent)[1])),
+        "scales": upload(np.ldexp(1.0, 40 - np.frexp(extent)[1])),
         "costs": xp.full((batch, n), np.inf, np.float64),
         "span_costs": xp.empty((batch, spans), np.float64),
         "weights": seeds if block.weights is None else block.weights,

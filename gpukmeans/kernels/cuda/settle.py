@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from gpukmeans.kernels.cuda.bounds import UP
-from gpukmeans.kernels.cuda.filter import HIGH_LANES, LIMIT, LOW_LANES, lowest_bit
+from gpukmeans.kernels.cuda.filter import LANE_BITS, LIMIT, lowest_bit, lowest_lane
 from gpukmeans.kernels.cuda.halves import CHANGED, LANES, SUMMARY
 from gpukmeans.kernels.cuda.rows import locate, sq_distance
 
@@ -27,8 +27,7 @@ def find(
 
 @triton.jit
 def _lanes(verdict: tl.tensor, live: tl.tensor) -> tl.tensor:
-    low = tl.load(verdict + LOW_LANES, live, 0).to(tl.int64) & 0xFFFFFFFF
-    return (tl.load(verdict + HIGH_LANES, live, 0).to(tl.int64) << 32) | low
+    return tl.load((verdict + LANE_BITS).to(tl.pointer_type(tl.int64)), live, 0)
 
 
 @triton.jit
@@ -51,7 +50,7 @@ def sift(
         limit = tl.load(verdict + LIMIT, live, 0).to(tl.float32, bitcast=True)
         tl.store(upper + place, tl.sqrt(2.0 * limit) * UP, live)
     clear = live & (tile >= 0) & ((lanes & (lanes - 1)) == 0)
-    winner = tl.load(center_of + b * slots + tile * LANES + lowest_bit(lanes), clear, 0)
+    winner = tl.load(center_of + b * slots + tile * LANES + lowest_lane(lanes), clear, 0)
     contested = live & ~clear
     flags = contested.to(tl.int32)
     if TOTALLED:
@@ -118,7 +117,7 @@ def _nearest(
     winner = tl.full(live.shape, 2**31 - 1, tl.int32)
     while tl.max(live.to(tl.int32), 0) > 0:
         tile = tl.where(only_tile >= 0, only_tile, lowest_bit(near) * group_tiles + within)
-        center = tl.load(center_of + tile * LANES + lowest_bit(lanes_left), live, -1)
+        center = tl.load(center_of + tile * LANES + lowest_lane(lanes_left), live, -1)
         distance = sq_distance(
             rows, column_stride, centers + center.to(tl.int64) * D, center >= 0, D
         )

@@ -10,7 +10,7 @@ from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.kernels.base import Frame
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two, row_arguments, widen
-from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.cuda.runtime import upload, xp
 from gpukmeans.kernels.generic.survey import mean_variance
 
 PROGRAMS = 512  # the same on every card, so that the sums are too
@@ -24,7 +24,7 @@ def survey(X: Array, origin: HostArray) -> Frame:
     strips, rows = ceil_div(d, columns), TILE // columns
     parts = max(1, min(PROGRAMS // (batch * strips), n // (4 * rows)))
     partial = xp.empty((batch, strips, parts, columns + 4), np.float64)
-    arguments = {"origin": xp.asarray(origin), "partial": partial, "parts": parts}
+    arguments = {"origin": upload(origin), "partial": partial, "parts": parts}
     arguments |= row_arguments(X) | {"ROWS": rows, "COLUMNS": columns}
     Launch(_survey, batch * strips * parts, arguments)()
 

@@ -11,6 +11,17 @@ from gpukmeans.kernels.cuda.update import two_to
 
 
 @triton.jit
+def queued_spots(
+    queue: tl.tensor, counts: tl.tensor, capacity: tl.tensor, start: tl.tensor, COUNT: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """Return COUNT spots from both ends of the queue, and which of them exist."""
+    front, count = counts.to(tl.int32), (counts + (counts >> 32)).to(tl.int32)
+    index = start + tl.arange(0, COUNT)
+    entry = queue + tl.where(index < front, index, capacity - count + index)
+    return tl.load(entry, index < count, 0), index < count
+
+
+@triton.jit
 def move_rows(
     x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
     weights: tl.tensor, order: tl.tensor, held: tl.tensor, labels: tl.tensor,
@@ -22,15 +33,12 @@ def move_rows(
 ) -> None:  # fmt: skip
     """Take ENTRIES rows at a time from both ends of the queue, in turn with the other programs."""
     counts = tl.load(queued + chunk)
-    front = (counts & 0xFFFFFFFF).to(tl.int32)
-    count = front + (counts >> 32).to(tl.int32)
+    count = (counts + (counts >> 32)).to(tl.int32)
     sums += (tl.program_id(0) % parts).to(tl.int64) * batch * k * limbs * (D + 1)
     # Rows of one problem are counted here, so that they need no atomic each.
     counted, tally = tl.full((), 0, tl.int64), tl.zeros((ENTRIES,), tl.int32)
     for start in range(tl.program_id(0) * ENTRIES, count, tl.num_programs(0) * ENTRIES):
-        index = start + tl.arange(0, ENTRIES)
-        live = index < count
-        spots = tl.load(queue + tl.where(index < front, index, capacity - count + index), live, 0)
+        spots, live = queued_spots(queue, counts, capacity, start, ENTRIES)
         b, position = find(spots, first_block, n, ROWS)
         place = b * n + position
         old, new = tl.load(held + place, live, 0), tl.load(verdicts + 4 * spots, live, 0)
@@ -38,8 +46,10 @@ def move_rows(
         live &= new != old
         usual = tl.max(tl.where(live, b, -1), 0)
         if usual >= 0:
-            weight = tl.load(weights + b * n + row, live, 0.0) if WEIGHTED else live.to(tl.float64)
-            move(
+            weight = tl.full((ENTRIES,), 1.0, tl.float64)
+            if WEIGHTED:
+                weight = tl.load(weights + b * n + row, live, 0.0)
+            _move(
                 x + b * problem_stride + row * row_stride, column_stride, weight,
                 sums + b * k * limbs * (D + 1), old, new, live, top, bits, limbs, D, COLUMNS,
             )  # fmt: skip
@@ -63,7 +73,7 @@ def count_moved(cell: tl.tensor, tally: tl.tensor) -> None:
 
 
 @triton.jit
-def move(
+def _move(
     rows: tl.tensor, column_stride: tl.tensor, weight: tl.tensor, sums: tl.tensor,
     old: tl.tensor, new: tl.tensor, live: tl.tensor,
     top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr, COLUMNS: tl.constexpr,
@@ -78,13 +88,13 @@ def move(
         values = widen(tl.load(rows[:, None] + columns * column_stride, live & (columns < D), 0.0))
         if D % COLUMNS != 0:
             values = tl.where(columns == D, two_to(top - 1), values)
-        _add(values * weight, source + columns, target + columns, live, leaves, top, bits, limbs, D)
+        add_limbs(values * weight, source + columns, target + columns, live, leaves, top, bits, limbs, D)
     if D % COLUMNS == 0:
-        _add(weight * two_to(top - 1), source + D, target + D, live, leaves, top, bits, limbs, D)
+        add_limbs(weight * two_to(top - 1), source + D, target + D, live, leaves, top, bits, limbs, D)
 
 
 @triton.jit
-def _add(
+def add_limbs(
     values: tl.tensor, source: tl.tensor, target: tl.tensor, live: tl.tensor, leaves: tl.tensor,
     top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr,
 ) -> None:  # fmt: skip

@@ -10,7 +10,7 @@ from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Block, Report, Totals, Update
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, power_of_two
-from gpukmeans.kernels.cuda.runtime import Download, xp
+from gpukmeans.kernels.cuda.runtime import Download, upload, xp
 from gpukmeans.kernels.grid import MEAN_ROUNDING
 
 _MEAN_ROUNDING = tl.constexpr(MEAN_ROUNDING)
@@ -27,8 +27,7 @@ class CudaUpdater:
     def __init__(self, block: Block, k: int) -> None:
         self._block, self._k = block, k
         batch = block.X.shape[0]
-        self._figures = xp.empty(batch * (3 * k + 1), np.float64)
-        self._download = Download(self._figures)
+        self._download = Download(batch * (3 * k + 1))
         self._flags = list(xp.zeros((2, 4 * batch), np.int32)[:, :batch])  # used in turn
         self._known_running = b""
         self._running: Array = None
@@ -37,7 +36,7 @@ class CudaUpdater:
     def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
         """See `Updater.__call__`."""
         if running.tobytes() != self._known_running:
-            self._known_running, self._running = running.tobytes(), xp.asarray(running)
+            self._known_running, self._running = running.tobytes(), upload(running)
         self._flags.reverse()
         means = xp.empty(centers.shape, centers.dtype)
         changes = {"sums": totals.sums, "moved": totals.moved, "running": self._running}
@@ -46,7 +45,8 @@ class CudaUpdater:
         batch, k, d = centers.shape
         if self._launch is None:
             parts = totals.sums.shape[0]
-            fixed = {"origin": self._block.origin, "figures": self._figures, "batch": batch, "k": k}
+            fixed = {"origin": self._block.origin, "figures": self._download.buffer}
+            fixed |= {"batch": batch, "k": k}
             fixed |= {"D": d, "PARTS": parts, "COLUMNS": min(power_of_two(d), 256)}
             warps = 1 if parts * d <= 256 else 4
             arguments = fixed | changes | grid_arguments(self._block)

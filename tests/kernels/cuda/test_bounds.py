@@ -43,6 +43,7 @@ def test_scores_are_within_the_bound(backend, monkeypatch, rng, make, d):
         pytest.skip("the interpreter shows no tensor-core rounding, so one width will do")
     # Unshifted float16 values are their own images, so all error is the accumulator's.
     monkeypatch.setattr("gpukmeans.kernels.cuda.halves.SHIFT_BEYOND", 1e30)
+    monkeypatch.setattr("gpukmeans.kernels.cuda.search.COPIES_FROM_CENTERS", 129)
     X, pair = (values.astype(np.float16) for values in make(rng, d))
     X = X[: backend.rows(ROWS)]
     assigner = backend.kernels().assigner(backend.block(X[None]), 128)

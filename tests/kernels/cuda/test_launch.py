@@ -30,7 +30,8 @@ def compile_only(self, *_, **__):
     ptx = binary.asm["ptx"]
     built.append([binary.metadata.name, binary.metadata.shared, "mma" in ptx, "wgmma" in ptx])
 launch.Launch.__call__ = compile_only
-budget.PRUNE_FROM_PRODUCTS, search.SORT_STEPS = 0, (0,)
+budget.PRUNE_FROM_PRODUCTS = budget.RUNS_FROM_VALUES = 0
+search.SORT_STEPS, search.FilterSearch._explained = (0,), lambda *_: 1
 assigner.suits_boxes = lambda block, k: k == 3
 seeds.to_host = lambda counts: counts + 2
 
@@ -64,7 +65,7 @@ def test_kernels_compile_and_fit(arch, shared):
     built = json.loads(run_python(SCRIPT.format(arch=arch, shared=shared, shapes=SHAPES)))
 
     names = {name for name, *_ in built}
-    assert names >= {"filter_rows", "plan", "recheck", "move_rows", "_step", "score_trials"}
+    assert names >= {"filter_rows", "plan", "recheck", "move_rows", "add_events", "_step", "score_trials"}
     assert max(needed for _, needed, *_ in built) <= shared
     instructions = {(mma, wgmma) for name, _, mma, wgmma in built if name == "filter_rows"}
     assert instructions == {(True, arch == 90)}

@@ -15,6 +15,8 @@ CUDA = "gpukmeans.kernels.cuda"
 @pytest.fixture
 def always_prune(backend, monkeypatch):
     monkeypatch.setattr(f"{CUDA}.budget.PRUNE_FROM_PRODUCTS", 0)
+    monkeypatch.setattr(f"{CUDA}.search.PRUNE_FROM_EXPLAINED", 0)
+    monkeypatch.setattr(f"{CUDA}.budget.RUNS_FROM_VALUES", 0)
 
 
 def along_a_line(n, d, k, dtype=np.float32):
@@ -83,3 +85,20 @@ def test_a_nearly_full_card_gives_the_same_result(backend):
         result = backend.fit(X, 400, init=X[:400], max_iter=4)
     assert bool((result.labels == expected.labels).all())
     assert bool((result.centers == expected.centers).all())
+
+
+@only(*TRITON)
+@pytest.mark.parametrize(("d", "weighted"), [(64, False), (50, True)])
+def test_moving_rows_in_runs(backend, monkeypatch, d, weighted):
+    monkeypatch.setattr(f"{CUDA}.budget.RUNS_FROM_VALUES", 0)
+    X, weights, start = batch_problem(backend.rows(5001), d, backend.iterations(70), weighted)
+    steps = list(itertools.islice(journey(X, start), 2 if backend.interpreted else None))
+    assert assert_steps_match(backend, X, weights, start, steps)._search.budget.in_runs
+
+
+@only(*TRITON)
+def test_copies_of_a_center_contest_no_row(backend):
+    X = np.repeat(100 * np.eye(8, dtype=np.float32), 16, axis=0)[None]
+    X[0, :, 0] += np.arange(128) // 16  # copies are found by their norms
+    assigner = assert_steps_match(backend, X, None, X, [X])
+    assert host(assigner._search.state["queued"])[0] & 0xFFFFFFFF == 0
