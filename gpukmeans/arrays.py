@@ -52,7 +52,9 @@ def send(values: HostArray) -> Array:
     result = cupy.empty(values.shape, values.dtype)
     # From pageable memory, CUDA has read the values by the time that this returns.
     dense = np.ascontiguousarray(values)
-    result.data.copy_from_host_async(dense.ctypes.data, dense.nbytes, cupy.cuda.get_current_stream())
+    result.data.copy_from_host_async(
+        dense.ctypes.data, dense.nbytes, cupy.cuda.get_current_stream()
+    )
     return result
 
 

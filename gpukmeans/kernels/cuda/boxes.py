@@ -49,9 +49,7 @@ class BoxSearch:
         state = state | block.cache["boxes"] | {"held": xp.full((batch, n), -1, np.int32)}
         state["owners"] = xp.full(len(state["boxes"]), -1, np.int32)
         state |= {"ROWS": BOX_ROWS, "CENTERS": BOX_CENTERS}
-        self._launch = Launch(
-            _step, batch * ceil_div(n, BOX_ROWS), state, OPTIONS
-        )
+        self._launch = Launch(_step, batch * ceil_div(n, BOX_ROWS), state, OPTIONS)
 
     def run(self, centers: Array, unless: Array) -> None:
         """Queue one step."""
@@ -230,7 +228,11 @@ def _step(
         sums += (box % parts * batch + b) * k * limbs * (D + 1)
         source, target = sums + old * limbs * (D + 1), sums + new * limbs * (D + 1)
         for column in range(D + 1):
-            values = widen(tl.load(cells + n.to(tl.int64) * column, live & (tl.zeros_like(old) + column < D), 0.0))
+            values = widen(
+                tl.load(
+                    cells + n.to(tl.int64) * column, live & (tl.zeros_like(old) + column < D), 0.0
+                )
+            )
             values = tl.where(column < D, values, two_to(top - 1)) * weight
             add_limbs(
                 values, source + column, target + column, live, live & (old >= 0),

@@ -236,7 +236,9 @@ def filter_rows(
     limit = (radius * radius + score_error(row, center, D, ERROR)) * (0.5 * UP)
     verdict = verdicts + tl.program_id(0).to(tl.int64) * (4 * ROWS) + tl.arange(0, ROWS) * 4
     lanes = _lanes_under(lane_best.to(tl.float32, bitcast=True), limit)
-    quarters = (verdict + LANE_BITS).to(tl.pointer_type(tl.int16))[:, None] + tl.arange(0, 4)[None, :]
+    quarters = (verdict + LANE_BITS).to(tl.pointer_type(tl.int16))[:, None] + tl.arange(0, 4)[
+        None, :
+    ]
     _store_scattered(quarters, lanes)
 
     limit = limit.to(tl.int32, bitcast=True)

@@ -72,7 +72,7 @@ def list_events(
     n: tl.tensor, k: tl.tensor, capacity: tl.tensor, chunk: tl.tensor, first_block: tl.tensor,
     ROWS: tl.constexpr, ENTRIES: tl.constexpr, PRUNED: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Write each event as 32 bits of cluster (among all problems'), 31 of row, and 1 for leaving."""
+    """Write each event as 32 bits of cluster (of all problems), 31 of row, and 1 for leaving."""
     counts = tl.load(queued + chunk)
     count = (counts + (counts >> 32)).to(tl.int32)
     for start in range(tl.program_id(0) * ENTRIES, count, tl.num_programs(0) * ENTRIES):
@@ -122,7 +122,9 @@ def add_events(
             cells = sums + cluster * limbs * (D + 1)
             if weighs:
                 own = D + tl.arange(0, 1)
-                _add_up(weight[:, None] * two_to(top - 1), cells + own, own == D, top, bits, limbs, D)
+                _add_up(
+                    weight[:, None] * two_to(top - 1), cells + own, own == D, top, bits, limbs, D
+                )
             else:
                 rows = (x + b * problem_stride + row * row_stride)[:, None]
                 inside = live[:, None] & (columns < D)[None, :]

@@ -88,9 +88,13 @@ def _move(
         values = widen(tl.load(rows[:, None] + columns * column_stride, live & (columns < D), 0.0))
         if D % COLUMNS != 0:
             values = tl.where(columns == D, two_to(top - 1), values)
-        add_limbs(values * weight, source + columns, target + columns, live, leaves, top, bits, limbs, D)
+        add_limbs(
+            values * weight, source + columns, target + columns, live, leaves, top, bits, limbs, D
+        )
     if D % COLUMNS == 0:
-        add_limbs(weight * two_to(top - 1), source + D, target + D, live, leaves, top, bits, limbs, D)
+        add_limbs(
+            weight * two_to(top - 1), source + D, target + D, live, leaves, top, bits, limbs, D
+        )
 
 
 @triton.jit

@@ -65,7 +65,15 @@ def test_kernels_compile_and_fit(arch, shared):
     built = json.loads(run_python(SCRIPT.format(arch=arch, shared=shared, shapes=SHAPES)))
 
     names = {name for name, *_ in built}
-    assert names >= {"filter_rows", "plan", "recheck", "move_rows", "add_events", "_step", "score_trials"}
+    assert names >= {
+        "filter_rows",
+        "plan",
+        "recheck",
+        "move_rows",
+        "add_events",
+        "_step",
+        "score_trials",
+    }
     assert max(needed for _, needed, *_ in built) <= shared
     instructions = {(mma, wgmma) for name, _, mma, wgmma in built if name == "filter_rows"}
     assert instructions == {(True, arch == 90)}
