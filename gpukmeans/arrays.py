@@ -83,9 +83,11 @@ def as_float64(array: Array) -> Array:
     return xp.astype(array, xp.float64, copy=False)
 
 
-def as_centers(array: Array, dtype: str) -> Array:
+def dense_copy(array: Array, dtype: str) -> Array:
     """Return a dense copy of `array`, rounded to "float32" or "float64"."""
     xp = namespace(array)
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, order="C")
     if is_cupy_array(array) and dtype_name(array) in (dtype, "float16"):
         return array.astype(dtype, order="C")
     wide = as_float64(array)

@@ -128,7 +128,7 @@ def fit(
                 yield beside(validation.check_centers(chosen, rows, k), rows)
 
     def observe(trace: Trace, centers: Array, assignment: Assignment) -> None:
-        bar.iterated(int(trace.moved[-1].sum()))
+        bar.iterated(trace.moved[-1])
         if callback is not None:
             inertia = assignment.inertia(centers) * source.weight_unit
             shift, moved = (figure(column[-1], batched) for column in (trace.shifts, trace.moved))

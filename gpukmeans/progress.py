@@ -6,6 +6,8 @@ import sys
 import time
 from typing import Any
 
+from gpukmeans.arrays import HostArray
+
 DELAY_SECONDS = 1.5
 
 
@@ -25,10 +27,11 @@ class Progress:
         """Show that seeding goes on."""
         self._show("seeding")
 
-    def iterated(self, moved: int) -> None:
-        """Count an iteration in which `moved` rows changed cluster."""
+    def iterated(self, moved: HostArray) -> None:
+        """Count an iteration in which `moved` rows of each problem changed cluster."""
         self._count += 1
-        self._show(f"{moved:,} rows moved")
+        if self._due is not None:
+            self._show(f"{moved.sum():,} rows moved")
 
     def close(self) -> None:
         """End the bar, if there is one."""

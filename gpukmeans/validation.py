@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, as_centers, as_float64, dtype_name, namespace, over_rows
+from gpukmeans.arrays import Array, as_float64, dense_copy, dtype_name, namespace, over_rows
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
@@ -138,7 +138,7 @@ def check_centers(init: Any, X: Array, k: int) -> Array:
         )
     xp = namespace(given)
     with np.errstate(over="ignore"):
-        centers = as_centers(xp.broadcast_to(given, (batch, k, d)), center_dtype(X))
+        centers = dense_copy(xp.broadcast_to(given, (batch, k, d)), center_dtype(X))
     limit = min(LARGEST_VALUE, float(np.finfo(center_dtype(X)).max))
     if not bool(xp.all(xp.abs(centers) <= limit)):
         raise ValueError(

@@ -43,7 +43,7 @@ def lloyd(
     running, n_iter, trace = np.ones(batch, bool), np.zeros(batch, np.int64), Trace()
     assignment = source.assignment(k)
     assignment.step(centers)
-    while running.any() and len(trace) < max_iter:
+    while np.count_nonzero(running) and len(trace) < max_iter:
         update = assignment.update(centers, running)
         centers = update.centers
         # Queued before the report is read, so that a GPU never waits for the host.
@@ -51,7 +51,7 @@ def lloyd(
         report = update.report()
         unsettled = trace.record(report) > threshold
         empty = (report.weights == 0) & running[:, None]
-        if empty.any():
+        if np.count_nonzero(empty):
             centers, refilled = refill(source, assignment, centers, empty)
             assignment.step(centers)
             unsettled |= refilled

@@ -23,7 +23,7 @@ class Trace:
 
     def record(self, report: Report) -> HostArray:
         """Add an iteration, and return its summed squared shift."""
-        self.shifts.append(report.shifts.sum(axis=1))
+        self.shifts.append(np.add.reduce(report.shifts, axis=1))
         self.moved.append(report.moved - (0 if self._last is None else self._last.moved))
         self._note_drop(report)
         return self.shifts[-1]
@@ -36,10 +36,10 @@ class Trace:
         self._note_drop(final)
         later = np.maximum([*self._drops[1:], np.zeros_like(inertia)], 0)
         inertias = (inertia + later[::-1].cumsum(axis=0)[::-1]) * weight_unit
-        return np.stack([inertias, self.shifts, self.moved], axis=2).transpose(1, 0, 2)
+        return np.array([inertias, self.shifts, self.moved]).T
 
     def _note_drop(self, report: Report) -> None:
         # Subtracting cluster by cluster cancels a far, unchanged cluster exactly.
         if self._last is not None:
-            self._drops.append((self._last.potentials - report.potentials).sum(axis=1))
+            self._drops.append(np.add.reduce(self._last.potentials - report.potentials, axis=1))
         self._last = report

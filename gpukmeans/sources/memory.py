@@ -9,9 +9,9 @@ import numpy as np
 from gpukmeans.arrays import (
     Array,
     HostArray,
-    as_centers,
     as_float64,
     beside,
+    dense_copy,
     namespace,
     over_rows,
     segment_add,
@@ -46,7 +46,7 @@ class MemorySource:
 
     def take(self, rows: Array) -> Array:
         """See `Source.take`."""
-        return as_centers(take_rows(self._block.X, rows), self._dtype)
+        return dense_copy(take_rows(self._block.X, rows), self._dtype)
 
     def draw(self, uniforms: HostArray) -> HostArray:
         """See `Source.draw`."""

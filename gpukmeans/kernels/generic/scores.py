@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpukmeans.arrays import HOST_TILE, Array, Tile, as_float64, namespace, tiles
+from gpukmeans.arrays import HOST_TILE, Array, Tile, as_float64, dense_copy, namespace, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.rounding import sq_distances
 
@@ -37,7 +37,8 @@ def _shifted_rows(block: Block, tile: Tile) -> tuple[Array, Array]:
     whole = (tile[0].stop - tile[0].start, tile[1].stop - tile[1].start) == block.X.shape[:2]
     if whole and "shifted" in block.cache:
         return block.cache["shifted"]  # type: ignore[no-any-return]
-    rows = as_float64(block.X[(*tile, ...)]) - block.origin[tile[0], None, :]
+    rows = dense_copy(block.X[(*tile, ...)], "float64")
+    rows -= block.origin[tile[0], None, :]
     result = rows, namespace(rows).vecdot(rows, rows)[..., None]
     if whole:
         block.cache["shifted"] = result

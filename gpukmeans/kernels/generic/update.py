@@ -5,9 +5,9 @@ from __future__ import annotations
 from gpukmeans.arrays import (
     Array,
     HostArray,
-    as_centers,
     as_float64,
     beside,
+    dense_copy,
     dtype_name,
     namespace,
     to_host,
@@ -26,7 +26,7 @@ def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: H
     old = as_float64(centers)
     means = sums / xp.where(filled, weights, 1.0)
     moves = active[:, None, None] & filled & (xp.abs(means - old) > MEAN_ROUNDING * xp.abs(means))
-    new = as_centers(xp.where(moves, means, old), dtype_name(centers))
+    new = dense_copy(xp.where(moves, means, old), dtype_name(centers))
 
     step, middle = as_float64(new) - old, origin[:, None, :]
     terms = [step * step, (old - middle) * (weights * (old + middle) - 2.0 * sums)]
