@@ -10,5 +10,4 @@ python -m benchmarks.gpu_kernels
 run predict-seed --job predict,seed --only photos-float32 --libraries gpukmeans,flash-kmeans,flashlib
 run default --job default --repeats 1 --libraries gpukmeans,sklearn
 run float64 --only '^1Mx(64|128).*photos' --dtypes float64 --libraries gpukmeans --no-precompile
-run generic --only '^1Mx(64|128).*photos-float32' --libraries gpukmeans-generic --repeats 1 \
-    --no-precompile
+run generic --only '^1Mx64.*photos-float32' --libraries gpukmeans-generic --no-precompile
