@@ -26,7 +26,7 @@ from gpukmeans.kernels.rounding import UNIT32, product_error
 LANES_COLUMNS = 32
 LANES_WORK = 4096  # k × (d + 4)
 FEW = 64  # with no more rows and centres than this, padding to whole panels would dominate
-MOST_GROUPS = 64  # more skip more centres, but every row pays for every bound at every step
+MOST_GROUPS = 64  # a bit each in an int64; and every row pays for every bound at every step
 LARGEST_GROUP = 1024  # where nothing is skipped; each doubling takes a bit from the keys
 FINE_GROUPS_COLUMNS = 192  # below this a panel costs less than its bookkeeping: groups take two
 # A chunk's scratch should stay in cache, yet give each group enough rows to fill its tiles.
@@ -85,7 +85,7 @@ class CpuAssigner:
         job.previous, job.centers = job.centers, job.previous
         job.centers[...] = centers
         job.counters.fill(0)
-        run(prepare, job, job.batch, 4 * centers.size, threads)
+        prepare(job, threads)
         if job.groups:
             self._label_in_groups()
         else:
@@ -93,13 +93,14 @@ class CpuAssigner:
         job.fresh = False
 
     def _label_in_groups(self) -> None:
-        job, chunks = self._job, self._job.chunks
+        job, chunk, chunks = self._job, self._job.chunk, self._job.chunks
         job.use_gaps = job.gaps is not None and self._steps_without_gaps == 0
         if job.use_gaps:
+            job.chunk = min(chunk, padded(-(-job.k // self._threads), 16))
             job.measuring, job.chunks = True, -(-job.k // job.chunk)
             cost = self._cost * job.k / job.n
             run(assign_in_groups, job, job.batch * job.chunks, cost, self._threads)
-            job.measuring, job.chunks = False, chunks
+            job.measuring, job.chunk, job.chunks = False, chunk, chunks
         run(assign_in_groups, job, job.batch * chunks, self._cost, self._threads)
         if not job.use_gaps:
             self._steps_without_gaps = max(0, self._steps_without_gaps - 1)
@@ -190,7 +191,7 @@ class CpuAssigner:
         enough = GAP_ROWS * k if stepping else GAP_ROWS_ONCE * max(k, GROUPING_ROWS)
         use_gaps = job.n >= enough and 4 * batch * k * MOST_GROUPS <= budget
         if not (job.bounded or use_gaps):
-            most = -(-k // LARGEST_GROUP)
+            most = min(-(-k // LARGEST_GROUP), MOST_GROUPS)
         job.size = group_size(k, tile.PANEL * (1 if fine else 2), most)
         job.groups = -(-k // job.size)
         job.stride = padded(job.groups, WIDTH)

@@ -9,6 +9,7 @@ with the nearest mean as their home, and only the gaps between centres can rule 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.images import (
@@ -161,6 +162,13 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
     job.counters[thread * COUNTERS + GAP_SAVINGS] += savings
 
 
+@inlined
+def _limit(job: State, b: int, fields: F32, bound: float, residual: Any) -> Any:
+    """Return the highest score of a centre within `bound` whose residual is at most `residual`."""
+    reach = bound + 1.02 * leeway(job, fields, 2 * bound, residual)
+    return ((reach / job.shrink) ** 2 + score_error(job, b, fields)) * UP
+
+
 @routine
 def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) -> int:
     """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
@@ -170,12 +178,17 @@ def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) 
         fields_of(job, sheet, slot),
     )
     row, form = locate(job, b, i, d, sheet.buffer)
-    label, least = 0, math.inf
-    for g in range(job.groups):
+    label, least, loosest = 0, math.inf, _limit(job, b, fields, bound, FAR)
+    near = 0  # a bit for each group; skipped ones and padding hold NO_KEY, which is far
+    for g in range(0, job.stride, WIDTH):
+        near |= (
+            simd.bits(simd.as_float32(simd.load(sheet.best, slot * job.stride + g)) <= loosest) << g
+        )
+    while near:
+        g = simd.lowest_bit(near)
+        near &= near - 1
         key, second = sheet.best[slot * job.stride + g], sheet.second[slot * job.stride + g]
-        # No centre of the group that is within the bound scores above this.
-        reach = bound + 1.02 * leeway(job, fields, 2 * bound, job.coarseness[b * job.stride + g])
-        limit = ((reach / job.shrink) ** 2 + score_error(job, b, fields)) * UP
+        limit = _limit(job, b, fields, bound, job.coarseness[b * job.stride + g])
         if simd.key_value(key) > limit:
             continue
         for first in range(g * job.size, (g + 1) * job.size, WIDTH):

@@ -30,6 +30,7 @@ class State(Rows):
     chunk: int  # rows in an item
     chunks: int  # items in a problem
     labels: I32  # (n,)
+    phase: int  # of `packing.prepare`
     fresh: int  # there are no labels yet
     bounded: int  # bounds are kept from step to step
     counters: I64  # (threads, COUNTERS)

@@ -108,8 +108,8 @@ def test_most_distances_are_skipped(d, k):
 
 
 def test_a_first_labelling_skips_far_groups():
-    X = np.random.default_rng(0).random((1, 20_000, 2))
+    X = np.random.default_rng(0).random((1, 50_000, 2))
     block = make_block(X, None, CpuKernels(), robust_origin(X))
     assigner = CpuKernels().assigner(block, 4096)
     assigner.assign(X[:, :4096])
-    assert assigner.work[0] - 4096**2 < 0.1 * 20_000 * 4096  # the gaps take k × k
+    assert assigner.work[0] - 4096**2 < 0.1 * 50_000 * 4096  # the gaps take k × k
