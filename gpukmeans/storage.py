@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from pathlib import Path
 
 import numpy as np
 
 from gpukmeans.arrays import HostArray
+from gpukmeans.files import replacing
 
 FORMAT_VERSION = 1
 VERSION_KEY = "gpukmeans_format"
@@ -17,20 +16,8 @@ VERSION_KEY = "gpukmeans_format"
 
 def write_model(path: str | os.PathLike[str], arrays: dict[str, HostArray]) -> None:
     """Write `arrays` to exactly `path`, so that a failure leaves an earlier file whole."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save {path}: create the folder {target.parent} first.")
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, allow_pickle=False, **{VERSION_KEY: FORMAT_VERSION}, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **{VERSION_KEY: FORMAT_VERSION}, **arrays)
 
 
 def read_model(path: str | os.PathLike[str]) -> dict[str, HostArray]:

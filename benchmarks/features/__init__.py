@@ -1,0 +1,36 @@
+"""Every feature, through each interface, beside what a user would otherwise pick.
+
+Each module here lists its cases with `case`. Run them with `python -m benchmarks.features`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The same job as calls without arguments. Preparing the input is not timed."""
+
+    shape: str  # such as "50,000 × 16, k = 8"
+    ours: Callable[[], Any]
+    peers: dict[str, Callable[[], Any]]
+    loss: Callable[[Any], float] | None = None  # of any call's result; lower is better
+
+
+# Builds a contest from a row count and a scratch folder, importing its peers as it does.
+Builder = Callable[[int, Path], Contest]
+CASES: dict[str, tuple[Builder, Sequence[int]]] = {}
+
+
+def case(name: str, rows: Sequence[int]) -> Callable[[Builder], Builder]:
+    """Register a builder, to be run at each of `rows`: about 1,000, a usual size, and ten times."""
+
+    def register(build: Builder) -> Builder:
+        CASES[name] = (build, rows)
+        return build
+
+    return register
