@@ -1,0 +1,111 @@
+"""What every file or array of a dataset provides."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+
+SKIP_BYTES = 2**14  # reading through a gap this small is cheaper than another call
+RUN_BYTES = 2**23  # the most that is read at once to pick rows from: fewer calls, more memory
+
+
+class Shard(ABC):
+    """Consecutive rows of a dataset. Rows are counted from the shard's first.
+
+    Parameters
+    ----------
+    name : str
+        What messages call it. An array without a name has "".
+    shape : tuple of int
+        (rows, columns).
+    dtype : numpy.dtype
+        As stored. `read` and `take` return this one.
+    """
+
+    columns: tuple[str, ...] | None = None
+
+    def __init__(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        if dtype.kind not in "biuf" and dtype.name != "bfloat16":
+            raise TypeError(
+                f"{name or 'The array'} holds {dtype} values, which are not real numbers. "
+                "Store plain floats or integers."
+            )
+        if len(shape) != 2:
+            raise ValueError(
+                f"{name or 'The array'} has shape {shape}, but must be 2-D: (rows, columns). "
+                "Reshape it, with reshape(-1, 1) for one column."
+            )
+        self.name, self.dtype = name, dtype
+        self.rows, self.width = map(int, shape)
+        self.row_bytes = max(1, self.width * dtype.itemsize)
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> HostArray:
+        """Return a range of rows that is not empty."""
+
+    @abstractmethod
+    def take(self, rows: HostArray) -> HostArray:
+        """Return the given rows, of which there is at least one, in strictly rising order."""
+
+    def edges(self) -> Sequence[int]:
+        """Return the inner rows at which a separately decoded piece starts."""
+        return ()
+
+    def piece_end(self, start: int) -> int:
+        """Return where a small read from `start` should end, to decode nothing twice."""
+        return start + max(1, RUN_BYTES // self.row_bytes)
+
+    def sample(self, count: int) -> bytes:
+        """Return about `count` pieces of the contents, from end to end."""
+        rows = self.take(spread(self.rows, min(count, max(2, RUN_BYTES // self.row_bytes))))
+        # Extended precision is padded with arbitrary bytes.
+        return (rows.astype(np.float64) if rows.itemsize > 8 else rows).tobytes()
+
+    def locate(self, row: int) -> str:
+        """Return words that lead a reader to `row`."""
+        return f"row {row} of {self.name}" if self.name else f"row {row}"
+
+    def pick(
+        self, rows: HostArray, read: Callable[[int, int], HostArray], chunk: int = 1
+    ) -> HostArray:
+        """Return rising `rows` with one `read` for each run of neighbours.
+
+        No run ends inside a `chunk` of rows that the next run needs too.
+        """
+        gap = max(chunk, SKIP_BYTES // self.row_bytes)
+        longest = max(1, RUN_BYTES // self.row_bytes // chunk) * chunk
+        ends = np.flatnonzero((np.diff(rows) > gap) | (np.diff(rows // longest) > 0)) + 1
+        out = np.empty((len(rows), self.width), self.dtype)
+        for i, j in itertools.pairwise([0, *ends.tolist(), len(rows)]):
+            first = int(rows[i])
+            run = read(first, int(rows[j - 1]) + 1)
+            out[i:j] = run if len(run) == j - i else run[rows[i:j] - first]
+        return out
+
+
+def spread(total: int, count: int) -> HostArray:
+    """Return up to `count` evenly spaced positions below `total`, with the first and last."""
+    return np.unique(np.linspace(0, total - 1, min(total, count)).round().astype(np.int64))
+
+
+def check_size(name: str, size: int, expected: int) -> None:
+    """Refuse a file that is no longer the size that it was when opened."""
+    if size != expected:
+        change = "was truncated" if size < expected else "has grown"
+        raise OSError(
+            f"{name} {change} from {expected} to {size} bytes since it was opened. "
+            "Open it again once it is complete."
+        )
+
+
+def reopen(path: Path, name: str, size: int) -> BinaryIO:
+    """Open a file that must still be `size` bytes long."""
+    check_size(name, path.stat().st_size, size)
+    return path.open("rb")
