@@ -17,7 +17,12 @@ _HOMES = {
     "clustering": ["Clustering", "load"],
     "datasets": ["Dataset", "open_dataset"],
     "estimators": ["BisectingKMeans", "KMeans", "KMedoids", "MiniBatchKMeans"],
-    "fitting": ["ConvergenceWarning", "fit"],
+    "fitting.bfr": ["fit_bfr"],
+    "fitting.bisecting": ["fit_bisecting"],
+    "fitting.kmeans": ["fit"],
+    "fitting.medoids": ["fit_medoids"],
+    "fitting.minibatch": ["MiniBatch", "fit_minibatch"],
+    "fitting.results": ["ConvergenceWarning"],
     "history": ["Iteration"],
     "images": ["Quantized", "quantize"],
     "scores": [

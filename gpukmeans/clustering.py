@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_cupy_array
 
-from gpukmeans import storage, validation
-from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
-from gpukmeans.devices import choose_gpu, move, working_on
+from gpukmeans import queries, storage, validation
+from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.devices import working_on
 from gpukmeans.history import Iteration, figure, frozen, iterations
-from gpukmeans.interop import adopt, give_back
-from gpukmeans.kernels.base import Block, Kernels
-from gpukmeans.kernels.choice import choose_kernels
-from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
-from gpukmeans.sources.blocks import make_block, robust_origin
-
-# Answers a query from the kernels, the rows, the centres and the dtype for distances.
-Query = Callable[[Kernels, Block, Array, Any], tuple[Array, ...]]
+from gpukmeans.inputs import take_in
+from gpukmeans.inputs.base import Input, Query, Setup
+from gpukmeans.interop import adopt
+from gpukmeans.kernels.views import View
+from gpukmeans.support import check_support
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,15 +31,23 @@ class Clustering:
     ----------
     centers : array of shape (k, d)
     labels : int32 array of shape (n,)
-        Each row's nearest centre, the lowest index on a tie.
+        Each row's nearest centre, the lowest index on a tie. None after a fit to an iterator.
     inertia : float
-        The weighted sum of squared distances from the rows to their centres.
+        The weighted sum over the rows of the distance to their centres, which for the Euclidean
+        metric is squared. With `scale`, it is in scaled units.
     sizes : int64 array of shape (k,)
         The number of rows in each cluster, whatever their weights.
     n_iter : int
     converged : bool
         False if `max_iter` ended the fit.
     history : tuple of Iteration
+    metric : str
+    scale : str or None
+        Queries apply the same scaling. `centers` are in the data's own units.
+    columns : tuple of str or None
+        The names of X's columns, if it had any.
+    medoids : int64 array of shape (k,) or None
+        After `fit_medoids`, the rows of X that are the centres.
     """
 
     centers: Array
@@ -53,11 +57,14 @@ class Clustering:
     n_iter: Any
     converged: Any
     history: tuple[Iteration, ...]
-    _device: str | None = field(default=None, kw_only=True)
-    _kernels: str = field(default="auto", kw_only=True)
+    metric: str = "euclidean"
+    scale: str | None = None
+    columns: tuple[str, ...] | None = None
+    medoids: Array | None = None
+    _setup: Setup = field(default_factory=Setup, kw_only=True)
 
     def __post_init__(self) -> None:
-        for array in (self.centers, self.labels, self.sizes):
+        for array in (self.centers, self.labels, self.sizes, self.medoids):
             frozen(array)
 
     def predict(self, X: Any, *, device: str | None = None) -> Array:
@@ -66,17 +73,12 @@ class Clustering:
         `device` is as in `fit`. By default, rows on a GPU stay there, and rows on the host go to
         the device that the model was fitted on.
         """
-
-        def query(kernels: Kernels, block: Block, centers: Array, dtype: Any) -> tuple[Array]:
-            assigner = kernels.assigner(block, centers.shape[1])
-            assigner.assign(centers)
-            return (assigner.labels,)
-
-        return self._ask(query, X, device)[0]
+        return self._ask(queries.labels, self._take_in(X), device)[0]
 
     def transform(self, X: Any, *, device: str | None = None) -> Array:
-        """Return the (n, k) Euclidean distances from each row to each centre."""
-        return self._ask(lambda _, *arguments: (all_distances(*arguments),), X, device)[0]
+        """Return the (n, k) distances from each row to each centre, in the model's metric."""
+        data = self._take_in(X)
+        return self._ask(functools.partial(queries.distances, self._dtype(data)), data, device)[0]
 
     def nearest(self, X: Any, n: int = 1, *, device: str | None = None) -> tuple[Array, Array]:
         """Return the indices and distances, each (rows, n), of each row's n nearest centres.
@@ -84,16 +86,9 @@ class Clustering:
         They are in order of distance, the lowest index first on a tie.
         """
         count = validation.check_count(n, "n", self.centers.shape[-2], "centres")
-
-        def query(kernels: Kernels, block: Block, centers: Array, dtype: Any) -> tuple[Array, ...]:
-            if count > 1:
-                return nearest_centers(block, centers, count, dtype)
-            xp, assigner = namespace(centers), kernels.assigner(block, centers.shape[1])
-            assigner.assign(centers)
-            distances = xp.astype(xp.sqrt(assigner.sq_distances(centers)), dtype)
-            return assigner.labels[..., None], distances[..., None]
-
-        indices, distances = self._ask(query, X, device)
+        data = self._take_in(X)
+        query = functools.partial(queries.nearest, count, self._dtype(data))
+        indices, distances = self._ask(query, data, device)
         return indices, distances
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -107,37 +102,56 @@ class Clustering:
     def __repr__(self) -> str:
         """Summarise the model in one line."""
         *batch, k, d = self.centers.shape
-        shape = f"n_clusters={k}, n_rows={self.labels.shape[-1]}, n_columns={d}"
+        n = to_host(adopt(self.sizes, "sizes")).reshape(-1, k)[0].sum()
+        shape = f"n_clusters={k}, n_rows={n}, n_columns={d}"
+        shape += f", metric={self.metric!r}" * (self.metric != "euclidean")
+        shape += f", scale={self.scale!r}" * (self.scale is not None)
         return (
             f"Clustering({f'batch={batch[0]}, ' if batch else ''}{shape}, "
             f"inertia={np.sum(self.inertia):.6g}, n_iter={np.max(self.n_iter)}, "
             f"converged={np.all(self.converged)})"
         )
 
-    def _ask(self, query: Query, X: Any, device: str | None) -> list[Array]:
-        rows, batched = validation.check_rows(X)
+    def _take_in(self, X: Any) -> Input:
+        data = take_in(X, self.columns)
+        if data.kind == "sparse":  # a query takes every other kind a block at a time
+            check_support("predict", data.kind, metric=self.metric, scale=self.scale)
+        return data
+
+    def _dtype(self, data: Input) -> str:
+        """Return the dtype of distances to these rows."""
+        return max(data.dtype, validation.center_dtype(adopt(self.centers, "centers")))
+
+    def _ask(self, query: Query, data: Input, device: str | None) -> list[Array]:
         centers = adopt(self.centers, "centers")
         model_batched = centers.ndim == 3
         centers = centers if model_batched else centers[None, ...]
-        validation.check_query(rows, batched, centers, model_batched)
-        dtype = np.result_type(validation.center_dtype(rows), validation.center_dtype(centers))
-        gpu = choose_gpu(
-            self._device if device is None and not is_cupy_array(rows) else device, rows
-        )
-        with working_on(gpu):
-            rows = move(rows, gpu)
-            centers = beside(centers, rows)
-            kernels = choose_kernels(self._kernels, rows, centers.shape[1], passes=1)
-            block = make_block(rows, None, kernels, robust_origin(centers))
-            results = query(kernels, block, centers, getattr(namespace(rows), dtype.name))
-            return [give_back(result if batched else result[0, ...], X) for result in results]
+        validation.check_query(data.shape, data.batched, centers, model_batched)
+        if device is None and not data.on_gpu and self._setup.gpu is not None:
+            device = f"cuda:{self._setup.gpu}"
+        setup = replace(self._setup, gpu=data.choose_gpu(device))
+        with working_on(setup.gpu):
+            return [data.give_back(result) for result in data.answer(query, centers, setup)]
 
     def _arrays(self) -> dict[str, HostArray]:
-        names = ("centers", "labels", "inertia", "sizes", "n_iter", "converged")
-        arrays = {name: to_host(adopt(getattr(self, name), name)) for name in names}
-        arrays["sizes"] = arrays["sizes"].astype(np.int64)  # JAX narrows them
+        view = self._setup.view
+        names = ("centers", "labels", "inertia", "sizes", "n_iter", "converged", "medoids")
+        values = {name: getattr(self, name) for name in names}
+        arrays = {name: to_host(adopt(v, name)) for name, v in values.items() if v is not None}
+        for name in {"sizes", "medoids"} & set(arrays):
+            arrays[name] = arrays[name].astype(np.int64)  # JAX narrows them
+        *batch, _, d = arrays["centers"].shape
         table = np.array([[it.inertia, it.shift, it.moved] for it in self.history], np.float64)
-        return arrays | {"history": np.moveaxis(table, 2, 0) if table.ndim == 3 else table}
+        table = table.reshape(len(self.history), 3, *batch)
+        arrays["history"] = np.moveaxis(table, 2, 0) if batch else table
+        arrays["metric"] = np.array(self.metric)
+        if self.columns is not None:
+            arrays["columns"] = np.array(self.columns)
+        if view.offset is not None and view.spread is not None:
+            arrays["scale"] = np.array(self.scale)
+            arrays["offset"] = view.offset.reshape(*batch, d)
+            arrays["spread"] = view.spread.reshape(*batch, d)
+        return arrays
 
 
 def load(path: str | os.PathLike[str]) -> Clustering:
@@ -147,12 +161,21 @@ def load(path: str | os.PathLike[str]) -> Clustering:
 
 def _restore(arrays: dict[str, HostArray]) -> Clustering:
     batched = arrays["centers"].ndim == 3
+    metric, d = str(arrays.get("metric", "euclidean")), arrays["centers"].shape[-1]
+    view = View(unit=metric == "cosine")
+    if "scale" in arrays:
+        view = View(arrays["offset"].reshape(-1, d), arrays["spread"].reshape(-1, d), view.unit)
     return Clustering(
         centers=arrays["centers"],
-        labels=arrays["labels"],
+        labels=arrays.get("labels"),
         inertia=figure(arrays["inertia"].reshape(-1), batched),
         sizes=arrays["sizes"],
         n_iter=figure(arrays["n_iter"].reshape(-1), batched),
         converged=figure(arrays["converged"].reshape(-1), batched),
         history=iterations(arrays["history"] if batched else arrays["history"][None], batched),
+        metric=metric,
+        scale=str(arrays["scale"]) if "scale" in arrays else None,
+        columns=tuple(arrays["columns"].tolist()) if "columns" in arrays else None,
+        medoids=arrays.get("medoids"),
+        _setup=Setup(metric=metric, view=view),
     )

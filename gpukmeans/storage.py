@@ -7,11 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import HostArray
 from gpukmeans.files import replacing
+from gpukmeans.kernels.choice import METRICS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
+OPTIONAL = {"labels", "medoids", "offset", "spread"}
 
 
 def write_model(path: str | os.PathLike[str], arrays: dict[str, HostArray]) -> None:
@@ -27,7 +30,7 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, HostArray]:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 version = int(archive[VERSION_KEY])
-                arrays = dict(archive) if version == FORMAT_VERSION else {}
+                arrays = dict(archive) if 1 <= version <= FORMAT_VERSION else {}
         except Exception as error:  # zipfile and the .npy parser raise many kinds on bad bytes
             raise ValueError(
                 f"{path} is damaged, or is not a gpukmeans model ({error}). {advice}"
@@ -58,16 +61,30 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "n_iter": (("int64",), []),
         "converged": (("bool",), []),
         "history": (("float64",), [None, 3]),
+        "medoids": (("int64",), [k]),
+        "offset": (("float64",), [d]),
+        "spread": (("float64",), [d]),
     }
     for name, (dtypes, shape) in layout.items():
         array, expected = arrays.get(name), [*batch, *shape]
+        if array is None and name in OPTIONAL:
+            continue
         if not isinstance(array, np.ndarray) or array.dtype.name not in dtypes:
             return name
         if array.ndim != len(expected):
             return name
         if any(want not in (None, got) for want, got in zip(expected, array.shape, strict=True)):
             return name
-    if not np.isfinite(centers).all():
-        return "centers"
-    labels = arrays["labels"]
-    return None if labels.size and labels.min() >= 0 and labels.max() < k else "labels"
+    labels, columns = arrays.get("labels", np.zeros(1)), arrays.get("columns", np.full(d, ""))
+    scaled = {"scale", "offset", "spread"} & set(arrays)
+    valid = {
+        "centers": np.isfinite(centers).all(),
+        "labels": labels.size and labels.min() >= 0 and labels.max() < k,
+        "metric": str(arrays.get("metric", "euclidean")) in METRICS,
+        "columns": isinstance(columns, np.ndarray)
+        and (columns.dtype.kind, columns.shape) == ("U", (d,)),
+        "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),
+        "offset": np.isfinite(arrays.get("offset", 0.0)).all(),
+        "spread": np.all((spread := arrays.get("spread", 1.0)) > 0) and np.isfinite(spread).all(),
+    }
+    return next((name for name, holds in valid.items() if not holds), None)

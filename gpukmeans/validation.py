@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from gpukmeans.algorithms.rules import EMPTIES, STOPS, Rules
 from gpukmeans.arrays import Array, as_float64, dense_copy, dtype_name, namespace, over_rows
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
@@ -86,12 +88,14 @@ def check_option(value: Any, name: str, choices: Collection[Any]) -> None:
         raise ValueError(f"{name}={value!r} is unknown. Choose from: {listed}.")
 
 
-def check_generator(random_state: Any) -> np.random.Generator:
-    """Return the one generator that a call draws from."""
+def check_seed(random_state: Any) -> int:
+    """Return the one seed from which a call's random numbers come."""
+    if isinstance(random_state, numbers.Integral) and int(random_state) >= 0:
+        return int(random_state)
     if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**32, size=4, dtype=np.uint32))
+        return int.from_bytes(random_state.bytes(16))
     try:
-        return np.random.default_rng(random_state)
+        return int.from_bytes(np.random.default_rng(random_state).bytes(16))
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"random_state={random_state!r} is not a seed. Pass None, a non-negative integer, "
@@ -99,12 +103,36 @@ def check_generator(random_state: Any) -> np.random.Generator:
         ) from error
 
 
-def check_weights(sample_weight: Any, X: Array) -> Array | None:
+def check_rules(max_iter: Any, tol: Any, stop: Any, empty: Any, random_state: Any) -> Rules:
+    """Return the rules of Lloyd's loop."""
+    check_option(stop, "stop", STOPS)
+    check_option(empty, "empty", EMPTIES)
+    max_iter, tol = check_count(max_iter, "max_iter"), check_tolerance(tol)
+    return Rules(max_iter, tol, stop, empty, (check_seed(random_state),))
+
+
+def check_bytes(memory_limit: Any) -> int | None:
+    """Return `memory_limit`, a number of bytes or such as "2GB", in bytes."""
+    if memory_limit is None:
+        return None
+    match = re.fullmatch(
+        r"(\d*\.?\d+(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?", str(memory_limit).strip().lower()
+    )
+    if match is None:
+        raise ValueError(
+            f"memory_limit={memory_limit!r} is not a size. Pass a number of bytes, or a string "
+            "such as '500MB' or '2GiB'."
+        )
+    unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return int(float(match[1]) * unit)
+
+
+def check_weights(sample_weight: Any, shape: tuple[int, ...]) -> Array | None:
     """Return float64 weights of shape (batch, n), where the caller keeps them."""
     if sample_weight is None:
         return None
     given = numeric(sample_weight, "sample_weight")
-    batch, n = X.shape[:2]
+    batch, n = shape[:2]
     if tuple(given.shape) not in ((), (n,), (batch, n)):
         raise ValueError(
             f"sample_weight has shape {tuple(given.shape)}, but X has {n} rows. "
@@ -126,10 +154,10 @@ def check_weights(sample_weight: Any, X: Array) -> Array | None:
     return weights
 
 
-def check_centers(init: Any, X: Array, k: int) -> Array:
+def check_centers(init: Any, shape: tuple[int, ...], dtype: str, k: int) -> Array:
     """Return a copy of the given starting centres, of shape (batch, k, d), where they live."""
     given = numeric(init, "init")
-    batch, _, d = X.shape
+    batch, _, d = shape
     if tuple(given.shape) not in ((k, d), (batch, k, d)):
         raise ValueError(
             f"init has shape {tuple(given.shape)}, but n_clusters={k} and X has {d} columns. "
@@ -138,8 +166,8 @@ def check_centers(init: Any, X: Array, k: int) -> Array:
         )
     xp = namespace(given)
     with np.errstate(over="ignore"):
-        centers = dense_copy(xp.broadcast_to(given, (batch, k, d)), center_dtype(X))
-    limit = min(LARGEST_VALUE, float(np.finfo(center_dtype(X)).max))
+        centers = dense_copy(xp.broadcast_to(given, (batch, k, d)), dtype)
+    limit = min(LARGEST_VALUE, float(np.finfo(dtype).max))
     if not bool(xp.all(xp.abs(centers) <= limit)):
         raise ValueError(
             f"init has a NaN, an inf or a value beyond {limit:.0e}. Pass finite centres."
@@ -147,17 +175,17 @@ def check_centers(init: Any, X: Array, k: int) -> Array:
     return centers
 
 
-def check_query(X: Array, batched: bool, centers: Array, model_batched: bool) -> None:
+def check_query(shape: tuple[int, ...], batched: bool, centers: Array, model_batched: bool) -> None:
     """Refuse rows that do not match a model's centres (batch, k, d)."""
     batch, _, d = centers.shape
-    if X.shape[2] != d:
+    if shape[2] != d:
         raise ValueError(
-            f"X has {X.shape[2]} columns, but the model was fitted on {d}. "
+            f"X has {shape[2]} columns, but the model was fitted on {d}. "
             "Pass the same columns, in the same order."
         )
-    if batched != model_batched or X.shape[0] != batch:
+    if batched != model_batched or shape[0] != batch:
         expected = f"({batch}, rows, {d})" if model_batched else f"(rows, {d})"
         raise ValueError(
-            f"X has shape {tuple(X.shape[0 if batched else 1 :])}, but this model takes "
+            f"X has shape {tuple(shape[0 if batched else 1 :])}, but this model takes "
             f"{expected}. Pass X with the batch axis that it was fitted with."
         )

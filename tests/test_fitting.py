@@ -1,6 +1,5 @@
 """Known answers, agreement with scikit-learn, and how `fit` behaves in a larger program."""
 
-import doctest
 import os
 import pickle
 import random
@@ -21,12 +20,6 @@ from tests.support.checks import assert_exact, assert_same_bits
 from tests.support.processes import run_python
 
 SHARED_POINTS = [(1, 1), (1.5, 2), (3, 4), (5, 7), (3.5, 5), (4.5, 5)]
-
-
-def test_the_docstring_example():
-    failed, attempted = doctest.testmod(gk.fitting)
-    assert attempted
-    assert not failed
 
 
 def test_the_defaults():

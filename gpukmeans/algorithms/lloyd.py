@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukmeans.algorithms.empty import refill
+from gpukmeans.algorithms.empty import at_random, beside_largest, refill
+from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.trace import Trace
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Report
@@ -15,6 +16,7 @@ from gpukmeans.sources.base import Assignment, Source
 
 # Called after each iteration with the trace so far, the centres, and the labels that match them.
 Observer = Callable[[Trace, Array, Assignment], None]
+REFILLING = 1  # a purpose of random numbers
 
 
 @dataclass(frozen=True)
@@ -22,70 +24,117 @@ class Solution:
     """The outcome for each problem of a batch. Centres and labels are on the working device."""
 
     centers: Array  # (batch, k, d)
-    labels: Array  # (batch, n)
+    labels: Array | None  # (batch, n), or None where they are left to a final pass
     inertia: HostArray  # (batch,)
     sizes: HostArray  # (batch, k)
-    filled: HostArray  # (batch,) clusters that have weight
+    weights: HostArray  # (batch, k) as in `Report`
+    costs: HostArray  # (batch, k) each cluster's cost in the source's units, if it was asked for
     n_iter: HostArray  # (batch,)
     converged: HostArray  # (batch,)
     history: HostArray  # (batch, iterations, 3): inertia, shift, rows moved
 
 
 def lloyd(
-    source: Source, centers: Array, max_iter: int, tol: float, observe: Observer | None = None
+    source: Source, centers: Array, rules: Rules, observe: Observer | None = None
 ) -> Solution:
-    """Iterate from `centers` until their summed squared shift is at most `tol` × variance.
-
-    Unchanged labels give a shift of zero, so they always stop the loop.
-    """
-    batch, k, _ = centers.shape
-    threshold = tol * source.frame.variance
-    running, n_iter, trace = np.ones(batch, bool), np.zeros(batch, np.int64), Trace()
-    assignment = source.assignment(k)
+    """Iterate from `centers` until `rules` say to stop. With `max_iter=0`, only label the rows."""
+    trace = Trace.start(np.ones(centers.shape[0], bool))
+    assignment = source.assignment(centers.shape[1])
     assignment.step(centers)
-    while np.count_nonzero(running) and len(trace) < max_iter:
-        update = assignment.update(centers, running)
+    centers = iterate(source, assignment, centers, rules, trace, observe)
+    return conclude(source, assignment, centers, rules, trace)
+
+
+def iterate(
+    source: Source,
+    assignment: Assignment,
+    centers: Array,
+    rules: Rules,
+    trace: Trace,
+    observe: Observer | None = None,
+) -> Array:
+    """Go on from an assignment that has stepped to `centers`, and return the last centres."""
+    inertia = assignment.inertia(centers)[0] if rules.stop == "inertia" else None
+    while np.count_nonzero(trace.running) and len(trace) < rules.max_iter:
+        update = assignment.update(centers, trace.running)
         centers = update.centers
         # Queued before the report is read, so that a GPU never waits for the host.
-        assignment.step(centers, unless=update.has_empty)
+        assignment.step(centers, unless=None if rules.empty == "keep" else update.has_empty)
         report = update.report()
-        unsettled = trace.record(report) > threshold
-        empty = (report.weights == 0) & running[:, None]
-        if np.count_nonzero(empty):
-            centers, refilled = refill(source, assignment, centers, empty)
-            assignment.step(centers)
-            unsettled |= refilled
-        n_iter += running
-        running = running & unsettled
+        trace.record(report)
+        centers, refilled = _refill(source, assignment, centers, rules, trace, report.weights)
+        inertias = None if inertia is None else (inertia, inertia := assignment.inertia(centers)[0])
+        settled = rules.settled(source.frame, report.shifts, inertias) | (trace.moved[-1] == 0)
+        trace.running = trace.running & (refilled | ~settled)
         if observe is not None:
             observe(trace, centers, assignment)
-
-    centers, report = _fill_last(source, assignment, centers)
-    inertia = assignment.inertia(centers)
-    return Solution(
-        centers=centers,
-        labels=assignment.labels,
-        inertia=inertia * source.weight_unit,
-        sizes=assignment.sizes(report.weights),
-        filled=np.count_nonzero(report.weights, axis=1),
-        n_iter=n_iter,
-        converged=~running,
-        history=trace.history(report, inertia, source.weight_unit),
-    )
+    return centers
 
 
-def _fill_last(source: Source, assignment: Assignment, centers: Array) -> tuple[Array, Report]:
-    """Refill clusters that the last assignment emptied, and report on the final ones.
+def conclude(
+    source: Source,
+    assignment: Assignment,
+    centers: Array,
+    rules: Rules,
+    trace: Trace,
+    by_cluster: bool = False,
+) -> Solution:
+    """Refill clusters that the last assignment emptied, and measure the result.
 
     A centre that is put on a row keeps that row, so k rounds are enough.
     """
-    batch, k, _ = centers.shape
-    for rounds_left in range(k, -1, -1):
-        report = assignment.update(centers, np.zeros(batch, bool)).report()
+    for rounds_left in range(0 if rules.empty == "keep" else centers.shape[1], -1, -1):
+        report = current(assignment, centers)
         if rounds_left == 0 or report.weights.all():
             break
         centers, refilled = refill(source, assignment, centers, report.weights == 0)
         if not refilled.any():
             break
         assignment.step(centers)
-    return centers, report
+    inertia, costs = assignment.inertia(centers, by_cluster)
+    return Solution(
+        centers=centers,
+        labels=assignment.labels,
+        inertia=inertia * source.inertia_unit,
+        sizes=assignment.sizes(report.weights),
+        weights=report.weights,
+        costs=costs,
+        n_iter=trace.n_iter,
+        converged=~trace.running,
+        history=trace.history(report, inertia, source.inertia_unit),
+    )
+
+
+def current(assignment: Assignment, centers: Array) -> Report:
+    """Return the figures of the latest step, and move no centre."""
+    return assignment.update(centers, np.zeros(centers.shape[0], bool)).report()
+
+
+def _refill(
+    source: Source,
+    assignment: Assignment,
+    centers: Array,
+    rules: Rules,
+    trace: Trace,
+    weights: HostArray,
+) -> tuple[Array, HostArray | bool]:
+    """Give empty clusters new centres, step to them, and return which problems had one moved."""
+    before, trace.refilled = trace.refilled, None
+    empty = (weights == 0) & trace.running[:, None]
+    if rules.empty == "keep" or not np.count_nonzero(empty):
+        return centers, False
+    # Only the farthest row is sure to fill a cluster, so it has the second try.
+    stubborn = empty if rules.empty == "farthest" else empty & (False if before is None else before)
+    refilled = np.zeros(len(empty), bool)
+    if (fresh := empty & ~stubborn).any():
+        rng = rules.generator(REFILLING, len(trace))
+        if rules.empty == "random":
+            centers, refilled = at_random(source, centers, fresh, rng)
+        else:
+            centers, refilled = beside_largest(source, assignment, centers, weights, fresh, rng)
+    if stubborn.any():
+        centers, again = refill(source, assignment, centers, stubborn)
+        refilled |= again
+    trace.refilled = empty
+    assignment.step(centers)
+    return centers, refilled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,12 @@ def better(old: Solution, new: Solution) -> Solution:
         return new if wins.all() else old
     length = max(old.history.shape[1], new.history.shape[1])
     old, new = _extended(old, length), _extended(new, length)
-    merged = {}
+    merged: dict[str, Any] = {}
     for field in fields(Solution):
         kept, fresh = getattr(old, field.name), getattr(new, field.name)
+        if kept is None or fresh is None:
+            merged[field.name] = None
+            continue
         chosen = beside(wins.reshape(-1, *[1] * (kept.ndim - 1)), kept)
         merged[field.name] = namespace(kept).where(chosen, fresh, kept)
     merged["history"] = merged["history"][:, : merged["n_iter"].max()]

@@ -50,8 +50,16 @@ def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick
         coverage.add(points[-1])
         tick()
     rows = namespace(points[0]).concat(points, axis=1)
-    candidates = MemorySource(rows, coverage.weights(), source.kernels, dtype_name(rows))
+    candidates = MemorySource.of(rows, coverage.weights(), source.kernels, dtype_name(rows))
     return kmeans_plusplus(candidates, k, rng, tick)
+
+
+def farthest_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return the k different rows that lie farthest from the mean of all rows."""
+    assignment, start = source.assignment(1), source.take(np.zeros((source.shape[0], 1), np.int64))
+    assignment.step(start)
+    middle = assignment.update(start, np.ones(source.shape[0], bool)).centers
+    return source.take(source.farthest(middle, k))
 
 
 def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
@@ -66,4 +74,5 @@ SEEDINGS: dict[str, Seeding] = {
     "k-means++": kmeans_plusplus,
     "k-means||": kmeans_parallel,
     "random": random_rows,
+    "farthest": farthest_rows,
 }

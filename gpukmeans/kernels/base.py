@@ -12,10 +12,16 @@ from typing import Any, Protocol
 
 from gpukmeans.arrays import Array, HostArray, beside, nbytes
 from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.views import View
 
 # The memory promise: X's size, plus this much a row, plus a constant.
 BYTES_A_ROW = 32
 BYTES_BESIDES = 100_000_000
+
+
+def promised_bytes(size: int, shape: tuple[int, ...]) -> int:
+    """Return the working memory that is promised for an X of `size` bytes."""
+    return size + BYTES_A_ROW * shape[0] * shape[1] + BYTES_BESIDES
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Frame:
 
     origin: HostArray  # (batch, d) float64: a point amid the rows, made of values that they hold
     radius: HostArray  # (batch,) at least max |x - origin| over all values, to rounding
+    mean: HostArray  # (batch, d) less the origin
     variance: HostArray  # (batch,) mean of the column variances
     largest: float  # max |x|
     smallest: float  # min |x| over values other than zero; inf if there is none
@@ -38,6 +45,7 @@ class Block:
     frame: Frame
     grid: Grid
     cache: dict[str, Any] = field(default_factory=dict)  # losing it costs only time
+    limit: int | None = None  # stands in for the promised allowance
 
     @cached_property
     def origin(self) -> Array:
@@ -47,8 +55,7 @@ class Block:
     @property
     def allowance(self) -> int:
         """Bytes of working memory that the block may use in all."""
-        batch, n, _ = self.X.shape
-        return int(nbytes(self.X) + BYTES_A_ROW * batch * n + BYTES_BESIDES)
+        return promised_bytes(nbytes(self.X), self.X.shape) if self.limit is None else self.limit
 
 
 @dataclass(frozen=True)
@@ -95,13 +102,16 @@ class Updater(Protocol):
 class Assigner(Protocol):
     """Labels one block's rows against one set of k centres after another.
 
-    A label is the lowest index that minimises `rounding.sq_distances`. Centres are dense, float32
+    A label is the lowest index that minimises `rounding.costs`. Centres are dense, float32
     or float64 whatever X is, and may move any distance between calls.
     """
 
     @property
     def labels(self) -> Array:
         """(batch, n) int32, from the latest call. The next call may overwrite them."""
+
+    def resume(self, labels: Array) -> None:
+        """Start from these labels, before the first step. Totals then hold only the changes."""
 
     def assign(self, centers: Array) -> None:
         """Label the rows. An assigner is used either through this or through `step`."""
@@ -113,14 +123,18 @@ class Assigner(Protocol):
         steps again, so the others may keep theirs too.
         """
 
-    def sq_distances(self, centers: Array) -> Array:
-        """Return a new (batch, n) array of `rounding.sq_distances` to the labelled centres."""
+    def costs(self, centers: Array) -> Array:
+        """Return a new (batch, n) array of `rounding.costs` to the labelled centres."""
 
 
 class Kernels(Protocol):
     """One implementation of the primitives. All give the same labels and the same sums."""
 
     name: str
+    metric: str
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `View.apply`."""
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """Measure X in one pass."""
@@ -141,3 +155,9 @@ class Kernels(Protocol):
         lowers that sum most. With nothing left to draw it repeats `first`. `tick` is called often.
         Once there are 16 seeds, steps whose picks lie far apart may be taken together.
         """
+
+    def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
+        """Return the (batch, n, k) distances in the metric."""
+
+    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        """Return the (batch, n, count) indices and distances of the nearest centres, in order."""

@@ -12,7 +12,9 @@ from array_api_compat import is_cupy_array
 from gpukmeans.arrays import Array
 from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.spherical import SphericalKernels
 
+METRICS = ("euclidean", "cosine")
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds below which array calls finish before Numba has been imported.
 WORTH_FUSING = 2e8
@@ -22,8 +24,16 @@ WORTH_FUSING_IN_ALL = 4e8
 _small_work = [0.0]
 
 
-def choose_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
+def choose_kernels(
+    kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean"
+) -> Kernels:
     """Return the kernel set for about `passes` assignments of X to k centres."""
+    euclidean = euclidean_kernels(kernels, X, k, passes)
+    return SphericalKernels(euclidean) if metric == "cosine" else euclidean
+
+
+def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
+    """Return the set on which every metric's is built."""
     if kernels == "generic":
         return GenericKernels()
     if is_cupy_array(X):

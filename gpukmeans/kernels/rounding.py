@@ -39,6 +39,15 @@ def sq_distances(rows: Array, centers: Array) -> Array:
     return ordered_sum(squares)
 
 
+def costs(metric: str, rows: Array, centers: Array) -> Array:
+    """Return what decides a label: `sq_distances`, or the Manhattan or Chebyshev distance."""
+    if metric in ("euclidean", "cosine"):
+        return sq_distances(rows, centers)
+    xp = namespace(rows)
+    gaps = xp.abs(as_float64(rows) - as_float64(centers))
+    return ordered_sum(gaps) if metric == "manhattan" else xp.max(gaps, axis=-1)
+
+
 def product_error(d: int, unit: float) -> float:
     """Return γ such that ‖y‖² − 2y·z + ‖z‖² is within γ(‖y‖ + ‖z‖)² of `sq_distances`.
 

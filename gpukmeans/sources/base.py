@@ -16,8 +16,8 @@ class Assignment(Protocol):
     """The rows' labels through one run of Lloyd's algorithm."""
 
     @property
-    def labels(self) -> Array:
-        """(batch, n) int32."""
+    def labels(self) -> Array | None:
+        """(batch, n) int32, or None if no one array holds them."""
 
     def step(self, centers: Array, unless: Array | None = None) -> None:
         """Label the rows and total each cluster. See `Assigner.step` for `unless`."""
@@ -25,8 +25,8 @@ class Assignment(Protocol):
     def update(self, centers: Array, running: HostArray) -> Update:
         """Return the means of the latest step's clusters. See `Updater`."""
 
-    def inertia(self, centers: Array) -> HostArray:
-        """Return the (batch,) weighted sums of squared distances to the labelled centres."""
+    def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
+        """Return the (batch,) sums of weight × cost, and if asked each cluster's (batch, k)."""
 
     def sizes(self, weights: HostArray) -> HostArray:
         """Return the (batch, k) numbers of rows in clusters that have these total weights."""
@@ -42,7 +42,7 @@ class Coverage(Protocol):
         """Add (batch, m, d) points."""
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
-        """Return rows drawn in proportion to weight × squared distance, or else `fallback`."""
+        """Return rows drawn in proportion to weight × cost, or else `fallback`."""
 
     def weights(self) -> Array:
         """Return (batch, points) weights of the rows that each point is nearest to, up to scale."""
@@ -54,10 +54,19 @@ class Source(Protocol):
     kernels: Kernels
     shape: tuple[int, int, int]
     frame: Frame
-    weight_unit: HostArray  # (batch,) what a weight of 1 in a report stands for
+    inertia_unit: HostArray  # (batch,) the inertia that a weighted cost of 1 stands for
 
     def take(self, rows: Array) -> Array:
         """Return the given (batch, m) rows as centres."""
+
+    def place(self, points: Array) -> Array:
+        """Return (batch, m, d) points of any library as centres."""
+
+    def farthest(self, point: Array, count: int) -> HostArray:
+        """Return the (batch, count) different rows with weight that lie farthest from `point`.
+
+        Rows repeat only if there are fewer.
+        """
 
     def draw(self, uniforms: HostArray) -> HostArray:
         """Return (batch, m) rows drawn in proportion to weight, with replacement."""

@@ -3,35 +3,83 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, as_float64, dtype_name, namespace, tiles, to_host
-from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.base import Block, Frame, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.rounding import LARGEST_VALUE, SMALLEST_SPREAD
+from gpukmeans.kernels.views import View
 
 # The origin only has to lie amid the rows: it keeps rechecks rare and changes no label.
 ORIGIN_ROWS = 31
+PLAIN = View()
+
+
+@dataclass(frozen=True)
+class Naming:
+    """How an error names a place in some rows."""
+
+    first: int = 0  # the number that the first of them has in X
+    row: Callable[[int], str] = "row {}".format
+    columns: tuple[str, ...] | None = None
+
+    def __call__(self, row: int, column: int | None = None) -> str:
+        """Return such as "row 3, column 'age'"."""
+        if column is None:
+            return self.row(self.first + row)
+        return f"{self(row)}, column {column if self.columns is None else self.columns[column]!r}"
+
+
+NUMBERED = Naming()
+
+
+def origin_rows(n: int) -> slice:
+    """Return the few evenly spaced rows from which `robust_origin` is taken."""
+    return slice(0, n, -(-n // ORIGIN_ROWS))
 
 
 def robust_origin(X: Array) -> HostArray:
     """Return the (batch, d) column medians of a few evenly spaced rows."""
-    sample = as_float64(to_host(X[:, :: -(-X.shape[1] // ORIGIN_ROWS), :]))
+    sample = as_float64(to_host(X[:, origin_rows(X.shape[1]), :]))
     return np.sort(sample, axis=1)[:, sample.shape[1] // 2].copy()
 
 
-def make_block(X: Array, weights: Array | None, kernels: Kernels, origin: HostArray) -> Block:
-    """Return the block of X (batch, n, d) and weights in [0, 1]."""
-    frame = kernels.survey(X, origin)
+def make_block(
+    X: Array,
+    weights: Array | None,
+    kernels: Kernels,
+    origin: HostArray | None = None,
+    *,
+    view: View = PLAIN,
+    dtype: str = "float64",
+    naming: Naming = NUMBERED,
+    limit: int | None = None,
+) -> Block:
+    """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1]."""
+    rows = kernels.view(X, view, dtype) if view else X
+    frame = kernels.survey(rows, robust_origin(rows) if origin is None else origin)
     if not (np.isfinite(frame.radius).all() and frame.largest <= LARGEST_VALUE):
-        raise ValueError(_first_fault(X))
-    lightest = None
-    if weights is not None:
-        xp = namespace(weights)
-        lightest = float(xp.min(xp.where(weights > 0, weights, 1.0)))
-    grid = Grid.covering(frame.largest, frame.smallest, dtype_name(X), X.shape[1], lightest)
-    return Block(X, weights, frame, grid)
+        refuse(X, view, naming)
+    grid = grid_for(frame, dtype_name(rows), rows.shape[1], lightest(weights))
+    return Block(rows, weights, frame, grid, limit=limit)
+
+
+def grid_for(frame: Frame, dtype: str, n: int, lightest: float | None) -> Grid:
+    """Return the grid for n rows in `frame`."""
+    return Grid.covering(frame.largest, frame.smallest, dtype, n, lightest)
+
+
+def lightest(weights: Array | None) -> float | None:
+    """Return the least weight above zero."""
+    if weights is None:
+        return None
+    xp = namespace(weights)
+    return float(xp.min(xp.where(weights > 0, weights, 1.0)))
 
 
 def check_spread(radius: HostArray) -> None:
@@ -43,23 +91,35 @@ def check_spread(radius: HostArray) -> None:
         )
 
 
-def _first_fault(X: Array) -> str:
-    """Return the message for the first value that is not finite, or is too large."""
+def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE) -> NoReturn:
+    """Raise the error for the first value of X whose view is not finite, or is too large."""
     xp = namespace(X)
-    for problems, rows in tiles(X, X.shape[2]):
+    for problems, rows in tiles(X, 4 * X.shape[2]):
         values = as_float64(X[problems, rows, :])
-        faults = xp.nonzero(~(xp.abs(values) <= LARGEST_VALUE))
-        if faults[0].shape[0]:
-            b, row, column = (int(axis[0]) for axis in faults)
-            value = float(values[b, row, column])
-            place = f"row {rows.start + row}, column {column}"
-            if X.shape[0] > 1:
-                place += f" of problem {problems.start + b}"
-            if math.isfinite(value):
-                return (
-                    f"X has {value:g} at {place}, and squared distances overflow float64 beyond "
-                    f"{LARGEST_VALUE:.0e}. Drop such values, or divide X by a constant."
-                )
-            fault = "a NaN" if math.isnan(value) else f"an infinite value ({value})"
-            return f"X has {fault} at {place}. Drop or fill missing values first."
-    return "X changed while it was being read. Do not write to it during the call."
+        seen = view.of(problems).apply(values) if view else values
+        faults = xp.nonzero(~(xp.abs(seen) <= largest))
+        if faults[0].shape[0] == 0:
+            continue
+        b, row, column = (int(axis[0]) for axis in faults)
+        problem = f" of problem {problems.start + b}" if X.shape[0] > 1 else ""
+        given = to_host(values[b, row, :])
+        if view.unit and np.isfinite(given).all():
+            raise ValueError(
+                f"X is all zero{'' if view.spread is None else ' after scaling'} at "
+                f"{naming(rows.start + row)}{problem}, and metric='cosine' needs each row to have "
+                "a direction. Drop such rows."
+            )
+        column = int(np.argmin(np.isfinite(given))) if view.unit else column
+        raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
+    raise ValueError("X changed while it was being read. Do not write to it during the call.")
+
+
+def bad_value(value: float, place: str) -> str:
+    """Return the message for a value that is not finite, or is too large."""
+    if math.isfinite(value):
+        return (
+            f"X has {value:g} at {place}, and squared distances overflow float64 beyond "
+            f"{LARGEST_VALUE:.0e}. Drop such values, or divide X by a constant."
+        )
+    fault = "a NaN" if math.isnan(value) else f"an infinite value ({value})"
+    return f"X has {fault} at {place}. Drop or fill missing values first."

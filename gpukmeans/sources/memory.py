@@ -14,55 +14,93 @@ from gpukmeans.arrays import (
     dense_copy,
     namespace,
     over_rows,
-    segment_add,
     take_rows,
     tiles,
     to_host,
 )
 from gpukmeans.kernels.base import Block, Kernels, Totals, Update
 from gpukmeans.kernels.generic.seeds import draw
-from gpukmeans.kernels.grid import LIGHTEST_WEIGHT
-from gpukmeans.sources.blocks import check_spread, make_block, robust_origin
-from gpukmeans.sources.ranking import top_distinct
+from gpukmeans.kernels.views import View
+from gpukmeans.sources.blocks import NUMBERED, PLAIN, Naming, check_spread, make_block
+from gpukmeans.sources.ranking import leading_rows, top_distinct
+from gpukmeans.sources.tallies import cluster_sums, tally
+from gpukmeans.sources.weights import normalized
 
 
 class MemorySource:
     """See `Source`. All rows form one block."""
 
-    def __init__(self, X: Array, weights: Array | None, kernels: Kernels, dtype: str) -> None:
-        """Survey X (batch, n, d), whose centres will have the dtype of that name."""
-        xp = self._xp = namespace(X)
-        self.kernels, self.shape = kernels, X.shape
-        self._dtype = dtype
-        self.weight_unit = np.ones(X.shape[0])
+    def __init__(
+        self, block: Block, kernels: Kernels, dtype: str, weight_unit: HostArray | float = 1.0
+    ) -> None:
+        """Wrap a block whose centres will have the dtype of that name."""
+        self.block, self.kernels, self.dtype, self.weight_unit = block, kernels, dtype, weight_unit
+        self.shape, self.frame = block.X.shape, block.frame
+        self.inertia_unit = np.full(self.shape[0], weight_unit * inertia_share(kernels))
+
+    @classmethod
+    def of(
+        cls,
+        X: Array,
+        weights: Array | None,
+        kernels: Kernels,
+        dtype: str,
+        *,
+        view: View = PLAIN,
+        naming: Naming = NUMBERED,
+        limit: int | None = None,
+    ) -> MemorySource:
+        """Survey X (batch, n, d), or a copy of its view, with weights of any size."""
+        weights, unit = normalized(weights)
+        block = make_block(X, weights, kernels, view=view, dtype=dtype, naming=naming, limit=limit)
+        check_spread(block.frame.radius)
+        return cls(block, kernels, dtype, unit)
+
+    def subset(self, rows: Array) -> MemorySource:
+        """Return the source of a copy of the (batch, m) `rows`, in this one's frame and units."""
+        block, weights = self.block, self.block.weights
         if weights is not None:
-            exponents = np.frexp(to_host(over_rows(xp.max, weights)))[1]
-            self.weight_unit = np.ldexp(1.0, np.minimum(exponents, 1023))
-            weights = as_float64(weights / beside(self.weight_unit, X)[:, None])
-            weights[weights < LIGHTEST_WEIGHT] = 0.0
-        self._block = make_block(X, weights, kernels, robust_origin(X))
-        self.frame = self._block.frame
-        check_spread(self.frame.radius)
+            weights = take_rows(weights[..., None], rows)[..., 0]
+        part = Block(take_rows(block.X, rows), weights, block.frame, block.grid)
+        return type(self)(part, self.kernels, self.dtype, self.weight_unit)
 
     def take(self, rows: Array) -> Array:
         """See `Source.take`."""
-        return dense_copy(take_rows(self._block.X, rows), self._dtype)
+        return dense_copy(take_rows(self.block.X, rows), self.dtype)
+
+    def place(self, points: Array) -> Array:
+        """See `Source.place`."""
+        return as_centers(beside(points, self.block.origin), self.kernels, self.dtype)
+
+    def farthest(self, point: Array, count: int) -> HostArray:
+        """See `Source.farthest`."""
+        return np.stack([np.resize(rows, count) for rows, _ in self.outermost(point, count)])
+
+    def outermost(self, point: Array, count: int) -> list[tuple[HostArray, HostArray]]:
+        """Return each problem's rows for `farthest`, without repeats, and their costs."""
+        assigner, weights = self.kernels.assigner(self.block, 1), self.block.weights
+        assigner.assign(point)
+        costs = assigner.costs(point)
+        if weights is not None:
+            costs[weights == 0] = -1.0
+        return leading_rows(costs, self.take, count)
 
     def draw(self, uniforms: HostArray) -> HostArray:
         """See `Source.draw`."""
-        weights = self._block.weights
+        weights = self.block.weights
         if weights is None:
             return np.array(uniforms * self.shape[1], np.int64)
-        return to_host(draw(weights, beside(uniforms, weights), self._xp.argmax(weights, axis=1)))
+        heaviest = namespace(weights).argmax(weights, axis=1)
+        return to_host(draw(weights, beside(uniforms, weights), heaviest))
 
     def draw_distinct(self, count: int, seed: int) -> HostArray:
         """See `Source.draw_distinct`. Rows repeat only if fewer than `count` have weight."""
         rng = np.random.default_rng(seed)
         batch, n, _ = self.shape
-        if self._block.weights is None:
+        if self.block.weights is None:
             return np.stack([rng.choice(n, count, replace=False) for _ in range(batch)])
         picks = []
-        for weights in to_host(self._block.weights):
+        for weights in to_host(self.block.weights):
             shares = weights / weights.sum()
             possible = min(count, int(np.count_nonzero(shares)))
             picks.append(np.resize(rng.choice(n, possible, replace=False, p=shares), count))
@@ -72,15 +110,15 @@ class MemorySource:
         self, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
         """See `Source.greedy_seeds`."""
-        return self.kernels.greedy_seeds(self._block, first, uniforms, tick)
+        return self.kernels.greedy_seeds(self.block, first, uniforms, tick)
 
     def assignment(self, k: int) -> MemoryAssignment:
         """See `Source.assignment`."""
-        return MemoryAssignment(self._block, self.kernels, k)
+        return MemoryAssignment(self.block, self.kernels, k)
 
     def coverage(self) -> MemoryCoverage:
         """See `Source.coverage`."""
-        return MemoryCoverage(self._block, self.kernels)
+        return MemoryCoverage(self.block, self.kernels)
 
 
 class MemoryAssignment:
@@ -105,21 +143,23 @@ class MemoryAssignment:
         """See `Assignment.update`."""
         return self._updater(self._totals, centers, running)
 
-    def inertia(self, centers: Array) -> HostArray:
+    def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
         """See `Assignment.inertia`."""
-        xp = namespace(centers)
-        costs = _weighted(self._assigner.sq_distances(centers), self._block)
-        return to_host(over_rows(xp.sum, costs))
+        costs = _weighted(self._assigner.costs(centers), self._block)
+        inertia = to_host(over_rows(namespace(costs).sum, costs))
+        if not by_cluster:
+            return inertia, np.empty((len(inertia), 0))
+        return inertia, cluster_sums(self.labels, costs, self._k)
 
     def sizes(self, weights: HostArray) -> HostArray:
         """See `Assignment.sizes`."""
         if self._block.weights is None:
             return weights.astype(np.int64)
-        return to_host(_tally(self.labels, None, self._k))
+        return to_host(tally(self.labels, None, self._k))
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
         """See `Assignment.costliest`. Copies of a row cost the same, so only one is returned."""
-        distances = self._assigner.sq_distances(centers)
+        distances = self._assigner.costs(centers)
         return top_distinct(_weighted(distances, self._block), counts)
 
 
@@ -127,7 +167,7 @@ class MemoryCoverage:
     """See `Coverage`."""
 
     def __init__(self, block: Block, kernels: Kernels) -> None:
-        xp = self._xp = namespace(block.X)
+        xp = self._xp = namespace(block.origin)
         self._block, self._kernels, self._count = block, kernels, 0
         self._costs = xp.full(block.X.shape[:2], xp.inf, dtype=xp.float64)
         self._owners = xp.zeros(block.X.shape[:2], dtype=xp.int32)
@@ -137,7 +177,7 @@ class MemoryCoverage:
         xp = self._xp
         assigner = self._kernels.assigner(self._block, points.shape[1])
         assigner.assign(points)
-        costs = _weighted(assigner.sq_distances(points), self._block)
+        costs = _weighted(assigner.costs(points), self._block)
         for tile in tiles(costs, 1):
             nearer = costs[tile] < self._costs[tile]
             owners = assigner.labels[tile] + self._count
@@ -151,7 +191,19 @@ class MemoryCoverage:
 
     def weights(self) -> Array:
         """See `Coverage.weights`."""
-        return as_float64(_tally(self._owners, self._block.weights, self._count))
+        return as_float64(tally(self._owners, self._block.weights, self._count))
+
+
+def inertia_share(kernels: Kernels) -> float:
+    """Return the share of a cost that is inertia: 1 − cos is half a squared chord."""
+    return 0.5 if kernels.metric == "cosine" else 1.0
+
+
+def as_centers(points: Array, kernels: Kernels, dtype: str) -> Array:
+    """Return a dense copy of `points`, at unit length if the metric wants that."""
+    if kernels.metric == "cosine":
+        return View(unit=True).apply(points, dtype)
+    return dense_copy(points, dtype)
 
 
 def _weighted(distances: Array, block: Block) -> Array:
@@ -159,18 +211,3 @@ def _weighted(distances: Array, block: Block) -> Array:
     if block.weights is not None:
         distances *= block.weights
     return distances
-
-
-def _tally(labels: Array, weights: Array | None, k: int) -> Array:
-    """Return the (batch, k) row counts, or the total weights rounded up on a fine integer scale."""
-    xp = namespace(labels)
-    batch, n = labels.shape
-    totals = xp.zeros((batch * k, 1), dtype=xp.int64)
-    for tile in tiles(labels, 2):
-        segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + labels[tile]
-        if weights is None:
-            shares = xp.ones(segments.shape, dtype=xp.int64)
-        else:
-            shares = xp.astype(xp.ceil(weights[tile] * (2.0**61 / n)), xp.int64)
-        segment_add(totals, xp.reshape(segments, (-1,)), xp.reshape(shares, (-1, 1)))
-    return xp.reshape(totals, (batch, k))

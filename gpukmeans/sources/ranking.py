@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 
 FEW_ROWS = 2**17  # copying these to the host is quicker than several round trips
+ROWS_AT_ONCE = 256  # compared by value on the host
 RUNS_A_PICK = 8  # more runs give a tighter floor, so fewer rows travel to the host
 PIECES, SHORTEST_PIECE = 2, 2**20  # bound the temporaries, even if every row reaches the floor
 
@@ -31,6 +34,34 @@ def top_distinct(costs: Array, counts: HostArray) -> list[HostArray]:
             kept = _leaders(places // n, values, counts)
             places, values = places[kept], values[kept]
     return np.split(places % n, np.searchsorted(places // n, np.arange(1, batch)))
+
+
+def leading_rows(
+    costs: Array, take: Callable[[HostArray], Array], count: int
+) -> list[tuple[HostArray, HostArray]]:
+    """Return each problem's `count` different rows of largest cost, and those costs.
+
+    Rows of negative cost are left out. `take` gives the values of (batch, m) rows.
+    """
+    xp, (batch, n) = namespace(costs), costs.shape
+    order = xp.argsort(-costs, axis=1, stable=True)
+    found: list[dict[bytes, tuple[int, float]]] = [{} for _ in range(batch)]
+    step = max(2 * count, ROWS_AT_ONCE // batch)
+    for start in range(0, n, step):
+        part = order[:, start : min(start + step, n)]
+        rows, their_costs = to_host(part), to_host(xp.take_along_axis(costs, part, axis=1))
+        values = to_host(take(rows)) + 0.0  # -0.0 is no different from 0.0
+        for b, seen in enumerate(found):
+            for i in np.flatnonzero(their_costs[b] >= 0):
+                if len(seen) == count:
+                    break
+                seen.setdefault(values[b, i].tobytes(), (rows[b, i], their_costs[b, i]))
+        if all(len(seen) == count for seen in found):
+            break
+    return [
+        (np.array([row for row, _ in pairs], np.int64), np.array([cost for _, cost in pairs]))
+        for pairs in (seen.values() for seen in found)
+    ]
 
 
 def _floors(costs: Array, counts: HostArray) -> HostArray:

@@ -12,7 +12,7 @@ from tests.support.cases import CASES, mixture
 
 def seeds(backend, init, X, k, weights=None, seed=0):
     """Return the starting centres for the batch X."""
-    source = MemorySource(backend.put(X), backend.put(weights), backend.kernels(), X.dtype.name)
+    source = MemorySource.of(backend.put(X), backend.put(weights), backend.kernels(), X.dtype.name)
     return host(SEEDINGS[init](source, k, np.random.default_rng(seed), lambda: None))
 
 

@@ -70,7 +70,7 @@ def test_assign_matches_the_oracle(backend, d):
     assigner = backend.kernels().assigner(backend.block(X), 20)
     for centers in journey(X, start):
         assigner.assign(backend.put(centers))
-        labels, distances = host(assigner.labels), host(assigner.sq_distances(backend.put(centers)))
+        labels, distances = host(assigner.labels), host(assigner.costs(backend.put(centers)))
         for b in range(3):
             assert_array_equal(labels[b], oracle.nearest(X[b], centers[b]))
             assert_array_equal(distances[b], oracle.own_sq_distances(X[b], centers[b], labels[b]))

@@ -44,8 +44,8 @@ def assert_same_state(backend, assigner, totals, reference, expected, centers):
     assert_array_equal(host(assigner.labels), reference.labels, "labels", strict=True)
     assert_array_equal(host(totals.sums).sum(axis=0), expected.sums[0], "sums", strict=True)
     assert_array_equal(host(totals.moved), expected.moved, "moved", strict=True)
-    distances = host(assigner.sq_distances(backend.put(centers)))
-    assert_array_equal(distances, reference.sq_distances(centers), "distances", strict=True)
+    distances = host(assigner.costs(backend.put(centers)))
+    assert_array_equal(distances, reference.costs(centers), "distances", strict=True)
 
 
 def assert_steps_match(backend, X, weights, start, steps=None):

@@ -11,7 +11,9 @@ from gpukmeans.kernels.cpu.rows import readable
 from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.survey import survey
 from gpukmeans.kernels.cpu.update import CpuUpdater
+from gpukmeans.kernels.cpu.views import apply_view
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.
 MOST_COLUMNS = 2**18
@@ -25,6 +27,10 @@ class CpuKernels(GenericKernels):
     def __init__(self, *, as_generic: bool = False) -> None:
         """With `as_generic`, leave out the survey and seeding, whose last bits are their own."""
         self._as_generic = as_generic
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `Kernels.view`."""
+        return apply_view(X, view, dtype) if readable(X) else super().view(X, view, dtype)
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """See `Kernels.survey`."""

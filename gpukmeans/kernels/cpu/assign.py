@@ -61,6 +61,10 @@ class CpuAssigner:
         counters = self._job.counters.sum(axis=0)
         return int(counters[SCORED]), int(counters[RECHECKED])
 
+    def resume(self, labels: Array) -> None:
+        """See `Assigner.resume`."""
+        self.labels[...] = labels
+
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
         if self._job.fresh:
@@ -76,8 +80,8 @@ class CpuAssigner:
             self._label(centers)
         return Totals(self._sums, np.add.reduce(job.moved))
 
-    def sq_distances(self, centers: Array) -> Array:
-        """See `Assigner.sq_distances`."""
+    def costs(self, centers: Array) -> Array:
+        """See `Assigner.costs`."""
         return labelled_distances(self._job, centers, self._threads)
 
     def _label(self, centers: HostArray) -> None:

@@ -26,7 +26,7 @@ def _distances(address: int, thread: int, first: int, end: int) -> None:
 
 
 def labelled_distances(job: State, centers: HostArray, threads: int) -> HostArray:
-    """See `Assigner.sq_distances`."""
+    """See `Assigner.costs`."""
     job.targets = aligned(centers.shape, np.float64)
     job.targets[...] = centers
     result = job.distances = np.empty(job.labels.shape)

@@ -87,4 +87,5 @@ def survey(X: HostArray, origin: HostArray) -> Frame:
     # A maximum passes over NaN, but a sum keeps it.
     radius = np.where(np.isnan(squares), np.nan, job.figures[..., d + 1].max(axis=1))
     largest, smallest = job.figures[..., d + 2].max(), job.figures[..., d + 3].min()
-    return Frame(origin, radius, mean_variance(sums, squares, n), float(largest), float(smallest))
+    variance = mean_variance(sums, squares, n)
+    return Frame(origin, radius, sums / n, variance, float(largest), float(smallest))

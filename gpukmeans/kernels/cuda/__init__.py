@@ -13,9 +13,10 @@ from gpukmeans.kernels.cuda.assigner import CudaAssigner
 from gpukmeans.kernels.cuda.seeds import greedy_seeds
 from gpukmeans.kernels.cuda.survey import survey
 from gpukmeans.kernels.cuda.update import CudaUpdater
+from gpukmeans.kernels.generic import GenericKernels
 
 
-class CudaKernels:
+class CudaKernels(GenericKernels):
     """See `Kernels`. Work is queued on CuPy's current device and stream."""
 
     name = "fused"

@@ -29,6 +29,12 @@ class CudaAssigner:
         self._block, self._k = block, k
         self.labels = xp.full(block.X.shape[:2], -1, np.int32)
         self._state: dict[str, Any] = {}  # kernel arguments, by name
+        self._resumed = False  # boxes keep labels of their own, so they cannot resume
+
+    def resume(self, labels: Array) -> None:
+        """See `Assigner.resume`."""
+        self.labels[...] = labels
+        self._resumed = True
 
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
@@ -39,8 +45,8 @@ class CudaAssigner:
         self._run(centers, unless, totalled=True)
         return Totals(self._state["sums"], self._state["moved"])
 
-    def sq_distances(self, centers: Array) -> Array:
-        """See `Assigner.sq_distances`."""
+    def costs(self, centers: Array) -> Array:
+        """See `Assigner.costs`."""
         return own_sq_distances(self._block.X, xp.ascontiguousarray(centers), self.labels)
 
     def _run(self, centers: Array, unless: Array | None, totalled: bool) -> None:
@@ -65,7 +71,7 @@ class CudaAssigner:
             "weights": self.labels if block.weights is None else block.weights,
             "WEIGHTED": block.weights is not None, "TOTALLED": totalled,
         }  # fmt: skip
-        if totalled and suits_boxes(block, k):
+        if totalled and not self._resumed and suits_boxes(block, k):
             block.cache.pop("images", None)
             with contextlib.suppress(MemoryError):  # the filter can make do with less
                 self._search = BoxSearch(block, self._state)

@@ -36,6 +36,7 @@ def survey(X: Array, origin: HostArray) -> Frame:
     return Frame(
         origin=origin,
         radius=np.where(np.isfinite(squares), radius.max(axis=(1, 2)), np.nan),
+        mean=sums / n,
         variance=mean_variance(sums, squares, n),
         largest=float(largest.max()),
         smallest=float(smallest.min()),

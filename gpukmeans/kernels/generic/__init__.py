@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.generic.assign import GenericAssigner
+from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
 from gpukmeans.kernels.generic.survey import survey
 from gpukmeans.kernels.generic.update import update
+from gpukmeans.kernels.views import View
 
 
 class GenericKernels:
     """The reference implementation of `Kernels`. Fused sets override what they do faster."""
 
     name = "generic"
+    metric = "euclidean"
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `Kernels.view`."""
+        return view.apply(X, dtype)
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """See `Kernels.survey`."""
@@ -35,3 +43,11 @@ class GenericKernels:
     ) -> Array:
         """See `Kernels.greedy_seeds`."""
         return greedy_seeds(block, first, uniforms, tick)
+
+    def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
+        """See `Kernels.distances`."""
+        return all_distances(block, centers, dtype)
+
+    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        """See `Kernels.nearest`."""
+        return nearest_centers(block, centers, count, dtype)

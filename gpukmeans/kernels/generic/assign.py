@@ -20,6 +20,10 @@ class GenericAssigner:
         self._moved = xp.zeros(block.X.shape[0], dtype=xp.int64)
         self._sums: Array | None = None  # (batch * k, limbs * (d + 1))
 
+    def resume(self, labels: Array) -> None:
+        """See `Assigner.resume`."""
+        self.labels[...] = labels
+
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
         for tile, labels in self._nearest(centers):
@@ -37,8 +41,8 @@ class GenericAssigner:
                 self.labels[tile] = labels
         return Totals(xp.reshape(self._sums, (1, batch, k, limbs, d + 1)), self._moved)
 
-    def sq_distances(self, centers: Array) -> Array:
-        """See `Assigner.sq_distances`."""
+    def costs(self, centers: Array) -> Array:
+        """See `Assigner.costs`."""
         X = self._block.X
         result = self._xp.empty(X.shape[:2], dtype=self._xp.float64)
         for tile in tiles(X, 2 * X.shape[2]):

@@ -32,8 +32,9 @@ def survey(X: Array, origin: HostArray) -> Frame:
             radius[problems] = xp.maximum(radius[problems], xp.max(xp.abs(values), axis=(1, 2)))
             sums[problems, :] += xp.sum(values, axis=1)
             squares[problems] += xp.sum(values * values, axis=(1, 2))
-    variance = mean_variance(to_host(sums), to_host(squares), n)
-    return Frame(origin, to_host(radius), variance, largest, smallest if largest else math.inf)
+    sums, smallest = to_host(sums), smallest if largest else math.inf
+    variance = mean_variance(sums, to_host(squares), n)
+    return Frame(origin, to_host(radius), sums / n, variance, largest, smallest)
 
 
 def mean_variance(sums: HostArray, squares: HostArray, n: int) -> HostArray:

@@ -30,7 +30,7 @@ def follow(X, k, weights=None, steps=6, disturb=None, dtype=np.float32):
         np.testing.assert_array_equal(ours.labels, theirs.labels)
         np.testing.assert_array_equal(totals.sums.sum(axis=0), expected.sums[0])
         np.testing.assert_array_equal(totals.moved, expected.moved)
-        np.testing.assert_array_equal(ours.sq_distances(centers), theirs.sq_distances(centers))
+        np.testing.assert_array_equal(ours.costs(centers), theirs.costs(centers))
         once = fused.assigner(block, k)
         once.assign(centers)
         np.testing.assert_array_equal(once.labels, theirs.labels)

@@ -45,7 +45,7 @@ for d, k, dtype, everything in {shapes}:
     if everything:
         kernels.survey(X, robust_origin(X))
         kernels.updater(block, k)(totals, centers, np.ones(1, bool))
-        labeller.sq_distances(centers)
+        labeller.costs(centers)
         kernels.greedy_seeds(block, np.zeros(1, int), np.zeros((1, 1, 2)), lambda: None)
 print(json.dumps(built))
 """

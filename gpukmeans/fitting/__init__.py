@@ -1,0 +1,1 @@
+"""`fit` and its siblings: each checks its arguments, runs an algorithm and returns a model."""

@@ -1,0 +1,127 @@
+"""`fit`: check the arguments, seed, and run Lloyd's algorithm."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpukmeans import validation
+from gpukmeans.algorithms.lloyd import Solution, lloyd
+from gpukmeans.algorithms.restarts import better
+from gpukmeans.algorithms.trace import Trace
+from gpukmeans.arrays import Array
+from gpukmeans.clustering import Clustering
+from gpukmeans.fitting.results import to_model, warn_if_unfilled
+from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
+from gpukmeans.history import Iteration, figure
+from gpukmeans.inputs import take_in
+from gpukmeans.problem import pose
+from gpukmeans.progress import Progress
+from gpukmeans.sources.base import Assignment
+
+USUAL_PASSES = 30  # of a whole run, for judging whether fused kernels are worth loading
+
+
+def fit(
+    X: Any,
+    n_clusters: int = 8,
+    *,
+    device: str | None = None,
+    metric: str = "euclidean",
+    init: Any = "auto",
+    n_init: int = 1,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    stop: str = "shift",
+    empty: str = "farthest",
+    scale: str | None = None,
+    sample_weight: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    kernels: str = "auto",
+    progress: bool | str = "auto",
+    callback: Callable[[Iteration], object] | None = None,
+) -> Clustering:
+    """Cluster the rows of X with k-means.
+
+    Parameters
+    ----------
+    X : array of shape (n, d), or (batch, n, d) for independent problems
+        Real numbers from NumPy, CuPy, PyTorch or JAX, or nested lists. Never written to.
+    n_clusters : int
+    device : None, "cpu", "cuda", "cuda:1" or "auto"
+        None works where X lives. "auto" takes a GPU if there is one.
+    metric : "euclidean"
+    init : "auto", "k-means++", "k-means||", "random", array or callable
+        "auto" is greedy k-means++, or k-means|| where k passes over X would cost too much. An
+        array holds the starting centres. A callable returns them from
+        ``init(X, n_clusters, random_state=numpy.random.RandomState)``.
+    n_init : int
+        Runs from different seeds; the one of lowest inertia is kept. Given centres run once.
+    max_iter : int
+    tol : float
+        Stop once the centres' summed squared shift is at most `tol` times the mean of X's column
+        variances. With 0, run until no label changes.
+    stop : "shift"
+    empty : "farthest"
+        An empty cluster's centre moves to the row that adds most to the inertia.
+    sample_weight : array of shape (n,) or (batch, n), optional
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
+    kernels : "auto", "generic" or "fused"
+        "generic" uses only Array API calls. "fused" insists on the Numba or Triton kernels.
+    progress : "auto" or bool
+        "auto" shows a bar after a second or two, in a terminal or notebook only.
+    callback : callable, optional
+        Called with an `Iteration` after each one. Its inertia costs a pass over X.
+
+    Returns
+    -------
+    Clustering
+
+    Examples
+    --------
+    >>> result = fit([[0.0], [1.0], [10.0], [11.0]], 2, random_state=0)
+    >>> sorted(result.centers[:, 0].tolist()), result.inertia
+    ([0.5, 10.5], 1.0)
+    """
+    data = take_in(X)
+    k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
+    n_init = validation.check_count(n_init, "n_init")
+    rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
+    validation.check_option(progress, "progress", ("auto", True, False))
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback={callback!r} is not callable. Pass a function of one argument.")
+    init = check_init(init, data, k)
+    problem = pose(
+        "fit",
+        data,
+        device=device,
+        metric=metric,
+        scale=scale,
+        sample_weight=sample_weight,
+        kernels=kernels,
+    )
+
+    def observe(trace: Trace, centers: Array, assignment: Assignment) -> None:
+        bar.iterated(trace.moved[-1])
+        if callback is not None:
+            inertia = assignment.inertia(centers)[0] * source.inertia_unit
+            shift, moved = (figure(f[-1], data.batched) for f in (trace.shifts, trace.moved))
+            copy = data.give_back(problem.setup.view.undo(centers, data.dtype))
+            callback(Iteration(len(trace), figure(inertia, data.batched), shift, moved, copy))
+
+    def run(index: int) -> Solution:
+        own = replace(rules, seed=(*rules.seed, index))
+        centers = starting_centers(init, problem, source, k, own.generator(), bar.seeding)
+        return lloyd(source, centers, own, observe)
+
+    passes = n_init * min(max_iter + 1, USUAL_PASSES)
+    with problem.source(k, passes) as source, closing(Progress(progress)) as bar:
+        best = functools.reduce(better, map(run, range(n_init if is_drawn(init) else 1)))
+    if empty != "keep":
+        warn_if_unfilled(best)
+    return to_model(problem, best)

@@ -1,0 +1,72 @@
+"""Turn an algorithm's solution into the caller's model."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from gpukmeans import queries
+from gpukmeans.algorithms.lloyd import Solution
+from gpukmeans.arrays import Array
+from gpukmeans.clustering import Clustering
+from gpukmeans.devices import working_on
+from gpukmeans.history import figure, iterations
+from gpukmeans.problem import Problem
+
+
+class ConvergenceWarning(UserWarning):
+    """X has fewer distinct rows than clusters, so some clusters are empty."""
+
+
+def to_model(problem: Problem, solution: Solution, centers: Array | None = None) -> Clustering:
+    """Return the model of a solution in the problem's view. Close the source first, to free it.
+
+    `centers`, in the data's units, stand in for the solution's where they are known exactly.
+    """
+    data, setup = problem.data, problem.setup
+    with working_on(setup.gpu):
+        if centers is None:
+            centers = solution.centers
+            centers = setup.view.undo(centers, data.dtype) if setup.view else centers
+        if setup.view or solution.labels is None:
+            solution = _measured(problem, solution, centers)
+        return Clustering(
+            centers=data.give_back(centers),
+            labels=data.give_back(solution.labels),
+            inertia=figure(solution.inertia, data.batched),
+            sizes=data.give_back(solution.sizes),
+            n_iter=figure(solution.n_iter, data.batched),
+            converged=figure(solution.converged, data.batched),
+            history=iterations(solution.history, data.batched),
+            metric=setup.metric,
+            scale=problem.scale,
+            columns=data.columns,
+            _setup=setup,
+        )
+
+
+def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
+    """Label and measure the rows just as `predict` will: a fit's view of them was rounded."""
+    data, k = problem.data, centers.shape[1]
+    if not problem.setup.view and len(solution.history[0]):
+        return replace(solution, labels=data.answer(queries.labels, centers, problem.setup)[0])
+    labels, costs = data.answer(queries.labels_and_costs, centers, problem.setup)
+    inertia, sizes = data.totals(labels, costs, problem.weights, k)
+    history = solution.history.copy()
+    if history.size:
+        history[..., 0] = history[..., 0] - history[:, -1:, 0] + inertia[:, None]
+    return replace(solution, labels=labels, inertia=inertia, sizes=sizes, history=history)
+
+
+def warn_if_unfilled(solution: Solution, stacklevel: int = 3) -> None:
+    """Warn of clusters that no refilling could give a row."""
+    k, distinct = solution.weights.shape[1], int(np.count_nonzero(solution.weights, axis=1).min())
+    if distinct < k:
+        warnings.warn(
+            f"X has only {distinct} distinct rows with weight, fewer than n_clusters={k}, so "
+            f"{k - distinct} clusters are empty. Use n_clusters={distinct}.",
+            ConvergenceWarning,
+            stacklevel=stacklevel,
+        )

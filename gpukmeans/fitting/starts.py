@@ -1,0 +1,47 @@
+"""Check `init`, and make starting centres from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpukmeans import validation
+from gpukmeans.algorithms.seeding import SEEDINGS, Tick
+from gpukmeans.arrays import Array, namespace
+from gpukmeans.inputs.base import Input
+from gpukmeans.problem import Problem
+from gpukmeans.sources.base import Source
+
+
+def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Array:
+    """Return `init` as a name, a callable, or centres (batch, k, d) in the data's units."""
+    if isinstance(init, str):
+        validation.check_option(init, "init", SEEDINGS)
+    return init if is_drawn(init) else validation.check_centers(init, data.shape, data.dtype, k)
+
+
+def is_drawn(init: Any) -> bool:
+    """Return whether `init` makes centres, rather than holds them."""
+    return isinstance(init, str) or callable(init)
+
+
+def starting_centers(
+    init: Any, problem: Problem, source: Source, k: int, rng: np.random.Generator, tick: Tick
+) -> Array:
+    """Return centres in the source's view, from a checked `init`."""
+    if isinstance(init, str):
+        return SEEDINGS[init](source, k, rng, tick)
+    data, view = problem.data, problem.setup.view
+    if callable(init):
+        chosen = init(data.original, k, random_state=np.random.RandomState(rng.integers(2**32)))
+        init = validation.check_centers(chosen, data.shape, data.dtype, k)
+    if view:
+        init = view.apply(init)
+        if not bool(namespace(init).all(namespace(init).isfinite(init))):
+            raise ValueError(
+                "init has a centre that is all zero, which has no direction for metric='cosine', "
+                "or one too far from X to scale. Pass other centres."
+            )
+    return source.place(init)

@@ -1,0 +1,15 @@
+"""The kinds of X. Each knows how to become a source, and how to answer a query row by row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpukmeans.inputs.base import Input
+from gpukmeans.inputs.dense import DenseInput
+
+
+def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
+    """Return the checked input that wraps X. A table gives only these `columns`, in this order."""
+    if isinstance(X, Input):
+        return X
+    return DenseInput(X)

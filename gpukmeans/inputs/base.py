@@ -1,0 +1,103 @@
+"""What the front ends may ask of X, whatever its kind."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from gpukmeans import validation
+from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
+from gpukmeans.devices import choose_gpu
+from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.kernels.views import View
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import PLAIN, Naming, make_block, robust_origin
+from gpukmeans.sources.tallies import tally
+
+# From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
+Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where and how rows are measured."""
+
+    gpu: int | None = None
+    kernels: str = "auto"
+    metric: str = "euclidean"
+    view: View = PLAIN
+    memory_limit: int | None = None
+
+    def choose_kernels(self, X: Array, k: int, passes: int) -> Kernels:
+        """Return the kernel set for about `passes` assignments of X to k centres."""
+        return choose_kernels(self.kernels, X, k, passes, self.metric)
+
+    def answer(self, query: Query, X: Array, centers: Array, naming: Naming) -> tuple[Array, ...]:
+        """Run `query` on rows that are on the working device, and centres in the data's units."""
+        kernels = self.choose_kernels(X, centers.shape[1], passes=1)
+        centers = beside(centers, X)
+        centers = kernels.view(centers, self.view, "float64") if self.view else centers
+        block = make_block(X, None, kernels, robust_origin(centers), view=self.view, naming=naming)
+        return query(kernels, block, centers)
+
+
+class Input(ABC):
+    """The caller's X. Methods that take a `Setup` run with its GPU current."""
+
+    kind: str  # "array", or one of `support.KINDS`
+    original: Any  # as the caller gave it
+    shape: tuple[int, int, int]  # (batch, n, d)
+    dtype: str  # of the centres
+    batched: bool = False
+    columns: tuple[str, ...] | None = None
+    on_gpu: bool = False
+
+    def choose_gpu(self, device: str | None) -> int | None:
+        """Return the GPU that `device` names for these rows, or None for the CPU."""
+        return choose_gpu(device, None)
+
+    def check_weights(self, sample_weight: Any) -> Array | None:
+        """Return the weights in the form that the other methods take."""
+        return validation.check_weights(sample_weight, self.shape)
+
+    def give_back(self, array: Array) -> Array:
+        """Return a result (batch, ...) in the caller's library, less a batch axis that X lacked."""
+        return to_host(array)[0]
+
+    @abstractmethod
+    def scaling(
+        self, scale: str, weights: Array | None, setup: Setup
+    ) -> tuple[HostArray, HostArray]:
+        """Return each column's (batch, d) offset and spread."""
+
+    @abstractmethod
+    def source(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
+    ) -> AbstractContextManager[Source]:
+        """Return the viewed rows, ready for about `passes` assignments to k centres.
+
+        With `whole`, the source is a `MemorySource` even if that takes a copy.
+        """
+
+    @abstractmethod
+    def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
+        """Return the results of `query` over all rows. See `Setup.answer`."""
+
+    def totals(
+        self, labels: Array, costs: Array, weights: Array | None, k: int
+    ) -> tuple[HostArray, HostArray]:
+        """Return the (batch,) inertias and (batch, k) sizes from an answer's labels and costs."""
+        if weights is not None:
+            costs *= beside(weights, costs)
+        return to_host(over_rows(namespace(costs).sum, costs)), to_host(tally(labels, None, k))
+
+    def working_dtype(self, view: View) -> str:
+        """Return the dtype of the viewed rows and of the centres during a fit.
+
+        Scaled columns keep float64, since one outlier could leave float32 no digits for the rest.
+        """
+        return self.dtype if view.spread is None else "float64"

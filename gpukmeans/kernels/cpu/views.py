@@ -1,0 +1,90 @@
+"""Apply a `View` in one threaded pass, with the generic code's bits."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.jit import F32, F64, Kernel, opener
+from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded, read
+from gpukmeans.kernels.cpu.threads import run, thread_count
+from gpukmeans.kernels.views import View
+
+CHUNK_VALUES = 2**14
+
+
+class Viewing(Rows):
+    """The arguments of `_view`."""
+
+    chunk: int
+    chunks: int  # in each problem
+    width: int  # d, rounded up to whole vectors
+    offset: F64  # (batch, width)
+    spread: F64  # (batch, width)
+    unit: int
+    single: int  # the result is float32
+    doubles: F64  # (batch, n, d) the result
+    singles: F32
+    scratch: F64  # (threads, 2, width + 8)
+
+
+_open = opener(Viewing)
+
+
+@Kernel
+def _view(address: int, thread: int, first: int, end: int) -> None:
+    job = _open(address)
+    d, width = job.d, job.width
+    buffer = simd.advance(job.scratch, 2 * thread * (width + 8))
+    values = simd.advance(buffer, width + 8)
+    for item in range(first, end):
+        b, start = item // job.chunks, item % job.chunks * job.chunk
+        stop = min(start + job.chunk, job.n)
+        for i in range(start, stop):
+            row, form = locate(job, b, i, d, buffer)
+            largest = squares = simd.zeros8()
+            for j in range(0, d, 8):
+                x = read(row, form, j, d) - simd.load8(job.offset, b * width + j)
+                x = x / simd.load8(job.spread, b * width + j)
+                largest = simd.maximum(simd.magnitude(x), largest)
+                simd.store(values, j, x)
+            length = 1.0
+            if job.unit:
+                size = simd.greatest(largest)
+                for j in range(0, d, 8):
+                    x = simd.load8(values, j) / size
+                    squares = squares + x * x
+                    simd.store(values, j, x)
+                length = math.sqrt(simd.total(squares))
+            # A whole vector may spill into the chunk's next rows, but not into another thread's.
+            at, whole = (b * job.n + i) * d, min(width, (stop - i) * d & -8)
+            for j in range(0, whole, 8):
+                x = simd.load8(values, j) / length if job.unit else simd.load8(values, j)
+                if job.single:
+                    simd.store(job.singles, at + j, simd.to_float32(x))
+                else:
+                    simd.store(job.doubles, at + j, x)
+            for j in range(whole, d):
+                if job.single:
+                    job.singles[at + j] = values[j] / length
+                else:
+                    job.doubles[at + j] = values[j] / length
+
+
+def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
+    """See `View.apply`."""
+    batch, n, d = X.shape
+    job, cost = Viewing(X), batch * n * (16 + 2 * d)
+    threads = thread_count(cost)
+    job.chunk, job.width = max(1, CHUNK_VALUES // d), padded(d, 8)
+    job.chunks, job.unit, job.single = -(-n // job.chunk), view.unit, dtype == "float32"
+    job.offset, job.spread = np.zeros((batch, job.width)), np.ones((batch, job.width))
+    if view.spread is not None:
+        job.offset[:, :d], job.spread[:, :d] = view.offset, view.spread
+    job.scratch = aligned((threads, 2, job.width + 8), np.float64)
+    result = job.doubles = job.singles = np.empty(X.shape, dtype)
+    run(_view, job, batch * job.chunks, cost, threads)
+    return result

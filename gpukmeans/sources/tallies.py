@@ -1,0 +1,47 @@
+"""Count or total a value a row over each cluster, with the same bits on every run."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    beside,
+    namespace,
+    over_rows,
+    segment_add,
+    tiles,
+    to_host,
+)
+
+
+def tally(labels: Array, weights: Array | None, k: int, rows: int | None = None) -> Array:
+    """Return the (batch, k) row counts, or the total weights rounded up on a fine integer scale.
+
+    Weights are at most 1, and the scale suits that many `rows`: by default, those given.
+    """
+    xp = namespace(labels)
+    batch, n = labels.shape
+    totals = xp.zeros((batch * k, 1), dtype=xp.int64)
+    for tile in tiles(labels, 2):
+        segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + labels[tile]
+        if weights is None:
+            shares = xp.ones(segments.shape, dtype=xp.int64)
+        else:
+            shares = xp.astype(xp.ceil(weights[tile] * (2.0**61 / (rows or n))), xp.int64)
+        segment_add(totals, xp.reshape(segments, (-1,)), xp.reshape(shares, (-1, 1)))
+    return xp.reshape(totals, (batch, k))
+
+
+def cluster_sums(labels: Array, values: Array, k: int) -> HostArray:
+    """Return the (batch, k) sums of `values` (batch, n), which are not negative.
+
+    A GPU adds integers, which rounds each value up to n / 2**61 of its problem's largest.
+    """
+    if isinstance(labels, np.ndarray):
+        return np.array([np.bincount(*problem, k) for problem in zip(labels, values, strict=True)])
+    largest = to_host(over_rows(namespace(values).max, values))[:, None]
+    shares = values / beside(np.where(largest > 0, largest, 1.0), values)
+    sums: HostArray = to_host(tally(labels, shares, k)) * (largest * (labels.shape[1] / 2.0**61))
+    return sums

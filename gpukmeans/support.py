@@ -1,0 +1,47 @@
+"""Which choices do not go together. They are all refused here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+KINDS = {
+    "batch": "a 3-D X (a batch of problems)",
+    "sparse": "a sparse matrix",
+    "dataset": "a dataset on disk",
+    "dask": "a Dask array",
+    "stream": "an iterator of blocks",
+}
+_IN_MEMORY = "Load the rows, or a sample of them, into an array."
+_ONE_BY_ONE = "Pass one problem at a time."
+_DENSE = "Pass a dense array, such as X.toarray()."
+_WHOLE = {"batch": _ONE_BY_ONE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
+_NEEDS_ROWS = {"sparse": _DENSE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
+_MEANS = dict.fromkeys(
+    ["metric='manhattan'", "metric='chebyshev'"], "Use metric='euclidean' or 'cosine'."
+)
+
+# For each function or option, what it cannot be used with, and what to do instead.
+REFUSED: dict[str, dict[str, str]] = {
+    "metric='manhattan'": _NEEDS_ROWS,
+    "metric='chebyshev'": _NEEDS_ROWS,
+    "scale='zscore'": {"sparse": _DENSE},
+    "scale='minmax'": {"sparse": _DENSE},
+    "scale='robust'": _NEEDS_ROWS,
+    "fit_bisecting": _WHOLE,
+    "fit_medoids": _WHOLE | {"sparse": _DENSE},
+    "fit_minibatch": {"batch": _ONE_BY_ONE, "dask": "Use fit."} | _MEANS,
+    "fit_bfr": {"batch": _ONE_BY_ONE, "sparse": _DENSE, "dask": "Use fit."} | _MEANS,
+    "choose_k": {"batch": _ONE_BY_ONE},
+    "a score": _WHOLE,
+}
+
+
+def check_support(function: str, kind: str, **options: Any) -> None:
+    """Refuse `function` on input of that kind (see `KINDS`) with these options, if it cannot be."""
+    asked = [function, *(f"{name}={value!r}" for name, value in options.items())]
+    for feature in asked:
+        for other, advice in REFUSED.get(feature, {}).items():
+            if other == kind or other in asked:
+                raise ValueError(
+                    f"{feature} cannot be used with {KINDS.get(other, other)}. {advice}"
+                )
