@@ -35,14 +35,18 @@ class Solution:
 
 
 def lloyd(
-    source: Source, centers: Array, rules: Rules, observe: Observer | None = None
+    source: Source,
+    centers: Array,
+    rules: Rules,
+    running: HostArray | None = None,
+    by_cluster: bool = False,
 ) -> Solution:
     """Iterate from `centers` until `rules` say to stop. With `max_iter=0`, only label the rows."""
-    trace = Trace.start(np.ones(centers.shape[0], bool))
+    trace = Trace.start(np.ones(centers.shape[0], bool) if running is None else running)
     assignment = source.assignment(centers.shape[1])
     assignment.step(centers)
-    centers = iterate(source, assignment, centers, rules, trace, observe)
-    return conclude(source, assignment, centers, rules, trace)
+    centers = iterate(source, assignment, centers, rules, trace)
+    return conclude(source, assignment, centers, rules, trace, by_cluster)
 
 
 def iterate(

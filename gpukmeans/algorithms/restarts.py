@@ -1,4 +1,4 @@
-"""Keep the best of several runs."""
+"""Combine solutions, each problem of a batch by itself."""
 
 from __future__ import annotations
 
@@ -8,16 +8,32 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.algorithms.lloyd import Solution
-from gpukmeans.arrays import beside, namespace
+from gpukmeans.arrays import HostArray, beside, namespace
 
 
 def better(old: Solution, new: Solution) -> Solution:
     """Return, for each problem, the solution of lower inertia; `old` on a tie."""
-    wins = new.inertia < old.inertia
+    return _either(old, new, new.inertia < old.inertia)
+
+
+def followed(old: Solution, new: Solution, chosen: HostArray) -> Solution:
+    """Return `old`, but where `chosen` is true `new`, with its iterations after those of `old`."""
+    n_iter = old.n_iter + new.n_iter
+    history = _history(new, int(n_iter.max()))
+    for own, first, second, count, total in zip(
+        history, old.history, new.history, old.n_iter, n_iter, strict=True
+    ):
+        own[:] = 0.0
+        own[:count], own[count:total] = first[:count], second[: total - count]
+        own[total:, 0] = own[total - 1, 0]
+    return _either(old, replace(new, n_iter=n_iter, history=history), chosen)
+
+
+def _either(old: Solution, new: Solution, wins: HostArray) -> Solution:
     if wins.all() or not wins.any():
         return new if wins.all() else old
-    length = max(old.history.shape[1], new.history.shape[1])
-    old, new = _extended(old, length), _extended(new, length)
+    length = int(np.where(wins, new.n_iter, old.n_iter).max())
+    old, new = (replace(one, history=_history(one, length)) for one in (old, new))
     merged: dict[str, Any] = {}
     for field in fields(Solution):
         kept, fresh = getattr(old, field.name), getattr(new, field.name)
@@ -26,13 +42,12 @@ def better(old: Solution, new: Solution) -> Solution:
             continue
         chosen = beside(wins.reshape(-1, *[1] * (kept.ndim - 1)), kept)
         merged[field.name] = namespace(kept).where(chosen, fresh, kept)
-    merged["history"] = merged["history"][:, : merged["n_iter"].max()]
     return Solution(**merged)
 
 
-def _extended(solution: Solution, length: int) -> Solution:
-    """Lengthen the history with iterations in which nothing moves."""
+def _history(solution: Solution, length: int) -> HostArray:
+    """Return the history at that length, filled up with iterations in which nothing moves."""
     history = np.zeros((len(solution.inertia), length, 3))
     history[:, :, 0] = solution.inertia[:, None]
-    history[:, : solution.history.shape[1]] = solution.history
-    return replace(solution, history=history)
+    history[:, : solution.history.shape[1]] = solution.history[:, :length]
+    return history

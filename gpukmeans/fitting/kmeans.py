@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpukmeans import validation
-from gpukmeans.algorithms.lloyd import Solution, lloyd
-from gpukmeans.algorithms.restarts import better
-from gpukmeans.algorithms.trace import Trace
-from gpukmeans.arrays import Array
+from gpukmeans.algorithms.search import Step, search
 from gpukmeans.clustering import Clustering
 from gpukmeans.fitting.results import to_model, warn_if_unfilled
 from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
@@ -22,7 +17,6 @@ from gpukmeans.history import Iteration, figure
 from gpukmeans.inputs import take_in
 from gpukmeans.problem import pose
 from gpukmeans.progress import Progress
-from gpukmeans.sources.base import Assignment
 
 USUAL_PASSES = 30  # of a whole run, for judging whether fused kernels are worth loading
 
@@ -35,6 +29,7 @@ def fit(
     metric: str = "euclidean",
     init: Any = "auto",
     n_init: int = 1,
+    refine: bool | str = "auto",
     max_iter: int = 300,
     tol: float = 1e-4,
     stop: str = "shift",
@@ -51,24 +46,32 @@ def fit(
     Parameters
     ----------
     X : array of shape (n, d), or (batch, n, d) for independent problems
-        Real numbers from NumPy, CuPy, PyTorch or JAX, or nested lists. Never written to.
+        Real numbers from NumPy, CuPy, PyTorch or JAX, nested lists, a data frame, a sparse matrix,
+        a `Dataset`, a Zarr or HDF5 array, or a Dask array. Never written to.
     n_clusters : int
     device : None, "cpu", "cuda", "cuda:1" or "auto"
         None works where X lives. "auto" takes a GPU if there is one.
-    metric : "euclidean"
-    init : "auto", "k-means++", "k-means||", "random", array or callable
+    metric : "euclidean", "cosine", "manhattan" or "chebyshev"
+    init : "auto", "k-means++", "k-means||", "random", "farthest", array or callable
         "auto" is greedy k-means++, or k-means|| where k passes over X would cost too much. An
         array holds the starting centres. A callable returns them from
         ``init(X, n_clusters, random_state=numpy.random.RandomState)``.
     n_init : int
         Runs from different seeds; the one of lowest inertia is kept. Given centres run once.
+    refine : "auto" or bool
+        Once Lloyd's algorithm has converged, merge and split clusters where that lowers the
+        inertia. "auto" does so unless centres are given.
     max_iter : int
     tol : float
+    stop : "shift", "max-shift", "inertia" or "labels"
         Stop once the centres' summed squared shift is at most `tol` times the mean of X's column
-        variances. With 0, run until no label changes.
-    stop : "shift"
-    empty : "farthest"
-        An empty cluster's centre moves to the row that adds most to the inertia.
+        variances; once no centre moves more than `tol`; once the inertia falls by at most `tol` of
+        itself; or only once no label changes, which ends the loop under every rule.
+    empty : "farthest", "random", "split" or "keep"
+        An empty cluster's centre moves to the row that adds most to the inertia, moves to a random
+        row, takes half of the largest cluster, or stays.
+    scale : None, "zscore", "minmax" or "robust"
+        Put the columns on one scale first. Centres are still reported in X's own units.
     sample_weight : array of shape (n,) or (batch, n), optional
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
     kernels : "auto", "generic" or "fused"
@@ -93,6 +96,7 @@ def fit(
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
     validation.check_option(progress, "progress", ("auto", True, False))
+    validation.check_option(refine, "refine", ("auto", True, False))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback={callback!r} is not callable. Pass a function of one argument.")
     init = check_init(init, data, k)
@@ -106,22 +110,25 @@ def fit(
         kernels=kernels,
     )
 
-    def observe(trace: Trace, centers: Array, assignment: Assignment) -> None:
-        bar.iterated(trace.moved[-1])
+    def observe(step: Step) -> None:
+        bar.iterated(step.moved)
         if callback is not None:
-            inertia = assignment.inertia(centers)[0] * source.inertia_unit
-            shift, moved = (figure(f[-1], data.batched) for f in (trace.shifts, trace.moved))
-            copy = data.give_back(problem.setup.view.undo(centers, data.dtype))
-            callback(Iteration(len(trace), figure(inertia, data.batched), shift, moved, copy))
-
-    def run(index: int) -> Solution:
-        own = replace(rules, seed=(*rules.seed, index))
-        centers = starting_centers(init, problem, source, k, own.generator(), bar.seeding)
-        return lloyd(source, centers, own, observe)
+            inertia, shift, moved = (
+                figure(values, data.batched) for values in (step.inertia(), step.shift, step.moved)
+            )
+            centers = data.give_back(problem.setup.view.undo(step.centers, data.dtype))
+            callback(Iteration(step.number, inertia, shift, moved, centers))
 
     passes = n_init * min(max_iter + 1, USUAL_PASSES)
     with problem.source(k, passes) as source, closing(Progress(progress)) as bar:
-        best = functools.reduce(better, map(run, range(n_init if is_drawn(init) else 1)))
+        best = search(
+            source,
+            lambda rng: starting_centers(init, problem, source, k, rng, bar.seeding),
+            rules,
+            n_init=n_init if is_drawn(init) else 1,
+            refine=is_drawn(init) if refine == "auto" else bool(refine),
+            observe=observe,
+        )
     if empty != "keep":
         warn_if_unfilled(best)
     return to_model(problem, best)
