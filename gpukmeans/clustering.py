@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans import queries, storage, validation
+from gpukmeans import profiles, queries, storage, validation
 from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.devices import working_on
 from gpukmeans.history import Iteration, figure, frozen, iterations
@@ -90,6 +90,28 @@ class Clustering:
         query = functools.partial(queries.nearest, count, self._dtype(data))
         indices, distances = self._ask(query, data, device)
         return indices, distances
+
+    def profile(self, data: Any, *, device: str | None = None) -> Any:
+        """Return a table that describes each cluster's rows of `data`, in the data's own units.
+
+        Its columns are "cluster", "size" and "share", then "<name>_center" and "<name>_spread" for
+        each column of the model. The spread is the standard deviation. A cosine model's centres
+        are only directions, so it gives the rows' means. A data frame gives a frame of its own
+        library; other data gives a dictionary of arrays that prints as a table.
+
+        Examples
+        --------
+        >>> from gpukmeans import fit
+        >>> X = [[0.0], [1.0], [9.0], [13.0]]
+        >>> fit(X, 2, init=[[0.0], [9.0]]).profile(X)
+        cluster  size  share  x0_center  x0_spread
+              0     2    0.5        0.5        0.5
+              1     2    0.5         11          2
+        """
+        rows = self._take_in(data)
+        profiles.check_profiled(rows)
+        labels = self.predict(rows, device=device)
+        return profiles.profile(data, rows, labels, self.centers, self.columns, self.metric)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path`, atomically. `load` reads it on any machine."""

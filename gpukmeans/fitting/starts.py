@@ -11,6 +11,7 @@ from gpukmeans import validation
 from gpukmeans.algorithms.seeding import SEEDINGS, Tick
 from gpukmeans.arrays import Array, namespace
 from gpukmeans.inputs.base import Input
+from gpukmeans.inputs.frames import from_frame, library_of
 from gpukmeans.problem import Problem
 from gpukmeans.sources.base import Source
 
@@ -19,6 +20,8 @@ def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Arr
     """Return `init` as a name, a callable, or centres (batch, k, d) in the data's units."""
     if isinstance(init, str):
         validation.check_option(init, "init", SEEDINGS)
+    elif library_of(init):
+        init = from_frame(init, data.columns, "init").original
     return init if is_drawn(init) else validation.check_centers(init, data.shape, data.dtype, k)
 
 

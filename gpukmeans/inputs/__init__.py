@@ -6,10 +6,13 @@ from typing import Any
 
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.frames import from_frame, library_of
 
 
 def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
     """Return the checked input that wraps X. A table gives only these `columns`, in this order."""
     if isinstance(X, Input):
         return X
+    if library_of(X):
+        return from_frame(X, columns)
     return DenseInput(X)

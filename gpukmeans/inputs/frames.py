@@ -1,0 +1,156 @@
+"""A pandas, Polars or Arrow table, read into an array with named columns.
+
+A column of lists, such as an embedding, counts as the columns "name[0]", "name[1]" and so on.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.series import listed_shape, read
+from gpukmeans.validation import center_dtype
+
+TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
+SERIES = {"pandas.Series", "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"}
+SLAB_VALUES = 2**22  # converted at once: more take memory, and fewer repay each column's calls less
+CACHED_VALUES = 2**16  # turned from columns into rows at once, so that they stay in the cache
+
+
+def library_of(X: Any) -> str | None:
+    """Return "pandas", "polars" or "pyarrow" for a table or series of theirs, and else None."""
+    kind = _kind(X.__class__)
+    return None if kind is None else kind.partition(".")[0]
+
+
+@functools.lru_cache
+def _kind(cls: type) -> str | None:
+    """Know a class by its name, which imports nothing."""
+    names = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
+    return next((name for name in names if name in {*TABLES, *SERIES, "polars.LazyFrame"}), None)
+
+
+def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") -> DenseInput:
+    """Return the input of a table's `columns`, or of all of them. Errors call the table `name`."""
+    library, X = library_of(X), _table(X, name)
+    names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
+    places = range(len(names)) if columns in (None, names) else _find(columns or (), names, name)
+    found = tuple(names[place] for place in places)
+    rows = _as_stored(X, places) if library == "pandas" else None
+    if rows is None and found and len(X):
+        rows, found = _gather(_series(X, places), found, name)
+    if rows is not None and columns is not None and found != columns:
+        raise ValueError(
+            f"{name} gives {len(found)} values a row ({_listed(found)}), but {len(columns)} are "
+            f"needed ({_listed(columns)}). Pass columns of the same kind, and lists as long."
+        )
+    return DenseInput(np.empty((len(X), len(found))) if rows is None else rows, found)
+
+
+def _table(X: Any, name: str) -> Any:
+    """Return X as its library's table. A series is a table of one column."""
+    kind = _kind(X.__class__)
+    if kind == "polars.LazyFrame":
+        raise TypeError(f"{name} is a lazy frame. Pass {name}.collect().")
+    if kind in ("pandas.Series", "polars.Series"):
+        return X.to_frame()
+    if library_of(X) == "pyarrow" and kind != "pyarrow.Table":
+        import pyarrow
+
+        return pyarrow.table({"0": X} if kind in SERIES else X)
+    return X
+
+
+def _find(columns: Sequence[str], names: Sequence[str], name: str) -> list[int]:
+    """Return where `columns` are among `names`. Those that share a name keep their order."""
+    places = defaultdict(list)
+    for place, column in enumerate(names):
+        places[column].append(place)
+    wanted = []
+    for column in columns:
+        item = None if column in places else re.fullmatch(r"(.*)\[(\d+)\]", column, re.DOTALL)
+        if item is None or item[2] == "0":
+            wanted.append(column if item is None else item[1])
+    if missing := [column for column in wanted if column not in places]:
+        raise ValueError(
+            f"{name} has no column {_listed(missing)}. Its columns are {_listed(names)}. "
+            "Add or rename what is missing, or pass an array to go by position."
+        )
+    for column, count in Counter(wanted).items():
+        if len(places[column]) != count:
+            raise ValueError(
+                f"{name} has {len(places[column])} columns named {column!r}, where {count} must "
+                "be. Give the columns distinct names."
+            )
+    return [places[column].pop(0) for column in wanted]
+
+
+def _listed(names: Sequence[str]) -> str:
+    from gpukmeans.datasets.schema import listed
+
+    return listed(names, most=8)
+
+
+def _as_stored(frame: Any, places: Sequence[int]) -> HostArray | None:
+    """Return pandas columns of one NumPy dtype, without a copy if they lie in one block."""
+    dtypes = set(frame.dtypes.to_numpy()[list(places)])
+    if len(dtypes) != 1 or not all(isinstance(t, np.dtype) and t.kind in "biuf" for t in dtypes):
+        return None
+    rows: HostArray = (frame if isinstance(places, range) else frame.iloc[:, places]).to_numpy()
+    return rows
+
+
+def _series(table: Any, places: Sequence[int]) -> list[Any]:
+    """Return the table's columns at these places: narwhals itself refuses repeated names."""
+    library = library_of(table)
+    if library == "pandas":
+        return [
+            s for _, s in (table if isinstance(places, range) else table.iloc[:, places]).items()
+        ]
+    every = table.get_columns() if library == "polars" else table.columns
+    return [every[place] for place in places]
+
+
+def _gather(
+    natives: Sequence[Any], names: Sequence[str], name: str
+) -> tuple[HostArray, tuple[str, ...]]:
+    """Return the columns side by side, and the name of each value in a row."""
+    import narwhals
+
+    columns = [narwhals.from_native(native, series_only=True) for native in natives]
+    labels = [f"Column {column!r} of {name}" for column in names]
+    shapes = [listed_shape(*pair) for pair in zip(columns, labels, strict=True)]
+    found = tuple(
+        item
+        for column, shape in zip(names, shapes, strict=True)
+        for item in ([f"{column}[{i}]" for i in range(*shape)] if shape else [column])
+    )
+    n, d = len(columns[0]), len(found)
+    if len(columns) == 1:
+        return read(columns[0], shapes[0], labels[0], 0).reshape(n, d), found
+    rows, step = None, max(1, SLAB_VALUES // d)
+    for start in range(0, n, step):
+        parts = [
+            read(column if step >= n else column[start : start + step], shape, label, start)
+            for column, shape, label in zip(columns, shapes, labels, strict=True)
+        ]
+        dtype = max(map(center_dtype, parts))
+        rows = np.empty((n, d), dtype) if rows is None else rows
+        _interleave(parts, rows[start : start + step])
+    return np.asarray(rows), found
+
+
+def _interleave(parts: Sequence[HostArray], rows: HostArray) -> None:
+    """Write columns, each (n,) or (n, width), side by side into `rows`."""
+    parts = [part.reshape(len(rows), -1) for part in parts]
+    step = max(256, CACHED_VALUES // rows.shape[1])
+    for start in range(0, len(rows), step):
+        piece = slice(start, start + step)
+        np.concatenate([part[piece] for part in parts], axis=1, out=rows[piece])
