@@ -212,7 +212,8 @@ def test_transform_and_nearest(backend, name):
 
     distances = host(model.transform(backend.put(query)))
     assert distances.dtype == query.dtype
-    assert_allclose(distances, np.sqrt(squares), rtol=rtol)
+    summed_in_float32 = backend.fused and query.dtype == np.float32 and query.shape[1] > 32
+    assert_allclose(distances, np.sqrt(squares), rtol=1e-6 if summed_in_float32 else rtol)
     for count in {1, 2, case.k}:
         indices, distances = map(host, model.nearest(backend.put(query), count))
         assert_array_equal(indices, ranking[:, :count].astype(np.int32), strict=True)

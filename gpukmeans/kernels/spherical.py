@@ -9,6 +9,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Block, Report, Totals, Update, Updater
+from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.kernels.views import View
 from gpukmeans.kernels.wrapper import WrappedKernels
@@ -42,7 +43,7 @@ class SphericalKernels(WrappedKernels):
 
     def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
         """See `Kernels.distances`."""
-        return _cosine(self.euclidean.distances(block, centers, dtype))
+        return pair_distances(self, block, centers, dtype)
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
         """See `Kernels.nearest`."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cpu.assign import CpuAssigner
+from gpukmeans.kernels.cpu.pairs import distance_matrix
 from gpukmeans.kernels.cpu.rows import readable
 from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.survey import survey
@@ -25,7 +27,7 @@ class CpuKernels(GenericKernels):
     name = "fused"
 
     def __init__(self, *, as_generic: bool = False) -> None:
-        """With `as_generic`, leave out the survey and seeding, whose last bits are their own."""
+        """With `as_generic`, leave out the primitives whose last bits are their own."""
         self._as_generic = as_generic
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
@@ -55,3 +57,9 @@ class CpuKernels(GenericKernels):
         if self._as_generic or not readable(block.X) or uniforms.shape[2] > MOST_TRIALS:
             return super().greedy_seeds(block, first, uniforms, tick)
         return greedy_seeds(block, first, uniforms, tick)
+
+    def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
+        """See `pair_distances`."""
+        if self._as_generic or not (readable(block.X) and readable(points)):
+            return super().pairs(metric, block, points, dtype)
+        return distance_matrix(metric, block, points, dtype)

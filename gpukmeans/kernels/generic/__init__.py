@@ -46,7 +46,11 @@ class GenericKernels:
 
     def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
         """See `Kernels.distances`."""
-        return all_distances(block, centers, dtype)
+        return self.pairs(self.metric, block, centers, dtype)
+
+    def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
+        """See `pair_distances`."""
+        return all_distances(metric, block, points, dtype)
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
         """See `Kernels.nearest`."""

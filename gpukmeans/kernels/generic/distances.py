@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
-from gpukmeans.arrays import Array, namespace, smallest
+from gpukmeans.arrays import Array, Tile, as_float64, namespace, smallest, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
@@ -13,16 +14,37 @@ from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
 RELATIVE_ERROR = 1e-9
 
 
-def all_distances(block: Block, centers: Array, dtype: Any) -> Array:
-    """Return the (batch, n, k) Euclidean distances."""
-    xp = namespace(centers)
-    gamma = product_error(centers.shape[2], UNIT64)
-    result = xp.empty((*block.X.shape[:2], centers.shape[1]), dtype=dtype)
-    for tile, scores, norms in score_tiles(block, centers):
-        doubtful = scores <= norms * (8 * gamma / RELATIVE_ERROR)
-        exact = refine(block, tile, centers, scores, doubtful)
-        result[(*tile, ...)] = xp.astype(xp.sqrt(exact), dtype)
+def all_distances(metric: str, block: Block, points: Array, dtype: Any) -> Array:
+    """See `pair_distances`."""
+    xp = namespace(points)
+    result = xp.empty((*block.X.shape[:2], points.shape[1]), dtype=dtype)
+    by_products = metric in ("euclidean", "cosine")
+    for tile, distances in (_from_products if by_products else _from_gaps)(metric, block, points):
+        result[(*tile, ...)] = xp.astype(distances, dtype, copy=False)
     return result
+
+
+def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
+    xp = namespace(points)
+    gamma = product_error(points.shape[2], UNIT64)
+    for tile, scores, norms in score_tiles(block, points):
+        doubtful = scores <= norms * (8 * gamma / RELATIVE_ERROR)
+        squares = refine(block, tile, points, scores, doubtful)
+        yield tile, squares * 0.5 if metric == "cosine" else xp.sqrt(squares)
+
+
+def _from_gaps(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
+    """Take a column at a time, so that no temporary has three long axes."""
+    xp = namespace(points)
+    _, m, d = points.shape
+    columns = as_float64(points.mT)
+    for tile in tiles(block.X, 4 * m + d):
+        rows = as_float64(block.X[(*tile, ...)])
+        total = xp.zeros((*rows.shape[:2], m), dtype=xp.float64)
+        for j in range(d):
+            gaps = xp.abs(rows[..., j : j + 1] - columns[tile[0], j : j + 1, :])
+            total = total + gaps if metric == "manhattan" else xp.maximum(total, gaps)
+        yield tile, total
 
 
 def nearest_centers(block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
