@@ -1,0 +1,131 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpukmeans as gk
+from gpukmeans.fitting.bisecting import grow_tree
+from gpukmeans.fitting.results import ConvergenceWarning
+from gpukmeans.kernels.choice import METRICS
+from tests.support.backends import COMPILED, CPU, host, only
+from tests.support.checks import assert_exact, assert_means, assert_same_bits
+
+GAPS = {
+    "manhattan": lambda gaps: np.abs(gaps).sum(axis=1),
+    "chebyshev": lambda gaps: np.abs(gaps).max(axis=1),
+    "euclidean": lambda gaps: (gaps**2).sum(axis=1),
+}
+
+
+def on(backend):
+    return {"kernels": "fused" if backend.fused else "generic", "random_state": 0}
+
+
+def ends(rows, k, random_state):
+    return rows[[rows[:, 0].argmin(), rows[:, 0].argmax()]]
+
+
+def naive_leaf(tree, row, metric):
+    split = 0
+    while split >= 0:
+        gaps = tree.pairs[2 * split : 2 * split + 2].astype(np.float64) - row
+        split = tree.children[split, GAPS[metric](gaps).argmin()]
+    return ~split
+
+
+@only(*COMPILED)
+@pytest.mark.parametrize("k", [1, 2, 7])
+def test_labels_are_the_nearest_centres(backend, rng, k):
+    X, weights = rng.normal(size=(200, 3)).astype(np.float32) + 1e4, rng.integers(0, 4, 200) * 1.5
+    result = gk.fit_bisecting(backend.put(X), k, sample_weight=backend.put(weights), **on(backend))
+    assert_exact(result, X, weights)
+    inertias = [step.inertia for step in result.history]
+    assert inertias == sorted(inertias, reverse=True)
+    assert (inertias[-1], len(inertias), result.converged) == (result.inertia, result.n_iter, True)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "theirs"), [("inertia", "biggest_inertia"), ("size", "largest_cluster")]
+)
+def test_makes_the_splits_of_scikit_learn_from_the_same_starts(rng, strategy, theirs):
+    cluster = pytest.importorskip("sklearn.cluster")
+    X = rng.normal(size=(500, 4)) ** 3
+    peer = cluster.BisectingKMeans(9, init=ends, tol=0, bisecting_strategy=theirs).fit(X)
+    tree, labels, inertia = grow_tree(X, 9, init=ends, tol=0, strategy=strategy)
+    assert_array_equal(labels, peer.labels_)
+    assert_allclose(tree.centers, peer.cluster_centers_)
+    assert_allclose(inertia, peer.inertia_)
+    assert_means(tree.centers, X, labels)
+    assert gk.fit_bisecting(X, 9, init=ends, tol=0, strategy=strategy).inertia < inertia
+
+
+@pytest.mark.parametrize("strategy", ["inertia", "size"])
+def test_weights_count_as_repeats(rng, strategy):
+    X, counts = rng.normal(size=(80, 2)), rng.integers(1, 9, 80)
+    options = {"init": ends, "tol": 0, "strategy": strategy}
+    weighted = gk.fit_bisecting(X, 6, sample_weight=counts, **options)
+    assert_allclose(weighted.centers, gk.fit_bisecting(X.repeat(counts, 0), 6, **options).centers)
+
+
+@only(*COMPILED)
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("scale", [None, "zscore"])
+def test_descending_gives_the_training_leaves(backend, rng, metric, scale):
+    X = rng.integers(1, 5, (120, 3)).astype(np.float32)  # full of ties
+    tree, labels, inertia = grow_tree(backend.put(X), 5, metric=metric, scale=scale, **on(backend))
+    tree = pickle.loads(pickle.dumps(tree))
+    assert_array_equal(host(tree.predict(backend.put(X))), host(labels), strict=True)
+    assert_allclose(tree.inertia(backend.put(X)), inertia, rtol=1e-12)
+    if scale is None and metric != "cosine":
+        new = rng.integers(0, 6, (40, 3))
+        expected = [naive_leaf(tree, row, metric) for row in new]
+        assert_array_equal(host(tree.predict(backend.put(new))), expected)
+        assert_allclose(inertia, GAPS[metric](X - tree.centers[host(labels)]).sum(), rtol=1e-6)
+
+
+@only(*CPU)
+@pytest.mark.parametrize("strategy", ["inertia", "size"])
+@pytest.mark.parametrize("init", ["auto", "random", "farthest", "k-means||"])
+def test_identical_rows_are_not_split(backend, strategy, init):
+    X = np.repeat([[0.1], [0.7], [5.3], [5.4]], [50, 1, 2, 1], axis=0)
+    options = {"strategy": strategy, "init": init} | on(backend)
+    assert sorted(gk.fit_bisecting(X, 4, **options).sizes) == [1, 1, 2, 50]
+    with pytest.warns(ConvergenceWarning, match="only 4 distinct"):
+        assert_exact(gk.fit_bisecting(X, 6, **options), X)
+    with pytest.warns(ConvergenceWarning, match="only 1 distinct"):
+        tree, labels, _ = grow_tree(X[:50], 3, **options)
+    assert tree.centers.shape == (3, 1)
+    assert_array_equal(tree.predict(X[:50]), labels)
+
+
+def test_a_far_group_does_not_cut_later_splits_short(rng):
+    X = rng.normal(size=(400, 2))
+    alone = gk.fit_bisecting(X, 4, init=ends)
+    beside = gk.fit_bisecting(np.vstack([X, [[1e6, 0]]]), 5, init=ends)
+    assert_allclose(beside.centers[:4], alone.centers)
+
+
+def test_a_seed_repeats_and_restarts_help(rng, tmp_path):
+    X = rng.normal(size=(300, 6))
+    once = gk.fit_bisecting(X, 2, random_state=3)
+    once.save(tmp_path / "model")
+    assert_same_bits(gk.load(tmp_path / "model"), gk.fit_bisecting(X, 2, random_state=3))
+    few, many = (gk.fit_bisecting(X, 2, n_init=n, random_state=0).inertia for n in (1, 20))
+    assert many < few
+    assert not gk.fit_bisecting(X, 4, max_iter=1, random_state=3).converged
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"strategy": "largest"}, ValueError, "strategy='largest' is unknown"),
+        ({"init": np.eye(2)}, TypeError, "init cannot hold centres"),
+        ({"init": "best"}, ValueError, "init='best' is unknown"),
+        ({"n_clusters": 5}, ValueError, "more than the 4 rows"),
+        ({"X": np.ones((2, 4, 4))}, ValueError, "fit_bisecting cannot be used with a 3-D X"),
+    ],
+)
+def test_bad_arguments_are_named(options, error, message):
+    with pytest.raises(error, match=message):
+        gk.fit_bisecting(**{"X": np.eye(4), "n_clusters": 2} | options)
