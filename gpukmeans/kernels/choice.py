@@ -12,9 +12,10 @@ from array_api_compat import is_cupy_array
 from gpukmeans.arrays import Array
 from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.norms import NORMS, NormKernels
 from gpukmeans.kernels.spherical import SphericalKernels
 
-METRICS = ("euclidean", "cosine")
+METRICS = ("euclidean", "cosine", *NORMS)
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds below which array calls finish before Numba has been imported.
 WORTH_FUSING = 2e8
@@ -29,6 +30,8 @@ def choose_kernels(
 ) -> Kernels:
     """Return the kernel set for about `passes` assignments of X to k centres."""
     euclidean = euclidean_kernels(kernels, X, k, passes)
+    if metric in NORMS:
+        return NormKernels(euclidean, metric)
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 

@@ -1,0 +1,30 @@
+"""Greedy k-means++ that draws rows in proportion to their distance, not to its square."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpukmeans.arrays import Array, HostArray, as_float64, beside, over_rows, take_rows, to_host
+from gpukmeans.kernels.generic.seeds import draw
+from gpukmeans.kernels.norms.passes import Passes, whole_scale
+
+
+def seeds_by_cost(
+    passes: Passes, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+) -> Array:
+    """See `Kernels.greedy_seeds`."""
+    xp, X, weights = passes.xp, passes.block.X, passes.block.weights
+    start, draws = beside(first, X), beside(uniforms, X)
+    near = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
+    rows = [start[:, None]]
+    seeds = xp.empty((X.shape[0], passes.k, X.shape[2]), dtype=xp.float64)
+    for count in range(1, passes.k):
+        seeds[:, count - 1 : count, :] = as_float64(take_rows(X, rows[-1]))
+        passes.cover(near, seeds[:, :count, :])
+        costs = near if weights is None else near * weights
+        trials = draw(costs, draws[count - 1, ...], start)
+        scale = whole_scale(to_host(over_rows(xp.sum, costs)))
+        gains = passes.gains(near, seeds[:, :count, :], as_float64(take_rows(X, trials)), scale)
+        rows.append(xp.take_along_axis(trials, xp.argmax(gains, axis=1, keepdims=True), axis=1))
+        tick()
+    return xp.concat(rows, axis=1)

@@ -1,0 +1,92 @@
+"""The assigner and the updater that Lloyd's loop drives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
+from gpukmeans.kernels.base import Block, Report, Totals, Update
+from gpukmeans.kernels.norms.chebyshev import Descent
+from gpukmeans.kernels.norms.passes import Passes, whole_scale
+from gpukmeans.kernels.rounding import sq_distances
+
+
+@dataclass(frozen=True)
+class Members(Totals):
+    """No sum of a cluster's rows gives its centre, so `sums` is None and the rows stand in."""
+
+    passes: Passes
+
+
+class NormAssigner:
+    """See `Assigner`."""
+
+    def __init__(self, passes: Passes) -> None:
+        self._passes, self.labels = passes, passes.labels
+
+    def resume(self, labels: Array) -> None:
+        """See `Assigner.resume`."""
+        self.labels[...] = labels
+
+    def assign(self, centers: Array) -> None:
+        """See `Assigner.assign`."""
+        self._passes.label(centers, tracked=False)
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        """See `Assigner.step`."""
+        passes = self._passes
+        if unless is None or not passes.xp.any(unless):
+            passes.label(centers, tracked=True)
+        return Members(None, passes.moved, passes)
+
+    def costs(self, centers: Array) -> Array:
+        """See `Assigner.costs`."""
+        return self._passes.costs(centers)
+
+
+class NormUpdater:
+    """See `Updater`. It passes over clusters that it has placed, and that have not changed."""
+
+    def __init__(self, block: Block, k: int, metric: str) -> None:
+        shape = (block.X.shape[0], k)
+        self._descent = Descent(shape) if metric == "chebyshev" else None
+        self._versions = np.full(shape, -1)  # at which each cluster was last placed
+        self._placed: Array | None = None
+
+    def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
+        """Move the centres of running problems to where their clusters cost least."""
+        passes = cast("Members", totals).passes
+        weights, potentials = passes.totals(centers)
+        moved = to_host(totals.moved).copy()
+        if running.any():
+            new = self._place(passes, centers, running, weights, potentials)
+            shifts = to_host(sq_distances(new, centers))
+        else:
+            new, shifts = dense_copy(centers, dtype_name(centers)), np.zeros_like(weights)
+        report = Report(weights, shifts, potentials, moved)
+        return Update(new, beside(running & ~weights.all(axis=1), centers), lambda: report)
+
+    def _place(
+        self,
+        passes: Passes,
+        centers: Array,
+        running: HostArray,
+        weights: HostArray,
+        potentials: HostArray,
+    ) -> Array:
+        versions = to_host(passes.versions).reshape(weights.shape)
+        changed = versions != self._versions
+        if self._placed is not None:
+            changed |= to_host(passes.xp.any(centers != self._placed, axis=2))
+        # A cluster that costs nothing is empty, or lies on its centre.
+        scale = whole_scale(weights) * (running[:, None] & (potentials > 0))
+        if self._descent is None:
+            new = passes.medians(passes.block.X, centers, scale * changed)
+        else:
+            new = self._descent(passes, centers, scale, changed, potentials)
+        self._placed = dense_copy(new, dtype_name(centers))
+        self._versions = np.where(running[:, None], versions, -1)
+        return dense_copy(self._placed, dtype_name(centers))
