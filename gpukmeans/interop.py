@@ -12,6 +12,11 @@ from gpukmeans.arrays import Array, beside, dtype_name, to_host
 from gpukmeans.devices import choose_gpu, working_on
 
 
+def is_sparse(values: Any) -> bool:
+    """Return whether `values` is a sparse matrix or array of SciPy or CuPy, in any format."""
+    return hasattr(type(values), "tocsr")
+
+
 def adopt(values: Any, name: str) -> Array:
     """Return `values` as a NumPy or CuPy array, or unchanged if it follows the Array API."""
     if is_cupy_array(values):
@@ -23,7 +28,9 @@ def adopt(values: Any, name: str) -> Array:
         return _adopt_from_gpu(values) if on_one_gpu else np.asarray(values)
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop them, or fill them with {name}.filled().")
-    if hasattr(values, "tocsr"):
+    if is_sparse(values) and name == "init":  # rows of a sparse X, and centres are dense anyway
+        return adopt(values.toarray(), name)
+    if is_sparse(values):
         raise TypeError(f"{name} is a sparse matrix. Pass a dense array, such as {name}.toarray().")
     if hasattr(values, "__array_namespace__") and not isinstance(values, np.ndarray | np.generic):
         return values

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scipy import sparse
 
 import gpukmeans as gk
 from tests.support.backends import COMPILED, host, only
@@ -29,7 +28,6 @@ X = mixture(20, 3, 4).X
         (np.array([[1, "2"]] * 4, object), TypeError, "real numbers.*text"),
         (np.zeros((4, 2), "datetime64[s]"), TypeError, "real numbers.*date"),
         ([[1, 2], [3, None]], ValueError, "NaN at row 1, column 1"),
-        (sparse.csr_matrix(X), TypeError, r"sparse.*toarray\(\)"),
         (np.array([[0], [1e200]]), ValueError, r"1e\+200 at row 1, column 0.*divide"),
         (np.array([[0], [1e-200]]), ValueError, "underflow.*Multiply"),
     ],

@@ -1,0 +1,123 @@
+"""A sparse matrix of SciPy or CuPy."""
+
+from __future__ import annotations
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_cupy_array
+
+from gpukmeans import validation
+from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
+from gpukmeans.devices import choose_gpu, move, working_on
+from gpukmeans.inputs.base import Input, Query, Setup
+from gpukmeans.inputs.dense import VIEWED_VALUES, joined
+from gpukmeans.interop import give_back
+from gpukmeans.kernels.sparse.choice import sparse_kernels
+from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import check_spread
+from gpukmeans.sources.sparse import SparseSource, sparse_block
+from gpukmeans.sources.weights import normalized
+
+
+class SparseInput(Input):
+    """See `Input`. Results are dense arrays of NumPy or CuPy."""
+
+    kind = "sparse"
+
+    def __init__(self, X: Any) -> None:
+        if len(X.shape) > 2:
+            raise ValueError(f"X is sparse, with shape {X.shape}. Reshape it to (rows, columns).")
+        validation.check_rows(np.broadcast_to(np.zeros((), X.dtype), X.shape))
+        self.original, self.shape = X, (1, X.shape[0], X.shape[1])
+        with working_on(choose_gpu(None, getattr(X, "data", None))):
+            self.rows = _compressed(X.tocsr())
+        self.dtype, self.on_gpu = dtype_name(self.rows), is_cupy_array(self.rows.data)
+
+    def choose_gpu(self, device: str | None) -> int | None:
+        """See `Input.choose_gpu`."""
+        return choose_gpu(device, self.rows.data)
+
+    def give_back(self, array: Array) -> Array:
+        """See `Input.give_back`."""
+        return give_back(array[0, ...], self.rows.data)
+
+    def scaling(
+        self, scale: str, weights: Array | None, setup: Setup
+    ) -> tuple[HostArray, HostArray]:
+        """Refuse: an offset would fill in the zeros."""
+        raise ValueError(f"scale={scale!r} cannot be used with a sparse matrix. Leave it out.")
+
+    def source(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
+    ) -> AbstractContextManager[Source]:
+        """See `Input.source`."""
+        rows = _moved(self.rows, setup.gpu)
+        kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
+        weights, unit = normalized(None if weights is None else beside(weights, rows.data))
+        block = sparse_block(rows, weights, kernels, unit=setup.view.unit, dtype=self.dtype)
+        check_spread(block.frame.radius)
+        return nullcontext(SparseSource(block, kernels, self.dtype, unit))
+
+    def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
+        """See `Input.answer`."""
+        X, unit = _moved(self.rows, setup.gpu), setup.view.unit
+        kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
+        centers = beside(centers, X.data)
+        centers = kernels.view(centers, setup.view, "float64") if unit else centers
+        # Every piece reads all the centres, so it should be no smaller than they are.
+        pieces = list(spans(X.lengths, max(VIEWED_VALUES, math.prod(centers.shape))))
+        parts = ((X.part(rows) if len(pieces) > 1 else X, rows.start) for rows in pieces)
+        blocks = (sparse_block(part, None, kernels, unit=unit, first=at) for part, at in parts)
+        return joined((query(kernels, block, centers) for block in blocks), self.shape[1])
+
+
+def _compressed(X: Any) -> SparseRows:
+    """Return the rows of a CSR matrix, copying its arrays only where they have to change."""
+    stored, d = _check_structure(X), X.shape[1]
+    data, indices, indptr = X.data[:stored], X.indices[:stored], X.indptr
+    # Asking X itself would write to it, and its answer can be out of date.
+    unsorted = indices[1:] <= indices[:-1]
+    unsorted[indptr[(indptr > 0) & (indptr < stored)] - 1] = False
+    if bool(unsorted.any()):
+        tidy = library(data).csr_matrix((data, indices, indptr), shape=X.shape, copy=True)
+        tidy.sum_duplicates()
+        data, indices, indptr = tidy.data, tidy.indices, tidy.indptr
+    dtype = validation.center_dtype(validation.numeric(data[:0], "X"))
+    if data.dtype != dtype or not data.flags.c_contiguous:
+        data = dense_copy(data, dtype)
+    indices = indices.astype(f"i{max(4, indices.itemsize)}", order="C", copy=False)
+    return SparseRows(data, indices, indptr.astype(np.int64), d)
+
+
+def _check_structure(X: Any) -> int:
+    """Return how many values X stores, if its arrays agree with each other and with its shape."""
+    (n, d), indptr = X.shape, X.indptr
+    rising = len(indptr) == n + 1 and int(indptr[0]) == 0 and (indptr[1:] >= indptr[:-1]).all()
+    if not (rising and int(indptr[-1]) <= min(len(X.data), len(X.indices))):
+        raise ValueError(
+            f"X.indptr must have {n + 1} entries that rise from 0 to the number of stored values. "
+            "Build the matrix again."
+        )
+    indices = X.indices[: int(indptr[-1])]
+    if len(indices) and not 0 <= int(indices.min()) <= int(indices.max()) < d:
+        place = int(((indices < 0) | (indices >= d)).argmax())
+        raise ValueError(
+            f"X has an entry in column {int(indices[place])} at row "
+            f"{np.searchsorted(to_host(indptr), place, 'right') - 1}, but only {d} columns. "
+            "Build the matrix again with its true shape."
+        )
+    return len(indices)
+
+
+def _moved(X: SparseRows, gpu: int | None) -> SparseRows:
+    """Return X on `gpu`, which must be current, or on the host for None."""
+    if gpu == choose_gpu(None, X.data):
+        return X
+    data, indices, indptr = (
+        move(array[None, :, None], gpu)[0, :, 0] for array in (X.data, X.indices, X.indptr)
+    )
+    return SparseRows(data, indices, indptr, X.d)

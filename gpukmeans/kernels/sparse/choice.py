@@ -1,0 +1,18 @@
+"""Pick the kernel set for sparse rows."""
+
+from __future__ import annotations
+
+from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.sparse import SparseKernels
+from gpukmeans.kernels.spherical import SphericalKernels
+
+
+def sparse_kernels(kernels: str, on_gpu: bool, metric: str) -> Kernels:
+    """Return the set that the option `kernels` asks for."""
+    if kernels == "fused" and on_gpu:
+        raise ValueError(
+            "kernels='fused' cannot be used, because sparse rows have none on a GPU. "
+            "Use kernels='auto'."
+        )
+    generic = SparseKernels()
+    return SphericalKernels(generic) if metric == "cosine" else generic

@@ -1,0 +1,152 @@
+"""Rows in compressed sparse form, on the host or on a GPU, and sums over their stored values."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpukmeans.arrays import (
+    GPU_TILE,
+    HOST_TILE,
+    Array,
+    as_float64,
+    beside,
+    dense_copy,
+    namespace,
+    to_host,
+)
+from gpukmeans.kernels.base import Block, promised_bytes
+from gpukmeans.kernels.rounding import LANES, ordered_sum
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """A batch of one CSR matrix, in which each row's columns rise strictly."""
+
+    data: Array  # (stored,) float32 or float64; zeros are allowed
+    indices: Array  # (stored,) int32 or int64
+    indptr: Array  # (n + 1,) int64, from 0 to stored
+    d: int
+    pattern: dict[str, Any] = field(default_factory=dict)  # a cache that `data` does not affect
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """(1, n, d)."""
+        return 1, self.indptr.shape[0] - 1, self.d
+
+    @property
+    def dtype(self) -> Any:
+        """The dtype of the values."""
+        return self.data.dtype
+
+    @cached_property
+    def lengths(self) -> Array:
+        """(n,) how many values each row stores."""
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @cached_property
+    def owners(self) -> Array:
+        """(stored,) the row of each value."""
+        return _owners(self.indptr)
+
+    def holding(self, data: Array) -> SparseRows:
+        """Return rows with other values in the same places."""
+        return replace(self, data=data)
+
+    def part(self, rows: slice) -> SparseRows:
+        """Return consecutive rows, without copying their values."""
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        stored = slice(int(indptr[0]), int(indptr[-1]))
+        return SparseRows(self.data[stored], self.indices[stored], indptr - indptr[0], self.d)
+
+    def take(self, rows: Array) -> SparseRows:
+        """Return a copy of the (m,) `rows`."""
+        xp, rows = namespace(self.data), beside(rows, self.data)
+        indptr = xp.cumulative_sum(self.lengths[rows], include_initial=True)
+        places = (self.indptr[rows] - indptr[:-1])[_owners(indptr)]
+        places += xp.arange(places.shape[0])
+        return SparseRows(self.data[places], self.indices[places], indptr, self.d)
+
+    def dense(self, dtype: str) -> Array:
+        """Return the (1, n, d) array. It is for a few rows, such as seeds."""
+        result = namespace(self.data).zeros(self.shape, dtype=dtype)
+        result[0, self.owners, self.indices] = dense_copy(self.data, dtype)
+        return result
+
+    def matrix(self) -> Any:
+        """Return the rows as a float64 matrix of SciPy or CuPy."""
+        parts = as_float64(self.data), self.indices, self.indptr
+        return library(self.data).csr_matrix(parts, shape=self.shape[1:])
+
+    def sums(self, terms: Array) -> Array:
+        """Return each row's `ordered_sum` of float64 `terms`, one for each stored value.
+
+        Zeros change no sum, so these are the bits that the dense rows would give.
+        """
+        n, lanes = self.shape[1], self.owners * LANES + self.indices % LANES
+        add = np.bincount if isinstance(terms, np.ndarray) else sums_in_order
+        return ordered_sum(add(lanes, terms, n * LANES).reshape(n, LANES))
+
+
+class SparseBlock(Block):
+    """A block whose X is `SparseRows`. Its origin is zero, since any other would fill them in."""
+
+    @cached_property
+    def origin(self) -> Array:
+        """See `Block.origin`."""
+        return beside(self.frame.origin, self.X.data)
+
+    @property
+    def allowance(self) -> int:
+        """See `Block.allowance`."""
+        return promised_bytes(self.X.data.nbytes + self.X.indices.nbytes, self.X.shape)
+
+
+def library(array: Array) -> Any:
+    """Return the sparse module that goes with a NumPy or CuPy array."""
+    if isinstance(array, np.ndarray):
+        import scipy.sparse
+
+        return scipy.sparse
+    import cupyx.scipy.sparse
+
+    return cupyx.scipy.sparse
+
+
+def spans(sizes: Array, budget: int | None = None) -> Iterator[slice]:
+    """Cover items with slices whose `sizes` add up to about `budget`, by default a tile."""
+    budget = budget or (HOST_TILE if isinstance(sizes, np.ndarray) else 4 * GPU_TILE)
+    xp = namespace(sizes)
+    ends = xp.cumulative_sum(sizes)
+    marks = xp.arange(budget, max(budget, int(xp.sum(sizes))), budget)
+    cuts = to_host(xp.searchsorted(ends, marks, side="right")).tolist()
+    return itertools.starmap(slice, itertools.pairwise(sorted({0, *cuts, sizes.shape[0]})))
+
+
+def sums_in_order(segments: Array, terms: Array, count: int) -> Array:
+    """Return what `numpy.bincount` does. A GPU's own adds in no fixed order."""
+    xp = namespace(terms)
+    order = xp.argsort(segments, stable=True)
+    edges = xp.searchsorted(segments[order], xp.arange(count + 1))
+    longest_first = xp.argsort(edges[:-1] - edges[1:], stable=True)
+    starts, terms = edges[:-1][longest_first], terms[order]
+    shortfalls = starts - edges[1:][longest_first]
+    # Step r adds the r-th term of every segment that has one.
+    unfinished = xp.searchsorted(shortfalls, -xp.arange(-int(xp.min(shortfalls))))
+    running, sums = xp.zeros(count, dtype=xp.float64), xp.empty(count, dtype=xp.float64)
+    for step, live in enumerate(to_host(unfinished).tolist()):
+        running[:live] += terms[starts[:live] + step]
+    sums[longest_first] = running
+    return sums
+
+
+def _owners(indptr: Array) -> Array:
+    if isinstance(indptr, np.ndarray):
+        return np.repeat(np.arange(len(indptr) - 1), indptr[1:] - indptr[:-1])
+    xp = namespace(indptr)
+    return xp.searchsorted(indptr[1:], xp.arange(int(indptr[-1])), side="right")

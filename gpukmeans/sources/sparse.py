@@ -1,0 +1,98 @@
+"""Sparse rows in one device's memory."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, to_host
+from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.rounding import LARGEST_VALUE
+from gpukmeans.kernels.sparse.rows import SparseBlock, SparseRows, spans
+from gpukmeans.kernels.views import View
+from gpukmeans.sources.blocks import Naming, grid_for, lightest, refuse
+from gpukmeans.sources.memory import MemoryAssignment, MemorySource
+from gpukmeans.sources.ranking import top_distinct
+from gpukmeans.sources.weights import normalized
+
+# Far more than the relative error of a sparse row's cost. Less would recheck fewer rows.
+COST_ERROR = 1e-6
+
+
+class SparseSource(MemorySource):
+    """See `Source`. Only the rows that become centres are ever dense."""
+
+    sparse = True
+
+    def subset(self, rows: Array) -> SparseSource:
+        """See `MemorySource.subset`."""
+        weights = self.block.weights
+        if weights is not None:
+            weights = weights[:, beside(rows, weights)[0, :]]
+        part = replace(self.block, X=self.block.X.take(rows[0, :]), weights=weights, cache={})
+        return SparseSource(part, self.kernels, self.dtype, self.weight_unit)
+
+    def sample(self, rows: Array, weights: Array) -> SparseSource:
+        """Return the source of a copy of the (1, m) `rows`, with weights of their own."""
+        weights, unit = normalized(weights)
+        block = sparse_block(self.block.X.take(rows[0, :]), weights, self.kernels)
+        return SparseSource(block, self.kernels, self.dtype, unit)
+
+    def take(self, rows: Array) -> Array:
+        """See `Source.take`."""
+        return self.block.X.take(rows[0, :]).dense(self.dtype)
+
+    def assignment(self, k: int) -> SparseAssignment:
+        """See `Source.assignment`."""
+        return SparseAssignment(self.block, self.kernels, k)
+
+
+class SparseAssignment(MemoryAssignment):
+    """See `Assignment`."""
+
+    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
+        """See `Assignment.costliest`. The leaders are measured exactly, as dense rows are."""
+        xp, weights = namespace(centers), self._block.weights
+        ruler = self._assigner.ruler(centers)  # type: ignore[attr-defined]
+        costs, rough = self._assigner.costs(centers), xp.ones(self.labels.shape[1], dtype=xp.bool)
+        if weights is not None:
+            costs *= weights
+        while len((picks := top_distinct(costs, counts))[0]):
+            floor = costs[0, int(picks[0][-1])] * (1 - COST_ERROR)
+            (rows,) = xp.nonzero(rough & (costs[0, :] >= floor))
+            if rows.shape[0] == 0:
+                break
+            exact = ruler.exact(rows, xp.astype(self.labels[0, rows], xp.int64))
+            costs[0, rows] = exact if weights is None else exact * weights[0, rows]
+            rough[rows] = False
+        return picks
+
+
+def sparse_block(
+    X: SparseRows,
+    weights: Array | None,
+    kernels: Kernels,
+    *,
+    unit: bool = False,
+    dtype: str = "float64",
+    first: int = 0,
+) -> SparseBlock:
+    """As `make_block`, for rows that are numbered from `first` on."""
+    rows = kernels.view(X, View(unit=True), dtype) if unit else X
+    frame = kernels.survey(rows, np.zeros((1, X.d)))
+    if not frame.largest <= LARGEST_VALUE or (unit and not bool(X.lengths.all())):
+        row = _first_fault(rows, unit)
+        refuse(X.part(slice(row, row + 1)).dense("float64"), View(unit=unit), Naming(first + row))
+    grid = grid_for(frame, dtype_name(rows), X.shape[1], lightest(weights))
+    return SparseBlock(rows, weights, frame, grid)
+
+
+def _first_fault(X: SparseRows, unit: bool) -> int:
+    """Return the first row with a value that cannot be used or, with `unit`, with none at all."""
+    faulty = to_host(X.lengths == 0) & unit
+    for rows in spans(X.lengths):
+        part = X.part(rows)
+        usable = abs(part.data.astype(np.float64)) <= LARGEST_VALUE
+        faulty[rows][to_host(part.owners[~usable])] = True
+    return int(np.argmax(faulty))
