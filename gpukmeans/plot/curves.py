@@ -1,0 +1,174 @@
+"""Curves that judge a fit, or a choice of k."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import gpukmeans
+from gpukmeans.arrays import to_host
+from gpukmeans.clustering import Clustering
+from gpukmeans.interop import adopt
+from gpukmeans.plot import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DOTS = 40  # on a curve; more run together
+OUTLINE_POINTS = 4000  # in a silhouette diagram, which is finer than a screen shows
+MOST_TICKS = 25
+
+
+def elbow(selection: Any, ax: Axes | None = None) -> Axes:
+    """Draw the inertia of a `choose_k` result against k, and mark the elbow.
+
+    Examples
+    --------
+    >>> elbow(choose_k(X, range(1, 11)))  # doctest: +SKIP
+    """
+    ax = _against_k(selection, "inertia", ax, "Elbow", "elbow_k")
+    ax.set_ylabel("Inertia")
+    return ax
+
+
+def silhouette_by_k(selection: Any, ax: Axes | None = None) -> Axes:
+    """Draw the mean silhouette of a `choose_k` result against k, and mark the best k.
+
+    Examples
+    --------
+    >>> silhouette_by_k(choose_k(X, range(2, 11)))  # doctest: +SKIP
+    """
+    ax = _against_k(selection, "silhouette", ax, "Best", "best_k")
+    sampled = selection.sampled_rows
+    ax.set_ylabel("Mean silhouette" + (f" (a sample of {sampled:,} rows)" if sampled else ""))
+    return ax
+
+
+def _against_k(selection: Any, figure: str, ax: Axes | None, word: str, choice: str) -> Axes:
+    if not hasattr(selection, "ks"):
+        raise TypeError(f"selection is a {type(selection).__name__}. Pass what choose_k returned.")
+    ax = style.axes(ax)
+    order = np.argsort(selection.ks)
+    ks, values = np.asarray(selection.ks)[order], np.asarray(getattr(selection, figure))[order]
+    ax.plot(ks, values, marker="o" if len(ks) <= MOST_DOTS else "", markersize=5)
+    if (k := getattr(selection, choice)) is not None:
+        ring: dict[str, Any] = {"markersize": 13, "fillstyle": "none", "markeredgewidth": 1.6}
+        ax.plot(k, values[ks == k][0], "oC3", label=f"{word}: k = {k}", **ring)
+        ax.legend(frameon=False, markerscale=0.7)
+    steps = np.diff(ks)
+    if len(ks) > 3 and ks[-1] >= 16 * ks[0] and steps[-1] >= 8 * steps[0]:  # such as 2, 4, 8 ...
+        ax.set_xscale("log")
+        ax.set_xticks([], minor=True)
+        ticks = ks[:: -(-len(ks) // 12)]
+        ax.set_xticks(ticks, [f"{k:,}" for k in ticks])
+    else:
+        style.count_on(ax.xaxis)
+    ax.set_xlabel("Clusters, k")
+    ax.grid(alpha=0.25)
+    return ax
+
+
+def silhouette(
+    X: Any,
+    labels: Any,
+    ax: Axes | None = None,
+    *,
+    metric: str | None = None,
+    scale: str | None = None,
+    device: str | None = None,
+) -> Axes:
+    """Draw the silhouette diagram: each cluster's values in falling order, and their mean.
+
+    Every row's value is exact, which takes time in proportion to the square of their number.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n, d)
+    labels : array of shape (n,), or Clustering
+        A `Clustering` gives its labels for X, and the defaults of `metric` and `scale`.
+    ax : matplotlib.axes.Axes, optional
+    metric, scale, device
+        As in `silhouette_samples`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> silhouette(X, fit(X, 4))  # doctest: +SKIP
+    """
+    collections = style.matplotlib("collections")
+    if isinstance(labels, Clustering):
+        metric, scale = metric or labels.metric, scale or labels.scale
+        X = labels._take_in(X)
+        labels = labels.predict(X, device=device)
+    options = {"metric": metric or "euclidean", "scale": scale, "device": device}
+    values = to_host(adopt(gpukmeans.silhouette_samples(X, labels, **options), "silhouette"))
+    labels = np.asarray(labels) if isinstance(labels, list) else labels
+    labels = to_host(adopt(labels, "labels"))
+    if labels.ndim != 1:
+        raise ValueError("A batch of problems cannot be drawn. Pass the rows and labels of one.")
+    names, owners, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    n, k = len(labels), len(names)
+    gap = n * min(0.02, 0.2 / k)
+    tops = np.cumsum(sizes + gap) - sizes - gap
+    outlines = []
+    groups = np.split(values[np.lexsort((-values, owners))], np.cumsum(sizes)[:-1])
+    for top, group in zip(tops, groups, strict=True):
+        count = min(len(group), max(2, OUTLINE_POINTS * len(group) // n))
+        x = np.repeat(group[np.linspace(0, len(group) - 1, count).round().astype(int)], 2)
+        y = np.repeat(top + np.linspace(0, len(group), count + 1), 2)
+        outlines.append(np.column_stack([[0, *x, 0], y]))
+
+    ax = style.axes(ax)
+    colors = style.colors(names if names.dtype.kind in "iu" else np.arange(k))
+    ax.add_collection(collections.PolyCollection(outlines, color=colors, linewidths=0.5))
+    mean = float(values.mean(dtype=np.float64))
+    ax.axvline(0, color="black", linewidth=0.6)
+    ax.axvline(mean, color="black", linestyle="--", linewidth=1, label=f"Mean: {mean:.2f}")
+    height, middles = n + (k - 1) * gap, tops + sizes / 2
+    ticks = [0]
+    for i in range(1, k):
+        if middles[i] - middles[ticks[-1]] >= height / MOST_TICKS:
+            ticks.append(i)
+    ax.set_yticks(middles[ticks], [style.literal(str(name)) for name in names[ticks]])
+    ax.set(xlim=(min(-0.1, values.min() - 0.03), 1), ylim=(1.02 * height, -0.02 * height))
+    ax.set(xlabel="Silhouette", ylabel="Cluster")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
+    return ax
+
+
+def convergence(result: Clustering, ax: Axes | None = None) -> Axes:
+    """Draw the inertia after each iteration, and on a second scale the rows that moved.
+
+    A batch of problems is drawn as its sum.
+
+    Examples
+    --------
+    >>> convergence(fit(X, 4))  # doctest: +SKIP
+    """
+    if not isinstance(result, Clustering):
+        raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned.")
+    if not result.history:
+        raise ValueError("result has no iterations to draw: its history is empty.")
+    ax = style.axes(ax)
+    steps, inertia, moved = np.transpose(
+        [(it.iteration, np.sum(it.inertia), np.sum(it.moved)) for it in result.history]
+    )
+    dots: dict[str, Any] = {"marker": "o" if len(steps) <= MOST_DOTS else "", "markersize": 4}
+    ax.plot(steps, inertia, color="C0", **dots)
+    ax.set_ylabel("Inertia", color="C0")
+    ax.set_xlabel("Iteration")
+    style.count_on(ax.xaxis)
+    ax.grid(alpha=0.25)
+    second = ax.twinx()
+    second.plot(steps, moved, color="C1", linewidth=1, linestyle="--", **dots)
+    second.set_yscale("symlog", linthresh=1, linscale=0.4)
+    second.set_ylim(-0.3, 2 * max(1, moved.max()))
+    second.set_ylabel("Rows that changed cluster", color="C1")
+    count = int(np.max(result.n_iter))
+    ending = "Converged" if np.all(result.converged) else "Stopped without converging"
+    ax.set_title(f"{ending} after {count:,} iteration{'s' * (count != 1)}")
+    return ax

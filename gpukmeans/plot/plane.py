@@ -1,0 +1,114 @@
+"""Place rows and centres in the one or two dimensions of a picture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.inputs.base import Input
+from gpukmeans.kernels.views import View
+from gpukmeans.profiles import _pieces
+
+NEGLIGIBLE = 1e-10  # of the first direction's variance: rounding, and no direction of its own
+RESIDUAL_ROWS = 500  # that suggest a direction where the centres lie on one line
+NAME_LETTERS = 24  # of a column's name, so that two fit beside an axis
+NAMED_WEIGHT = 0.1  # a column with this share of a direction is named on its axis
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The coordinates of the rows (axes, n) and of the centres (axes, k), with the axes' titles."""
+
+    points: HostArray
+    centers: HostArray
+    titles: list[str]
+    projected: bool = False
+
+
+def along_columns(
+    data: Input, centers: HostArray, view: View, names: Sequence[str], columns: Sequence[int]
+) -> Plane:
+    """Return these columns in the data's own units, or for cosine in those of unit rows."""
+    view = view if view.unit else View()
+    directions = np.zeros((len(names), len(columns)))
+    directions[columns, range(len(columns))] = 1
+    points, _ = _project(data, view, np.zeros(len(names)), directions)
+    titles = [names[c] + " (rows at unit length)" * view.unit for c in columns]
+    return Plane(points, view.apply(centers[None])[0][:, columns].T, titles)
+
+
+def across_centers(
+    data: Input, centers: HostArray, view: View, names: Sequence[str] | None, sizes: HostArray
+) -> Plane:
+    """Return the plane in which the centres, as the model measures them, lie farthest apart."""
+    centers = view.apply(centers[None])[0]
+    origin = np.average(centers, axis=0, weights=sizes)
+    directions = _principal((centers - origin) * np.sqrt(sizes)[:, None])
+    if directions.shape[1] < 2:
+        rows = view.apply(to_host(next(_pieces(data))[:RESIDUAL_ROWS, :])[None])[0] - origin
+        spare = _principal(rows - rows @ directions @ directions.T)
+        directions = np.hstack([directions, spare, np.eye(len(origin), 2)])
+        directions = np.linalg.qr(directions)[0][:, :2]
+    directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
+    points, variance = _project(data, view, origin, directions)
+    titles = []
+    for i, direction in enumerate(directions.T):
+        share = points[i].var() / variance if variance > 0 else 0
+        title = f"Component {i + 1} ({share:.{0 if share >= 0.1 else 1}%} of the variance)"
+        titles.append(title + (_leading(direction, names) if names else ""))
+    return Plane(points, ((centers - origin) @ directions).T, titles, projected=True)
+
+
+def _principal(rows: HostArray) -> HostArray:
+    """Return up to two leading principal directions of centred rows, as columns."""
+    rows = rows / (np.abs(rows).max() or 1)
+    tall = rows.shape[0] >= rows.shape[1]
+    values, vectors = np.linalg.eigh(rows.T @ rows if tall else rows @ rows.T)
+    vectors = vectors[:, values > NEGLIGIBLE * values[-1]][:, :-3:-1]
+    vectors = vectors if tall else rows.T @ vectors
+    result: HostArray = vectors / np.linalg.norm(vectors, axis=0)
+    return result
+
+
+def _leading(direction: HostArray, names: Sequence[str]) -> str:
+    """Return a second line for a title, which names the columns that weigh most."""
+    heavy = [j for j in np.argsort(-np.abs(direction))[:2] if direction[j] ** 2 >= NAMED_WEIGHT]
+    terms = [f"{direction[j]:+.2f} {names[j][:NAME_LETTERS]}" for j in heavy]
+    return f"\n{'  '.join(terms)} …" if terms else ""
+
+
+def _project(
+    data: Input, view: View, origin: HostArray, directions: HostArray
+) -> tuple[HostArray, float]:
+    """Return the viewed rows' coordinates from `origin`, and their variance over all columns."""
+    n = data.shape[1]
+    if data.kind == "sparse":
+        return _project_sparse(data.original, view.unit, origin, directions)
+    points, start = np.empty((directions.shape[1], n)), 0
+    total, squares = np.zeros(len(origin)), 0.0
+    for piece in _pieces(data):
+        xp, count = namespace(piece), piece.shape[0]
+        rows = view.apply(piece[None, ...])[0, ...] if view else as_float64(piece)
+        rows = rows - beside(origin, rows)
+        points[:, start : start + count] = to_host(beside(directions.T.copy(), rows) @ rows.T)
+        total += to_host(beside(np.ones(count), rows) @ rows)
+        flat = xp.reshape(rows, (-1,))
+        squares += float(flat @ flat)
+        start += count
+    return points, squares / n - float(np.square(total / n).sum())
+
+
+def _project_sparse(
+    X: Any, unit: bool, origin: HostArray, directions: HostArray
+) -> tuple[HostArray, float]:
+    rows = X.tocsr().astype(np.float64)
+    squares = to_host(rows.multiply(rows).sum(axis=1)).ravel()
+    factors = 1 / np.sqrt(squares) if unit else np.ones(len(squares))
+    points = to_host(rows @ beside(directions, rows.data)).T * factors
+    mean = to_host(rows.T @ beside(factors, rows.data)) / len(factors)
+    variance = np.mean(squares * factors**2) - mean @ mean
+    return points - (origin @ directions)[:, None], float(variance)

@@ -1,0 +1,47 @@
+"""The axes and colours that all plots share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+from gpukmeans.extras import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+HUES = 20  # that the eye tells apart
+
+
+def matplotlib(module: str = "") -> Any:
+    """Return Matplotlib, or one of its modules."""
+    return require(f"matplotlib.{module}".rstrip("."), "plot", "Plotting")
+
+
+def axes(ax: Axes | None) -> Axes:
+    """Return `ax`, or the axes of a new figure."""
+    if ax is None:
+        new: Axes = matplotlib("pyplot").subplots(layout="constrained")[1]
+        return new
+    if not hasattr(ax, "add_collection"):
+        raise TypeError(f"ax is a {type(ax).__name__}. Pass one Matplotlib Axes, or None.")
+    return ax
+
+
+def colors(hues: HostArray) -> HostArray:
+    """Return the RGB of each hue number: Matplotlib's ten usual colours, then paler ones."""
+    pairs = np.array(matplotlib().colormaps["tab20"].colors)
+    result: HostArray = np.concatenate([pairs[::2], pairs[1::2]])[hues % HUES]
+    return result
+
+
+def count_on(axis: Any) -> None:
+    """Keep the ticks of an axis on whole numbers."""
+    axis.set_major_locator(matplotlib("ticker").MaxNLocator("auto", integer=True, min_n_ticks=1))
+
+
+def literal(name: str) -> str:
+    """Return a column's name such that Matplotlib does not read it as mathematics."""
+    return name.replace("$", r"\$")
