@@ -4,4 +4,4 @@ source "$(dirname "$0")/env.sh"
 
 install_checkout $(cuda_extra)
 python -m pip install --quiet --disable-pip-version-check scikit-image # for its photograph
-python examples/quickstart.py
+python examples/photograph.py

@@ -49,8 +49,8 @@ def across_centers(
     origin = np.average(centers, axis=0, weights=sizes)
     directions = _principal((centers - origin) * np.sqrt(sizes)[:, None])
     if directions.shape[1] < 2:
-        rows = view.apply(to_host(next(_pieces(data))[:RESIDUAL_ROWS, :])[None])[0] - origin
-        spare = _principal(rows - rows @ directions @ directions.T)
+        rows = view.apply(to_host(next(_pieces(data)))[None, :RESIDUAL_ROWS])[0] - origin
+        spare = _principal(np.nan_to_num(rows - rows @ directions @ directions.T))
         directions = np.hstack([directions, spare, np.eye(len(origin), 2)])
         directions = np.linalg.qr(directions)[0][:, :2]
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
@@ -107,7 +107,7 @@ def _project_sparse(
 ) -> tuple[HostArray, float]:
     rows = X.tocsr().astype(np.float64)
     squares = to_host(rows.multiply(rows).sum(axis=1)).ravel()
-    factors = 1 / np.sqrt(squares) if unit else np.ones(len(squares))
+    factors = np.where(squares > 0, squares, 1) ** -0.5 if unit else np.ones(len(squares))
     points = to_host(rows @ beside(directions, rows.data)).T * factors
     mean = to_host(rows.T @ beside(factors, rows.data)) / len(factors)
     variance = np.mean(squares * factors**2) - mean @ mean

@@ -1,0 +1,135 @@
+import io
+
+import numpy as np
+import pytest
+
+import gpukmeans as gk
+
+Figure = pytest.importorskip("matplotlib.figure").Figure
+
+
+@pytest.fixture
+def ax():
+    return Figure(figsize=(4, 3), dpi=50).subplots()
+
+
+def blobs(rng, n, d, k=3):
+    return rng.normal(size=(n, d)) + 8 * rng.normal(size=(k, d))[np.arange(n) % k]
+
+
+def drawn(ax):
+    """Return the rows' markers, in the order of their first coordinate, and the centres'."""
+    rows, centers = (np.asarray(marks.get_offsets()) for marks in ax.collections)
+    return rows[np.lexsort(rows.T[::-1])], centers
+
+
+def gaps(points):
+    return np.linalg.norm(points[:, None] - points, axis=2)
+
+
+def test_two_columns_are_drawn_as_they_are_in_their_clusters_colours(ax, rng):
+    X = blobs(rng, 60, 2)
+    result = gk.fit(X, 3, scale="zscore", random_state=0)
+    assert gk.plot.clusters(result, X, ax) is ax
+    rows, centers = drawn(ax)
+    assert np.array_equal(rows, X[X[:, 0].argsort()])
+    assert np.array_equal(centers, result.centers)
+    marks = ax.collections[0]
+    pairs = zip(result.predict(marks.get_offsets()), map(tuple, marks.get_facecolor()), strict=True)
+    assert len(set(pairs)) == len(np.unique(marks.get_facecolor(), axis=0)) == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": "zscore"}, {"metric": "cosine"}])
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_a_projection_keeps_the_models_distances_between_three_centres(ax, rng, k, options):
+    X = blobs(rng, 90, 7) * np.arange(1, 8)
+    result = gk.fit(X, k, random_state=0, **options)
+    rows, centers = drawn(gk.plot.clusters(result, X, ax))
+    seen = result.centers / (X.std(axis=0) if "scale" in options else 1)
+    assert np.allclose(gaps(centers), gaps(seen))
+    assert (rows.std(axis=0) > 0.01).all()
+    if not options:
+        assert f"{rows[:, 0].var() / X.var(axis=0).sum():.0%} of the variance" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows_are_drawn_like_dense_ones(ax, rng, metric):
+    sparse, X = pytest.importorskip("scipy.sparse"), blobs(rng, 50, 6).clip(0) + np.eye(6)[0]
+    result, other = gk.fit(X, 4, metric=metric, random_state=0), Figure().subplots()
+    gk.plot.clusters(result, X, ax)
+    gk.plot.clusters(result, sparse.csr_array(X), other)
+    assert np.allclose(drawn(ax)[0], drawn(other)[0])
+    assert ax.get_xlabel() == other.get_xlabel()
+
+
+def test_rows_of_another_array_library_are_drawn(ax, rng):
+    X = pytest.importorskip("array_api_strict").asarray(blobs(rng, 40, 4))
+    assert len(drawn(gk.plot.clusters(gk.fit(X, 2, random_state=0), X, ax))[0]) == 40
+
+
+def test_column_names_label_the_axes(ax, rng):
+    names = ["$ a_ $", "b", "c"]
+    frame = pytest.importorskip("pandas").DataFrame(blobs(rng, 40, 3) * [99, 1, 1], columns=names)
+    result = gk.fit(frame, 3, random_state=0)
+    assert r"+1.00 \$ a_ \$" in gk.plot.clusters(result, frame, ax).get_xlabel()
+    ax.figure.savefig(io.BytesIO())
+    ax.clear()
+    gk.plot.clusters(result, frame[names[::-1]], ax, columns=("c", 1))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("c", "b")
+    assert np.array_equal(drawn(ax)[0][:, 0], np.sort(frame["c"]))
+    with pytest.raises(ValueError, match=r"names from: .*'b', 'c'"):
+        gk.plot.clusters(result, frame, ax, columns="d")
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_density_image_shows_every_row(ax, rng, whole):
+    X = blobs(rng, 21_000, 2)
+    X[7] = 80
+    X = X.round() if whole else X
+    gk.plot.clusters(gk.fit(X[::50], 40, random_state=0), X, ax)
+    (image,) = ax.images
+    opacity, (left, right, bottom, top) = image.get_array()[..., 3], image.get_extent()
+    counts = np.histogram2d(X[:, 1], X[:, 0], opacity.shape, [(bottom, top), (left, right)])[0]
+    assert counts.sum() == len(X)
+    assert np.array_equal(opacity > 0.4, counts > 0)
+    assert np.abs(ax.collections[0].get_offsets() - 80).max(axis=1).min() < 1
+    assert ax.get_xlim()[1] > right
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_one_column_gives_bars_that_count_every_row(ax, rng, spread):
+    X = blobs(rng, 500, 1) * spread
+    gk.plot.clusters(gk.fit(X, 1 + 2 * spread, random_state=0), X, ax)
+    assert sum(np.ptp(bar.vertices[:, 1]) for bar in ax.collections[0].get_paths()) == 500
+
+
+def test_convergence_draws_the_history(ax, rng):
+    result = gk.fit(rng.random((2, 200, 2)), 5, max_iter=3, refine=False, random_state=0)
+    assert gk.plot.convergence(result, ax) is ax
+    inertia, moved = (axes.lines[0].get_ydata() for axes in ax.figure.axes)
+    assert inertia[-1] == pytest.approx(result.inertia.sum())
+    assert moved[0] == 400
+    assert ax.get_title() == "Stopped without converging after 3 iterations"
+
+
+def test_without_axes_a_new_figure_is_made(rng):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    result = gk.fit(rng.random((20, 2)), 2, random_state=0)
+    assert gk.plot.convergence(result).figure is not gk.plot.convergence(result).figure
+    pyplot.close("all")
+
+
+def test_wrong_arguments_are_named(ax, rng):
+    X = rng.random((2, 20, 3))
+    result = gk.fit(X[0], 2, random_state=0)
+    with pytest.raises(TypeError, match="Pass what fit returned"):
+        gk.plot.clusters(X[0], result, ax)
+    with pytest.raises(TypeError, match="Pass what choose_k returned"):
+        gk.plot.elbow(result, ax)
+    with pytest.raises(TypeError, match="ax is a Figure"):
+        gk.plot.convergence(result, ax.figure)
+    with pytest.raises(ValueError, match="has 2 columns"):
+        gk.plot.clusters(result, X[0, :, :2], ax)
+    with pytest.raises(ValueError, match="batch"):
+        gk.plot.clusters(gk.fit(X, 2, random_state=0), X, ax)
