@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cpu.assign import CpuAssigner
+from gpukmeans.kernels.cpu.nearest import MOST_NEAREST, nearest_centers
 from gpukmeans.kernels.cpu.pairs import distance_matrix
 from gpukmeans.kernels.cpu.rows import readable
 from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
+from gpukmeans.kernels.cpu.separation import separations
 from gpukmeans.kernels.cpu.survey import survey
+from gpukmeans.kernels.cpu.totals import CpuTotaller
 from gpukmeans.kernels.cpu.update import CpuUpdater
 from gpukmeans.kernels.cpu.views import apply_view
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.partitions import Partition, Separation, Totaller
 from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.
@@ -58,8 +62,26 @@ class CpuKernels(GenericKernels):
             return super().greedy_seeds(block, first, uniforms, tick)
         return greedy_seeds(block, first, uniforms, tick)
 
+    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        """See `Kernels.nearest`."""
+        if count > MOST_NEAREST or not (readable(block.X) and readable(centers)):
+            return super().nearest(block, centers, count, dtype)
+        return nearest_centers(block, centers, count, dtype)
+
     def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
         """See `pair_distances`."""
         if self._as_generic or not (readable(block.X) and readable(points)):
             return super().pairs(metric, block, points, dtype)
         return distance_matrix(metric, block, points, dtype)
+
+    def separations(
+        self, metric: str, block: Block, partitions: Sequence[Partition]
+    ) -> list[Separation]:
+        """See `GenericKernels.separations`."""
+        if self._as_generic or not readable(block.X):
+            return super().separations(metric, block, partitions)
+        return separations(metric, block, partitions)
+
+    def totaller(self, block: Block, k: int) -> Totaller:
+        """See `GenericKernels.totaller`."""
+        return CpuTotaller(block, k) if readable(block.X) else super().totaller(block, k)

@@ -29,6 +29,7 @@ RUN = 256  # rows of each set at a time: more repay their copying better, fewer 
 DEPTH = 128  # columns at a time: a tile's share of them stays in the first-level cache
 TILE_ROWS = 8 if WIDTH == 16 else 4  # two vectors of sums for each must stay in registers
 MARGIN = 16  # added to a pitch, since powers of two would crowd a few cache sets
+ROOM_BYTES = 40_000_000  # for all threads together, which limits their number
 # Scaled so that the largest value is near 2**50, sums of squares fit float32. No gap's square
 # underflows either, if the smallest value is within this factor of the largest.
 SINGLE_TOP, SINGLE_RANGE, SINGLE_COLUMNS = 50, 2.0**-85, 2**20
@@ -64,11 +65,12 @@ class Pairing(Rows):
         self.single, self.scale = scale is not None, scale or 1.0
         self.unit = 0.5 / self.scale**2 if metric == "cosine" else 1 / self.scale
         cost = batch * n * (points.shape[1] + 16) * (1 + d / (24 if self.single else 12))
-        threads = thread_count(cost)
         self.pitch = padded(min(width, points.shape[1]), 2 * WIDTH) + MARGIN
         self.depth_pitch = padded(min(d, DEPTH), 8) + MARGIN * (d > MARGIN)
         self.copies = RUN * self.pitch
-        self.room = self.copies + (2 * RUN + MARGIN + 16) * self.depth_pitch
+        # Callers may reuse the copies' room for two vectors a row.
+        self.room = self.copies + max((2 * RUN + MARGIN + 16) * self.depth_pitch, RUN * 2 * WIDTH)
+        threads = min(thread_count(cost), max(2, ROOM_BYTES // (8 * self.room)))
         dtype = np.float32 if self.single else np.float64
         self.singles = self.doubles = aligned((threads, self.room), dtype)
         self.decoded = aligned((threads, DEPTH + 8), np.float64)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from gpukmeans.arrays import Array, HostArray
+from gpukmeans.arrays import Array, HostArray, namespace, take_rows
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
+from gpukmeans.kernels.generic.separation import separations
 from gpukmeans.kernels.generic.survey import survey
+from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.update import update
+from gpukmeans.kernels.partitions import Partition, Separation, Totaller
 from gpukmeans.kernels.views import View
 
 
@@ -55,3 +58,16 @@ class GenericKernels:
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
         """See `Kernels.nearest`."""
         return nearest_centers(block, centers, count, dtype)
+
+    def separations(
+        self, metric: str, block: Block, partitions: Sequence[Partition]
+    ) -> list[Separation]:
+        """Return the `Separation` of one problem's rows under each partition."""
+        X, float64 = block.X, namespace(block.X).float64
+        return separations(
+            block, partitions, lambda rows: self.pairs(metric, block, take_rows(X, rows), float64)
+        )
+
+    def totaller(self, block: Block, k: int) -> Totaller:
+        """Return a fresh totaller for k clusters."""
+        return GenericTotaller(block, k)
