@@ -12,7 +12,7 @@ def test_each_problem_keeps_its_own_best_run(backend):
     starts = [X[:, i : i + 8] for i in (0, 8, 16)]
     runs, remaining = [backend.fit(X, 8, init=start) for start in starts], iter(starts)
 
-    result = backend.fit(X, 8, init=lambda *_, **__: next(remaining), n_init=3)
+    result = backend.fit(X, 8, init=lambda *_, **__: next(remaining), n_init=3, refine=False)
 
     winners = np.argmin([run.inertia for run in runs], axis=0)
     assert len(set(winners)) > 1
