@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +10,9 @@ import numpy as np
 
 from gpukmeans import profiles, queries, storage, validation
 from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.budget import check_answer_fits
 from gpukmeans.devices import working_on
+from gpukmeans.files import PathLike
 from gpukmeans.history import Iteration, figure, frozen, iterations
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Query, Setup
@@ -67,18 +68,27 @@ class Clustering:
         for array in (self.centers, self.labels, self.sizes, self.medoids):
             frozen(array)
 
-    def predict(self, X: Any, *, device: str | None = None) -> Array:
+    def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.
 
         `device` is as in `fit`. By default, rows on a GPU stay there, and rows on the host go to
-        the device that the model was fitted on.
+        the device that the model was fitted on. With `out`, the labels are written to that .npy
+        file as they are found, and come back as a read-only memory map of it.
         """
-        return self._ask(queries.labels, self._take_in(X), device)[0]
+        data = self._take_in(X)
+        if out is None:
+            return self._ask(queries.labels, data, device)[0]
+        centers, setup = self._prepare(data, device)
+        with working_on(setup.gpu):
+            pieces = (to_host(own) for (own,) in data.answers(queries.labels, centers, setup))
+            return storage.write_labels(out, pieces, data.shape[:2], data.batched)
 
     def transform(self, X: Any, *, device: str | None = None) -> Array:
         """Return the (n, k) distances from each row to each centre, in the model's metric."""
         data = self._take_in(X)
-        return self._ask(functools.partial(queries.distances, self._dtype(data)), data, device)[0]
+        dtype, k = self._dtype(data), self.centers.shape[-2]
+        query = functools.partial(queries.distances, dtype)
+        return self._ask(query, data, device, k * np.dtype(dtype).itemsize)[0]
 
     def nearest(self, X: Any, n: int = 1, *, device: str | None = None) -> tuple[Array, Array]:
         """Return the indices and distances, each (rows, n), of each row's n nearest centres.
@@ -88,7 +98,7 @@ class Clustering:
         count = validation.check_count(n, "n", self.centers.shape[-2], "centres")
         data = self._take_in(X)
         query = functools.partial(queries.nearest, count, self._dtype(data))
-        indices, distances = self._ask(query, data, device)
+        indices, distances = self._ask(query, data, device, 12 * count)
         return indices, distances
 
     def profile(self, data: Any, *, device: str | None = None) -> Any:
@@ -113,7 +123,7 @@ class Clustering:
         labels = self.predict(rows, device=device)
         return profiles.profile(data, rows, labels, self.centers, self.columns, self.metric)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | PathLike) -> None:
         """Write the model to `path`, atomically. `load` reads it on any machine."""
         storage.write_model(path, self._arrays())
 
@@ -144,16 +154,24 @@ class Clustering:
         """Return the dtype of distances to these rows."""
         return max(data.dtype, validation.center_dtype(adopt(self.centers, "centers")))
 
-    def _ask(self, query: Query, data: Input, device: str | None) -> list[Array]:
+    def _ask(
+        self, query: Query, data: Input, device: str | None, row_bytes: int = 0
+    ) -> list[Array]:
+        centers, setup = self._prepare(data, device)
+        with working_on(setup.gpu):
+            if data.kind != "dask":
+                check_answer_fits(data.shape, row_bytes, setup.gpu if data.on_gpu else None)
+            return [data.give_back(result) for result in data.answer(query, centers, setup)]
+
+    def _prepare(self, data: Input, device: str | None) -> tuple[Array, Setup]:
+        """Return the (batch, k, d) centres, and the setup in which to measure `data`."""
         centers = adopt(self.centers, "centers")
         model_batched = centers.ndim == 3
         centers = centers if model_batched else centers[None, ...]
         validation.check_query(data.shape, data.batched, centers, model_batched)
         if device is None and not data.on_gpu and self._setup.gpu is not None:
             device = f"cuda:{self._setup.gpu}"
-        setup = replace(self._setup, gpu=data.choose_gpu(device))
-        with working_on(setup.gpu):
-            return [data.give_back(result) for result in data.answer(query, centers, setup)]
+        return centers, replace(self._setup, gpu=data.choose_gpu(device))
 
     def _arrays(self) -> dict[str, HostArray]:
         view = self._setup.view
@@ -176,7 +194,7 @@ class Clustering:
         return arrays
 
 
-def load(path: str | os.PathLike[str]) -> Clustering:
+def load(path: str | PathLike) -> Clustering:
     """Return the model that `Clustering.save` wrote to `path`, with NumPy arrays."""
     return _restore(storage.read_model(path))
 

@@ -32,16 +32,22 @@ def gpu_problem(index: int = 0) -> str | None:
     return None if index < count else f"this machine has {count} GPU(s), numbered from 0"
 
 
-def choose_gpu(device: str | None, X: Array) -> int | None:
-    """Return the index of the GPU that `device` names for X, or None for the CPU."""
-    home = int(X.device.id) if is_cupy_array(X) else None
-    if device is None:
-        return home
+def parse_device(device: str) -> re.Match[str]:
+    """Return the match of a device's name, whose group is the GPU's index."""
     match = re.fullmatch(r"cpu|auto|cuda(?::(\d+))?", str(device))
     if match is None:
         raise ValueError(
             f"device={device!r} is unknown. Use None, 'cpu', 'cuda', 'cuda:1' or 'auto'."
         )
+    return match
+
+
+def choose_gpu(device: str | None, X: Array) -> int | None:
+    """Return the index of the GPU that `device` names for X, or None for the CPU."""
+    home = int(X.device.id) if is_cupy_array(X) else None
+    if device is None:
+        return home
+    match = parse_device(device)
     if match[0] == "cpu":
         return None
     index = int(match[1]) if match[1] else home

@@ -1,15 +1,15 @@
-"""The model file: a NumPy .npz archive with a format version and no pickled objects."""
+"""The model file, a NumPy .npz archive with a version and no pickled objects, and label files."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import HostArray
-from gpukmeans.files import replacing
+from gpukmeans.files import PathLike, replacing
 from gpukmeans.kernels.choice import METRICS
 
 FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
@@ -17,13 +17,29 @@ VERSION_KEY = "gpukmeans_format"
 OPTIONAL = {"labels", "medoids", "offset", "spread"}
 
 
-def write_model(path: str | os.PathLike[str], arrays: dict[str, HostArray]) -> None:
+def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
     """Write `arrays` to exactly `path`, so that a failure leaves an earlier file whole."""
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **{VERSION_KEY: FORMAT_VERSION}, **arrays)
 
 
-def read_model(path: str | os.PathLike[str]) -> dict[str, HostArray]:
+def write_labels(
+    path: PathLike, pieces: Iterable[HostArray], shape: tuple[int, int], batched: bool
+) -> HostArray:
+    """Write the (batch, m) `pieces` of labels to one .npy file, atomically, and map it."""
+    if Path(path).suffix != ".npy":
+        raise ValueError(f"out={str(path)!r} would hold a NumPy array. End its name in .npy.")
+    # In Fortran order, a batch's pieces follow one another too.
+    header = {"descr": "<i4", "fortran_order": batched, "shape": shape if batched else shape[1:]}
+    with replacing(path) as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for piece in pieces:
+            file.write(np.ascontiguousarray(piece.T, "<i4").data)
+    labels: HostArray = np.load(path, mmap_mode="r")
+    return labels
+
+
+def read_model(path: str | PathLike) -> dict[str, HostArray]:
     """Return the checked arrays of the model file at `path`."""
     advice = "Restore it from a copy, or fit and save the model again."
     with Path(path).open("rb") as file:

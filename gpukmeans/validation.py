@@ -124,7 +124,7 @@ def check_bytes(memory_limit: Any) -> int | None:
             "such as '500MB' or '2GiB'."
         )
     unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
-    return int(float(match[1]) * unit)
+    return max(1, int(float(match[1]) * unit))
 
 
 def check_weights(sample_weight: Any, shape: tuple[int, ...]) -> Array | None:

@@ -39,6 +39,13 @@ def moments(X: Array, weights: Array | None, naming: Naming) -> Moments:
     return Moments(**{name: np.concatenate([m[name] for m in merged]) for name in merged[0]})
 
 
+def moments_at(X: Array, weights: Array | None, naming: Naming) -> Moments:
+    """As `moments`, for a block that starts where `naming` says, given the weights of all rows."""
+    if weights is not None:
+        weights = beside(weights[:, naming.first : naming.first + X.shape[1]], X)
+    return moments(X, weights, naming)
+
+
 def _measure(columns: Array, weights: Array | None) -> Moments:
     xp = namespace(columns)
     if weights is None:

@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukmeans.arrays import Array, dtype_name, namespace
+from gpukmeans.arrays import Array, to_host
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.memory import MemorySource
 
 Tick = Callable[[], None]
 Seeding = Callable[[Source, int, np.random.Generator, Tick], Array]
@@ -18,6 +17,9 @@ Seeding = Callable[[Source, int, np.random.Generator, Tick], Array]
 ROUNDS = 5
 # Values read in k passes, beyond which "auto" gives up k-means++'s slightly better seeds.
 PLUSPLUS_BUDGET = 4e9
+# Values in a problem that may well be read from disk. Its size decides, and not where it lies, so
+# that a memory limit changes no seed.
+LARGE_PASS = 2**26
 
 
 def random_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
@@ -42,15 +44,13 @@ def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick
     """
     batch = source.shape[0]
     first = source.draw(rng.random((batch, 1)))
-    points = [source.take(first)]
-    coverage = source.coverage()
-    coverage.add(points[-1])
+    drawn, coverage = [first], source.coverage()
+    coverage.add(source.take(first))
     for _ in range(ROUNDS):
-        points.append(source.take(coverage.draw(rng.random((batch, k)), first[:, 0])))
-        coverage.add(points[-1])
+        drawn.append(to_host(coverage.draw(rng.random((batch, k)), first[:, 0])))
+        coverage.add(source.take(drawn[-1]))
         tick()
-    rows = namespace(points[0]).concat(points, axis=1)
-    candidates = MemorySource.of(rows, coverage.weights(), source.kernels, dtype_name(rows))
+    candidates = source.sample(np.concatenate(drawn, axis=1), coverage.weights())
     return kmeans_plusplus(candidates, k, rng, tick)
 
 
@@ -65,7 +65,10 @@ def farthest_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) 
 def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
     """Return k-means++ seeds, unless its k passes over the rows would cost too much."""
     batch, n, d = source.shape
-    costly = k >= 32 and n >= 4 * ROUNDS * k and batch * n * d * k >= PLUSPLUS_BUDGET
+    costly = (
+        source.distant or n * d >= LARGE_PASS or (k >= 32 and batch * n * d * k >= PLUSPLUS_BUDGET)
+    )
+    costly = costly and k > ROUNDS and not source.sparse and (source.distant or n >= 4 * ROUNDS * k)
     return (kmeans_parallel if costly else kmeans_plusplus)(source, k, rng, tick)
 
 

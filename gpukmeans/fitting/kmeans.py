@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpukmeans import validation
+from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.search import Step, search
 from gpukmeans.clustering import Clustering
+from gpukmeans.files import PathLike
 from gpukmeans.fitting.results import to_model, warn_if_unfilled
 from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
 from gpukmeans.history import Iteration, figure
 from gpukmeans.inputs import take_in
 from gpukmeans.problem import pose
 from gpukmeans.progress import Progress
+from gpukmeans.sources.base import Source
 
 USUAL_PASSES = 30  # of a whole run, for judging whether fused kernels are worth loading
 
@@ -38,6 +42,8 @@ def fit(
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
+    memory_limit: int | str | None = None,
+    checkpoint: PathLike | None = None,
     progress: bool | str = "auto",
     callback: Callable[[Iteration], object] | None = None,
 ) -> Clustering:
@@ -76,6 +82,10 @@ def fit(
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
     kernels : "auto", "generic" or "fused"
         "generic" uses only Array API calls. "fused" insists on the Numba or Triton kernels.
+    memory_limit : int or str, optional
+        Bytes, or such as "2GB", of working memory on the device. Rows that do not fit are streamed.
+    checkpoint : path, optional
+        A file that is saved after each iteration. If it exists, the same call goes on from there.
     progress : "auto" or bool
         "auto" shows a bar after a second or two, in a terminal or notebook only.
     callback : callable, optional
@@ -100,6 +110,17 @@ def fit(
     if callback is not None and not callable(callback):
         raise TypeError(f"callback={callback!r} is not callable. Pass a function of one argument.")
     init = check_init(init, data, k)
+    n_init = n_init if is_drawn(init) else 1
+    refine = is_drawn(init) if refine == "auto" else refine
+    saved = None
+    if checkpoint is not None:
+        from gpukmeans.checkpoints import Checkpoint
+
+        options = {"n_clusters": k, "metric": metric, "scale": scale, "n_init": n_init}
+        options |= {"init": init if isinstance(init, str) else None, "refine": refine}
+        options |= {"max_iter": rules.max_iter, "tol": rules.tol, "stop": stop, "empty": empty}
+        saved = Checkpoint(checkpoint, options, rules.seed[0], random_state is not None)
+        rules = replace(rules, seed=(saved.seed,))
     problem = pose(
         "fit",
         data,
@@ -108,6 +129,7 @@ def fit(
         scale=scale,
         sample_weight=sample_weight,
         kernels=kernels,
+        memory_limit=memory_limit,
     )
 
     def observe(step: Step) -> None:
@@ -119,16 +141,24 @@ def fit(
             centers = data.give_back(problem.setup.view.undo(step.centers, data.dtype))
             callback(Iteration(step.number, inertia, shift, moved, centers))
 
-    passes = n_init * min(max_iter + 1, USUAL_PASSES)
-    with problem.source(k, passes) as source, closing(Progress(progress)) as bar:
-        best = search(
+    def solve(source: Source) -> Solution:
+        view, given = problem.setup.view, None if is_drawn(init) else init
+        inputs = [problem.weights, view.offset, view.spread, given]
+        return search(
             source,
             lambda rng: starting_centers(init, problem, source, k, rng, bar.seeding),
             rules,
-            n_init=n_init if is_drawn(init) else 1,
-            refine=is_drawn(init) if refine == "auto" else bool(refine),
+            n_init=n_init,
+            refine=bool(refine),
             observe=observe,
+            state=None if saved is None else saved.resume(source, inputs),
+            save=None if saved is None else saved.save,
         )
+
+    passes = n_init * min(max_iter + 1, USUAL_PASSES)
+    with problem.source(k, passes) as source, closing(Progress(progress)) as bar:
+        best = solve(source)
+    del source  # frees its caches for the final pass
     if empty != "keep":
         warn_if_unfilled(best)
     return to_model(problem, best)

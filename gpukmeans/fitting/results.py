@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextvars import ContextVar
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,10 @@ from gpukmeans.problem import Problem
 
 class ConvergenceWarning(UserWarning):
     """X has fewer distinct rows than clusters, so some clusters are empty."""
+
+
+# The estimators raise scikit-learn's class instead. Warning filters are not safe among threads.
+UNFILLED: ContextVar[type[Warning]] = ContextVar("unfilled", default=ConvergenceWarning)
 
 
 def to_model(problem: Problem, solution: Solution, centers: Array | None = None) -> Clustering:
@@ -67,6 +72,6 @@ def warn_if_unfilled(solution: Solution, stacklevel: int = 3) -> None:
         warnings.warn(
             f"X has only {distinct} distinct rows with weight, fewer than n_clusters={k}, so "
             f"{k - distinct} clusters are empty. Use n_clusters={distinct}.",
-            ConvergenceWarning,
+            UNFILLED.get(),
             stacklevel=stacklevel,
         )

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
+import numpy as np
+from array_api_compat import is_dask_array
+
+from gpukmeans.datasets import as_dataset
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.inputs.frames import from_frame, library_of
 from gpukmeans.inputs.sparse import SparseInput
+from gpukmeans.inputs.streamed import DatasetInput
 from gpukmeans.interop import is_sparse
 
 
@@ -15,8 +21,17 @@ def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
     """Return the checked input that wraps X. A table gives only these `columns`, in this order."""
     if isinstance(X, Input):
         return X
+    if isinstance(X, np.ndarray):
+        return DenseInput(X)
     if is_sparse(X):
         return SparseInput(X)
     if library_of(X):
         return from_frame(X, columns)
-    return DenseInput(X)
+    if is_dask_array(X):
+        from gpukmeans.inputs.chunked import DaskInput
+
+        return DaskInput(X)
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(f"X is the text {str(X)[:80]!r}. To read files, pass open_dataset(path).")
+    dataset = as_dataset(X)
+    return DenseInput(X) if dataset is None else DatasetInput(X, dataset, columns)

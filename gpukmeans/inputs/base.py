@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,9 @@ from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import PLAIN, Naming, make_block, robust_origin
+from gpukmeans.sources.part import Plan
 from gpukmeans.sources.tallies import tally
+from gpukmeans.support import KINDS
 
 # From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
 Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
@@ -32,13 +35,16 @@ class Setup:
     view: View = PLAIN
     memory_limit: int | None = None
 
-    def choose_kernels(self, X: Array, k: int, passes: int) -> Kernels:
-        """Return the kernel set for about `passes` assignments of X to k centres."""
+    def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
+        """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
+        passes *= -(-(n or X.shape[1]) // X.shape[1])
         return choose_kernels(self.kernels, X, k, passes, self.metric)
 
-    def answer(self, query: Query, X: Array, centers: Array, naming: Naming) -> tuple[Array, ...]:
-        """Run `query` on rows that are on the working device, and centres in the data's units."""
-        kernels = self.choose_kernels(X, centers.shape[1], passes=1)
+    def answer(
+        self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
+    ) -> tuple[Array, ...]:
+        """Run `query` on some of n rows, on the working device, and centres in the data's units."""
+        kernels = self.choose_kernels(X, centers.shape[1], 1, n)
         centers = beside(centers, X)
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         block = make_block(X, None, kernels, robust_origin(centers), view=self.view, naming=naming)
@@ -87,6 +93,19 @@ class Input(ABC):
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
         """Return the results of `query` over all rows. See `Setup.answer`."""
 
+    def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
+        """Yield `answer` for one stretch of rows after another."""
+        yield self.answer(query, centers, setup)
+
+    def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
+        """Yield the rows as they are, in (batch, m, d) blocks on the working device."""
+        raise ValueError(f"X cannot be read in dense blocks, because it is {KINDS[self.kind]}.")
+
+    def plan(self, setup: Setup, k: int, passes: int, naming: Naming) -> Plan:
+        """Return the plan of a source in parts."""
+        kernels = functools.partial(setup.choose_kernels, k=k, passes=passes, n=self.shape[1])
+        return Plan(kernels, setup.view, self.working_dtype(setup.view), naming, self.shape[1])
+
     def totals(
         self, labels: Array, costs: Array, weights: Array | None, k: int
     ) -> tuple[HostArray, HostArray]:
@@ -101,3 +120,20 @@ class Input(ABC):
         Scaled columns keep float64, since one outlier could leave float32 no digits for the rest.
         """
         return self.dtype if view.spread is None else "float64"
+
+
+def joined(pieces: Iterable[tuple[Array, ...]], n: int) -> tuple[Array, ...]:
+    """Return the answers for consecutive rows as arrays of all n, holding one piece at a time."""
+    results: tuple[Array, ...] = ()
+    start = 0
+    for piece in pieces:
+        count, xp = piece[0].shape[1], namespace(piece[0])
+        if count == n:
+            return piece
+        results = results or tuple(
+            xp.empty((part.shape[0], n, *part.shape[2:]), dtype=part.dtype) for part in piece
+        )
+        for result, part in zip(results, piece, strict=True):
+            result[:, start : start + count, ...] = part
+        start += count
+    return results

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
-from gpukmeans.arrays import Array, HostArray, beside, namespace, nbytes
+from gpukmeans.arrays import Array, HostArray, beside, nbytes, to_host
+from gpukmeans.budget import SURELY_FITS, default_budget, too_small, whole_bytes
+from gpukmeans.datasets import as_dataset
 from gpukmeans.devices import choose_gpu, move
-from gpukmeans.inputs.base import Input, Query, Setup
+from gpukmeans.inputs.base import Input, Query, Setup, joined
+from gpukmeans.inputs.reading import Slices, blocks_of, row_sizes, streamed
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.base import promised_bytes
 from gpukmeans.sources.base import Source
@@ -23,6 +27,7 @@ from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.weights import normalized
 
 VIEWED_VALUES = 2**22  # that a query converts at once; fewer repay its set-up less
+MOVED_VALUES = 2**25  # likewise, that it uploads or pages in
 
 
 class DenseInput(Input):
@@ -33,6 +38,7 @@ class DenseInput(Input):
         self.rows, self.batched = validation.check_rows(X)
         self.kind, self.shape = "batch" if self.batched else "array", self.rows.shape
         self.dtype, self.on_gpu = validation.center_dtype(self.rows), is_cupy_array(self.rows)
+        self.naming = Naming(columns=columns)
 
     def choose_gpu(self, device: str | None) -> int | None:
         """See `Input.choose_gpu`."""
@@ -47,7 +53,7 @@ class DenseInput(Input):
     ) -> tuple[HostArray, HostArray]:
         """See `Input.scaling`. The rows are measured where they are."""
         weights = None if weights is None else beside(weights, self.rows)
-        found = scaling.moments(self.rows, normalized(weights)[0], Naming(columns=self.columns))
+        found = scaling.moments(self.rows, normalized(weights)[0], self.naming)
         if scale == "robust":
             return scaling.median_and_range(self.rows, weights)
         return scaling.offset_and_spread(scale, found)
@@ -55,51 +61,89 @@ class DenseInput(Input):
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
-        """See `Input.source`."""
-        dtype = self.working_dtype(setup.view)
-        copy = math.prod(self.shape) * np.dtype(dtype).itemsize * bool(setup.view)
-        limit = promised_bytes(nbytes(self.rows), self.shape) - copy if copy else None
+        """See `Input.source`. Rows are streamed if they, or their view, do not fit."""
+        size, dtype = nbytes(self.rows), self.working_dtype(setup.view)
+        room = self._room(setup)
+        if room is None:
+            return self.whole(weights, setup, k, passes, None)
+        moved = not self._in_place(setup)  # such rows take room of their own
+        left = room - size * moved
+        needed = self._copy_bytes(setup) + whole_bytes(self.shape, k)
+        if setup.memory_limit is None:
+            left = min(
+                left, promised_bytes(size, self.shape) + whole_bytes((1, 0, self.shape[2]), k)
+            )
+        if needed <= left:
+            return self.whole(weights, setup, k, passes, left)
+        if whole or self.batched or setup.metric not in ("euclidean", "cosine"):
+            if setup.memory_limit is not None:
+                raise too_small(room, needed + size * moved, "this fit needs all rows at once")
+            return self.whole(weights, setup, k, passes, left)
+        reader = as_dataset(self.original) or Slices(self.rows)
+        sizes = row_sizes(reader, setup, dtype, sliced=not moved)
+        plan = self.plan(setup, k, passes, self.naming)
+        return streamed(reader, weights, setup, plan, k, sizes, room if moved else left)
+
+    def whole(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, room: int | None
+    ) -> AbstractContextManager[Source]:
+        """Return the source of all rows at once, whose view and caches may take `room` bytes."""
+        if room is not None:
+            room = min(room, promised_bytes(nbytes(self.rows), self.shape)) - self._copy_bytes(
+                setup
+            )
         rows = move(self.rows, setup.gpu)
         return nullcontext(
             MemorySource.of(
                 rows,
                 None if weights is None else beside(weights, rows),
                 setup.choose_kernels(rows, k, passes),
-                dtype,
+                self.working_dtype(setup.view),
                 view=setup.view,
-                naming=Naming(columns=self.columns),
-                limit=limit,
+                naming=self.naming,
+                limit=room,
             )
         )
+
+    def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
+        """See `Input.blocks`."""
+        batch, n, d = self.shape
+        step = max(1, (VIEWED_VALUES if setup.view else MOVED_VALUES) // (batch * d))
+        if n > step and (mapped := as_dataset(self.original)) is not None:
+            yield from blocks_of(mapped, step, setup.gpu, self.naming)
+            return
+        for start in range(0, n, step):
+            rows = move(self.rows[:, start : min(start + step, n), :], setup.gpu)
+            yield rows, replace(self.naming, first=start)
+
+    def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
+        """See `Input.answers`."""
+        for rows, naming in self.blocks(setup):
+            answer = setup.answer(query, rows, centers, naming, self.shape[1])
+            yield answer if self.on_gpu or setup.gpu is None else tuple(map(to_host, answer))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
         """See `Input.answer`."""
-        batch, n, d = self.shape
-        step = max(1, VIEWED_VALUES // (batch * d)) if setup.view else n
-        pieces = (
-            setup.answer(
-                query,
-                move(self.rows[:, start : min(start + step, n), :], setup.gpu),
-                centers,
-                Naming(start, columns=self.columns),
-            )
-            for start in range(0, n, step)
-        )
-        return joined(pieces, n)
+        if self._in_place(setup) and not setup.view:
+            return setup.answer(query, move(self.rows, setup.gpu), centers, self.naming)
+        return joined(self.answers(query, centers, setup), self.shape[1])
 
+    def _room(self, setup: Setup) -> int | None:
+        """Return the bytes that a fit may take, or None if the rows can be used as they are."""
+        if setup.memory_limit is not None:
+            return setup.memory_limit
+        if not setup.view and (nbytes(self.rows) < SURELY_FITS or self._in_place(setup)):
+            return None
+        return default_budget(setup.gpu)
 
-def joined(pieces: Iterable[tuple[Array, ...]], n: int) -> tuple[Array, ...]:
-    """Return the answers for consecutive rows as arrays of all n, holding one piece at a time."""
-    results: tuple[Array, ...] = ()
-    start = 0
-    for piece in pieces:
-        count, xp = piece[0].shape[1], namespace(piece[0])
-        if count == n:
-            return piece
-        results = results or tuple(
-            xp.empty((part.shape[0], n, *part.shape[2:]), dtype=part.dtype) for part in piece
+    def _in_place(self, setup: Setup) -> bool:
+        """Return whether the rows already lie in the working device's memory."""
+        return self.on_gpu == (setup.gpu is not None) and not isinstance(self.original, np.memmap)
+
+    def _copy_bytes(self, setup: Setup) -> int:
+        """Return the size of the rows' view."""
+        return (
+            math.prod(self.shape)
+            * np.dtype(self.working_dtype(setup.view)).itemsize
+            * bool(setup.view)
         )
-        for result, part in zip(results, piece, strict=True):
-            result[:, start : start + count, ...] = part
-        start += count
-    return results

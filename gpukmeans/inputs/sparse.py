@@ -12,8 +12,8 @@ from array_api_compat import is_cupy_array
 from gpukmeans import validation
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
 from gpukmeans.devices import choose_gpu, move, working_on
-from gpukmeans.inputs.base import Input, Query, Setup
-from gpukmeans.inputs.dense import VIEWED_VALUES, joined
+from gpukmeans.inputs.base import Input, Query, Setup, joined
+from gpukmeans.inputs.dense import VIEWED_VALUES
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.sparse.choice import sparse_kernels
 from gpukmeans.kernels.sparse.rows import SparseRows, library, spans

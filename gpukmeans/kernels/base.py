@@ -110,8 +110,8 @@ class Assigner(Protocol):
     def labels(self) -> Array:
         """(batch, n) int32, from the latest call. The next call may overwrite them."""
 
-    def resume(self, labels: Array) -> None:
-        """Start from these labels, before the first step. Totals then hold only the changes."""
+    def resume(self, labels: Array | None) -> None:
+        """Start from these labels, if any, for `costs` or for one step that totals changes."""
 
     def assign(self, centers: Array) -> None:
         """Label the rows. An assigner is used either through this or through `step`."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from gpukmeans.arrays import Array, as_float64, namespace
 
 # Outside these magnitudes, sums of squares overflow or underflow float64.
@@ -10,6 +12,7 @@ SMALLEST_SPREAD = 1e-140
 
 UNIT16, UNIT32, UNIT64 = 2.0**-11, 2.0**-24, 2.0**-53  # relative error of one rounding
 LANES = 8
+LONG_ROW = 64  # from here, one reduction beats a call for every eight columns
 
 
 def ordered_sum(terms: Array) -> Array:
@@ -21,7 +24,11 @@ def ordered_sum(terms: Array) -> Array:
     """
     xp, d = namespace(terms), terms.shape[-1]
     lanes = xp.zeros((*terms.shape[:-1], min(LANES, 1 << (d - 1).bit_length())), dtype=xp.float64)
-    for start in range(0, d, LANES):
+    whole = d - d % LANES if isinstance(terms, np.ndarray) and d >= LONG_ROW else 0
+    if whole:  # NumPy adds along an axis that is not the last in order, so the bits are the same
+        runs = np.ascontiguousarray(terms[..., :whole], np.float64)
+        lanes += np.add.reduce(runs.reshape(*terms.shape[:-1], whole // LANES, LANES), axis=-2)
+    for start in range(whole, d, LANES):
         stop = min(start + LANES, d)
         lanes[..., : stop - start] += terms[..., start:stop]
     while lanes.shape[-1] > 1:

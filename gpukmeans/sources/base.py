@@ -54,10 +54,15 @@ class Source(Protocol):
     kernels: Kernels
     shape: tuple[int, int, int]
     frame: Frame
+    sparse: bool  # a pass costs far less than the shape suggests, and `take` far more
+    distant: bool  # each pass is a round of messages to other processes
     inertia_unit: HostArray  # (batch,) the inertia that a weighted cost of 1 stands for
 
     def take(self, rows: Array) -> Array:
         """Return the given (batch, m) rows as centres."""
+
+    def sample(self, rows: HostArray, weights: Array) -> Source:
+        """Return the given (batch, m) rows as a source in memory, with these weights."""
 
     def place(self, points: Array) -> Array:
         """Return (batch, m, d) points of any library as centres."""

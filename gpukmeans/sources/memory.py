@@ -9,26 +9,26 @@ import numpy as np
 from gpukmeans.arrays import (
     Array,
     HostArray,
-    as_float64,
     beside,
     dense_copy,
     namespace,
     over_rows,
     take_rows,
-    tiles,
     to_host,
 )
 from gpukmeans.kernels.base import Block, Kernels, Totals, Update
-from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.blocks import NUMBERED, PLAIN, Naming, check_spread, make_block
+from gpukmeans.sources.coverage import MemoryCoverage
 from gpukmeans.sources.ranking import leading_rows, top_distinct
 from gpukmeans.sources.tallies import cluster_sums, tally
-from gpukmeans.sources.weights import normalized
+from gpukmeans.sources.weights import draw_distinct, draw_rows, normalized, weighted
 
 
 class MemorySource:
     """See `Source`. All rows form one block."""
+
+    distant = sparse = False
 
     def __init__(
         self, block: Block, kernels: Kernels, dtype: str, weight_unit: HostArray | float = 1.0
@@ -68,6 +68,10 @@ class MemorySource:
         """See `Source.take`."""
         return dense_copy(take_rows(self.block.X, rows), self.dtype)
 
+    def sample(self, rows: HostArray, weights: Array) -> MemorySource:
+        """See `Source.sample`."""
+        return MemorySource.of(self.take(rows), weights, self.kernels, self.dtype)
+
     def place(self, points: Array) -> Array:
         """See `Source.place`."""
         return as_centers(beside(points, self.block.origin), self.kernels, self.dtype)
@@ -87,24 +91,11 @@ class MemorySource:
 
     def draw(self, uniforms: HostArray) -> HostArray:
         """See `Source.draw`."""
-        weights = self.block.weights
-        if weights is None:
-            return np.array(uniforms * self.shape[1], np.int64)
-        heaviest = namespace(weights).argmax(weights, axis=1)
-        return to_host(draw(weights, beside(uniforms, weights), heaviest))
+        return draw_rows(self.block.weights, self.shape, uniforms)
 
     def draw_distinct(self, count: int, seed: int) -> HostArray:
-        """See `Source.draw_distinct`. Rows repeat only if fewer than `count` have weight."""
-        rng = np.random.default_rng(seed)
-        batch, n, _ = self.shape
-        if self.block.weights is None:
-            return np.stack([rng.choice(n, count, replace=False) for _ in range(batch)])
-        picks = []
-        for weights in to_host(self.block.weights):
-            shares = weights / weights.sum()
-            possible = min(count, int(np.count_nonzero(shares)))
-            picks.append(np.resize(rng.choice(n, possible, replace=False, p=shares), count))
-        return np.stack(picks)
+        """See `Source.draw_distinct`."""
+        return draw_distinct(self.block.weights, self.shape, count, seed)
 
     def greedy_seeds(
         self, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
@@ -145,7 +136,7 @@ class MemoryAssignment:
 
     def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
         """See `Assignment.inertia`."""
-        costs = _weighted(self._assigner.costs(centers), self._block)
+        costs = weighted(self._assigner.costs(centers), self._block.weights)
         inertia = to_host(over_rows(namespace(costs).sum, costs))
         if not by_cluster:
             return inertia, np.empty((len(inertia), 0))
@@ -160,38 +151,7 @@ class MemoryAssignment:
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
         """See `Assignment.costliest`. Copies of a row cost the same, so only one is returned."""
         distances = self._assigner.costs(centers)
-        return top_distinct(_weighted(distances, self._block), counts)
-
-
-class MemoryCoverage:
-    """See `Coverage`."""
-
-    def __init__(self, block: Block, kernels: Kernels) -> None:
-        xp = self._xp = namespace(block.origin)
-        self._block, self._kernels, self._count = block, kernels, 0
-        self._costs = xp.full(block.X.shape[:2], xp.inf, dtype=xp.float64)
-        self._owners = xp.zeros(block.X.shape[:2], dtype=xp.int32)
-
-    def add(self, points: Array) -> None:
-        """See `Coverage.add`."""
-        xp = self._xp
-        assigner = self._kernels.assigner(self._block, points.shape[1])
-        assigner.assign(points)
-        costs = _weighted(assigner.costs(points), self._block)
-        for tile in tiles(costs, 1):
-            nearer = costs[tile] < self._costs[tile]
-            owners = assigner.labels[tile] + self._count
-            self._owners[tile] = xp.where(nearer, owners, self._owners[tile])
-            self._costs[tile] = xp.minimum(costs[tile], self._costs[tile])
-        self._count += points.shape[1]
-
-    def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
-        """See `Coverage.draw`."""
-        return draw(self._costs, beside(uniforms, self._costs), beside(fallback, self._costs))
-
-    def weights(self) -> Array:
-        """See `Coverage.weights`."""
-        return as_float64(tally(self._owners, self._block.weights, self._count))
+        return top_distinct(weighted(distances, self._block.weights), counts)
 
 
 def inertia_share(kernels: Kernels) -> float:
@@ -202,12 +162,5 @@ def inertia_share(kernels: Kernels) -> float:
 def as_centers(points: Array, kernels: Kernels, dtype: str) -> Array:
     """Return a dense copy of `points`, at unit length if the metric wants that."""
     if kernels.metric == "cosine":
-        return View(unit=True).apply(points, dtype)
+        return kernels.view(points, View(unit=True), dtype)
     return dense_copy(points, dtype)
-
-
-def _weighted(distances: Array, block: Block) -> Array:
-    """Multiply `distances` by the block's weights, in place."""
-    if block.weights is not None:
-        distances *= block.weights
-    return distances

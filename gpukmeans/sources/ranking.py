@@ -31,7 +31,7 @@ def top_distinct(costs: Array, counts: HostArray) -> list[HostArray]:
         for at in range(0, len(more), FEW_ROWS):
             places = np.append(places, more[at : at + FEW_ROWS])
             values = np.append(values, their_values[at : at + FEW_ROWS])
-            kept = _leaders(places // n, values, counts)
+            kept = leaders(places // n, values, counts)
             places, values = places[kept], values[kept]
     return np.split(places % n, np.searchsorted(places // n, np.arange(1, batch)))
 
@@ -78,11 +78,11 @@ def _floors(costs: Array, counts: HostArray) -> HostArray:
     return np.where(counts > 0, np.maximum(floors, np.finfo(np.float64).tiny), np.inf)[:, None]
 
 
-def _leaders(problems: HostArray, values: HostArray, counts: HostArray) -> HostArray:
+def leaders(problems: HostArray, values: HostArray, counts: HostArray) -> HostArray:
     """Return where each problem's largest distinct values first stand, largest first."""
     order = np.lexsort((-values, problems))
     fresh = (np.diff(problems[order], prepend=-1) != 0) | (np.diff(values[order], prepend=0) != 0)
     order = order[fresh]
     ranks = np.arange(len(order)) - np.searchsorted(problems[order], problems[order])
-    leaders: HostArray = order[ranks < counts[problems[order]]]
-    return leaders
+    places: HostArray = order[ranks < counts[problems[order]]]
+    return places

@@ -48,7 +48,7 @@ class CpuAssigner:
 
     def __init__(self, block: Block, k: int) -> None:
         batch, n, d = block.X.shape
-        self._block, self._steps_without_gaps = block, 0
+        self._block, self._steps_without_gaps, self._resumed = block, 0, False
         self._cost = batch * n * (8 + d + k * (d + 4) / (2 * WIDTH))
         self._threads = thread_count(self._cost)
         job = self._job = State(block.X, block.weights)
@@ -61,27 +61,31 @@ class CpuAssigner:
         counters = self._job.counters.sum(axis=0)
         return int(counters[SCORED]), int(counters[RECHECKED])
 
-    def resume(self, labels: Array) -> None:
+    def resume(self, labels: Array | None) -> None:
         """See `Assigner.resume`."""
-        self.labels[...] = labels
+        if labels is not None:
+            self.labels[...] = labels
+        self._resumed = True
 
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
         if self._job.fresh:
-            self._plan(centers, stepping=False)
+            self._plan(centers, summing=False)
         self._label(centers)
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
         """See `Assigner.step`."""
         job = self._job
         if not job.summing:
-            self._plan(centers, stepping=True)
+            self._plan(centers, summing=True)
         if unless is None or not np.count_nonzero(unless):
             self._label(centers)
         return Totals(self._sums, np.add.reduce(job.moved))
 
     def costs(self, centers: Array) -> Array:
         """See `Assigner.costs`."""
+        if self._job.fresh:
+            self._plan(centers, summing=False)
         return labelled_distances(self._job, centers, self._threads)
 
     def _label(self, centers: HostArray) -> None:
@@ -111,7 +115,7 @@ class CpuAssigner:
         elif job.counters[:, GAP_SAVINGS].sum() < job.batch * job.k * job.groups:
             self._steps_without_gaps = GAP_REST
 
-    def _plan(self, centers: HostArray, stepping: bool) -> None:
+    def _plan(self, centers: HostArray, summing: bool) -> None:
         """Allocate what is needed, and then what saves time while the allowance lasts."""
         block, job = self._block, self._job
         batch, k, d = centers.shape
@@ -126,8 +130,9 @@ class CpuAssigner:
         spare = block.allowance - CALLER_BYTES - (CALLER_BYTES_A_ROW + 8) * rows
         # Besides weights: our copies of the centres, and the updater's temporaries.
         spare -= 8 * rows * job.weighted + 48 * centers.size
-        if stepping:
+        if summing:
             spare -= self._plan_sums(spare // 4)
+        stepping = summing and not self._resumed
         if (d <= LANES_COLUMNS and k * (d + 4) <= LANES_WORK) or max(job.n, k) <= FEW:
             self._plan_lanes(stepping)
         else:

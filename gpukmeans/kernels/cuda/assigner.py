@@ -31,9 +31,10 @@ class CudaAssigner:
         self._state: dict[str, Any] = {}  # kernel arguments, by name
         self._resumed = False  # boxes keep labels of their own, so they cannot resume
 
-    def resume(self, labels: Array) -> None:
+    def resume(self, labels: Array | None) -> None:
         """See `Assigner.resume`."""
-        self.labels[...] = labels
+        if labels is not None:
+            self.labels[...] = labels
         self._resumed = True
 
     def assign(self, centers: Array) -> None:

@@ -20,9 +20,10 @@ class GenericAssigner:
         self._moved = xp.zeros(block.X.shape[0], dtype=xp.int64)
         self._sums: Array | None = None  # (batch * k, limbs * (d + 1))
 
-    def resume(self, labels: Array) -> None:
+    def resume(self, labels: Array | None) -> None:
         """See `Assigner.resume`."""
-        self.labels[...] = labels
+        if labels is not None:
+            self.labels[...] = labels
 
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""

@@ -1,0 +1,127 @@
+"""How much memory there is, and how a source that does not fit shares it out."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpukmeans.kernels.base import BYTES_A_ROW
+from gpukmeans.sources.coverage import COVER_BYTES_A_ROW
+
+HOST_SHARE = 0.5  # of the machine's memory, without a `memory_limit`; the rest caches the files
+SURELY_FITS = 2**27  # bytes, for which asking how much memory there is would only cost time
+GPU_SHARE = 0.9  # of the free memory
+# For each value of the centres: their copies and sums, also while refinement doubles them.
+CENTER_BYTES = 160
+LABEL_BYTES = 4
+ROW_STATE_BYTES = 64  # a row of the block at hand: labels, costs and the kernels' queues
+BOUND_BYTES = 280  # a resident row's bounds, at most
+KERNEL_RESERVE = 40_000_000  # that kernels leave unused of a block's limit, for their caller
+# A larger block repays its set-up better, and a smaller one lets reading overlap computing sooner.
+BLOCK_BYTES = 2**26
+LEAST_BLOCK_ROWS = 64
+
+
+@functools.cache
+def host_bytes() -> int:
+    """Return the memory of this machine, or of its container."""
+    import psutil
+
+    total = int(psutil.virtual_memory().total)
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # no such limit
+            total = min(total, int(Path("/sys/fs/cgroup", name).read_text()))
+    return total
+
+
+def device_bytes(gpu: int | None) -> int:
+    """Return the most that the host or the current GPU could give."""
+    if gpu is None:
+        return host_bytes()
+    import cupy
+
+    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def default_budget(gpu: int | None) -> int:
+    """Return the bytes that a call without a `memory_limit` may use for rows and caches."""
+    return int(device_bytes(gpu) * (HOST_SHARE if gpu is None else GPU_SHARE))
+
+
+def readable_size(size: float) -> str:
+    """Return such as "1.6GB", rounded up, which `memory_limit` takes."""
+    power = min(4, max(1, int(math.log10(max(size, 1)) // 3)))
+    return f"{math.ceil(size / 1000**power * 10) / 10:g}{' kMGT'[power]}B"
+
+
+def too_small(limit: int, needed: float, reason: str) -> ValueError:
+    """Return the error for a budget that cannot do."""
+    return ValueError(
+        f"A memory_limit of {readable_size(limit)} is too small: {reason}. "
+        f"Pass memory_limit='{readable_size(needed)}' or more."
+    )
+
+
+def check_answer_fits(shape: tuple[int, int, int], row_bytes: int, gpu: int | None) -> None:
+    """Refuse a query whose answer is larger than the memory that must hold it."""
+    size = shape[0] * shape[1] * row_bytes
+    if size > SURELY_FITS and size > (room := device_bytes(gpu)):
+        raise MemoryError(
+            f"The distances of {shape[0] * shape[1]:,} rows would take {readable_size(size)}, and "
+            f"there is {readable_size(room)} of memory. Pass a slice of the rows at a time, or use "
+            "predict, or nearest with a small n."
+        )
+
+
+def whole_bytes(shape: tuple[int, int, int], k: int) -> int:
+    """Return the least that a fit needs besides rows that are all in memory."""
+    batch, n, d = shape
+    return batch * (BYTES_A_ROW * n + CENTER_BYTES * k * (d + 8))
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The bytes that one row takes."""
+
+    stored: int  # as it is read or uploaded; 0 where that is only a slice
+    viewed: int  # in the copy that a view makes, if there is one
+    d: int
+
+    def passing(self) -> int:
+        """While its block is worked on, with the next block on its way."""
+        return 2 * self.stored + self.viewed + 2 * self.d + ROW_STATE_BYTES
+
+    def resident(self, rows: int, k: int) -> tuple[int, int]:
+        """Return the bytes that a resident part takes in all, and the limit on its caches."""
+        caches = rows * (BYTES_A_ROW + 2 * self.d + min(BOUND_BYTES, 64 + k // 4))
+        caches += CENTER_BYTES * k * (self.d + 8)
+        return caches + rows * (self.viewed or self.stored), caches + KERNEL_RESERVE
+
+
+@dataclass(frozen=True)
+class Shares:
+    """A budget, shared out."""
+
+    block_rows: int
+    keeps_cover: bool  # seeding remembers each row's cost
+    spare: int  # for resident parts
+
+
+def share_out(budget: int, n: int, k: int, sizes: Sizes, row_bytes: int) -> Shares:
+    """Share `budget` among n rows that each need `row_bytes` besides their labels."""
+    fixed = n * (LABEL_BYTES + row_bytes) + CENTER_BYTES * k * (sizes.d + 8)
+    least = fixed + min(n, LEAST_BLOCK_ROWS) * sizes.passing()
+    if budget < least:
+        raise too_small(budget, least, f"it must hold {n:,} labels, {k:,} centres and a few rows")
+    rows = block_rows(sizes, (budget - fixed) // 2)
+    spare, cover = budget - fixed - rows * sizes.passing(), n * (COVER_BYTES_A_ROW - LABEL_BYTES)
+    return Shares(rows, cover <= spare, spare - cover * (cover <= spare))
+
+
+def block_rows(sizes: Sizes, budget: int | None) -> int:
+    """Return how many rows a block may have, if the blocks under way may take `budget`."""
+    rows = BLOCK_BYTES // max(sizes.stored, sizes.viewed, sizes.d, ROW_STATE_BYTES)
+    return max(LEAST_BLOCK_ROWS, rows if budget is None else min(rows, budget // sizes.passing()))

@@ -1,0 +1,146 @@
+"""A Dask array. Its rows stay with the workers, and answers about them are lazy Dask arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from array_api_compat import is_cupy_array
+
+from gpukmeans import validation
+from gpukmeans.algorithms import scaling
+from gpukmeans.arrays import Array, HostArray, beside, to_host
+from gpukmeans.budget import Sizes, default_budget
+from gpukmeans.devices import choose_gpu, parse_device, working_on
+from gpukmeans.inputs.base import Input, Query, Setup
+from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import NUMBERED, Naming
+from gpukmeans.sources.parted import PartedSource
+from gpukmeans.sources.weights import normalized
+
+
+class DaskInput(Input):
+    """See `Input`. Each worker chooses its own device, so `Setup.gpu` is always None."""
+
+    kind = "dask"
+
+    def __init__(self, X: Any) -> None:
+        self.original = X
+        if X.ndim == 3:
+            raise ValueError("A Dask array cannot hold a batch. Pass one 2-D problem at a time.")
+        if np.isnan(X.shape).any():
+            X = X.copy().compute_chunk_sizes()  # it works in place
+        like = validation.check_rows(np.broadcast_to(np.zeros((), X.dtype), X.shape))[0]
+        self.shape, self.dtype = like.shape, validation.center_dtype(like)
+        self.rows = X.rechunk({1: -1})
+        self.on_gpu = is_cupy_array(X._meta)
+        self._device = "cuda" if self.on_gpu else "cpu"
+
+    def choose_gpu(self, device: str | None) -> None:
+        """Note the device for the workers. See `Input.choose_gpu`."""
+        if device is not None:
+            self._device = parse_device(device)[0]
+
+    def check_weights(self, sample_weight: Any) -> Array | None:
+        """See `Input.check_weights`. They come to the driver, which draws rows by them."""
+        weights = super().check_weights(dask.compute(sample_weight, traverse=False)[0])
+        return None if weights is None else to_host(weights)
+
+    def give_back(self, array: Array) -> Array:
+        """See `Input.give_back`."""
+        return array[0] if isinstance(array, da.Array) else super().give_back(array)
+
+    def scaling(
+        self, scale: str, weights: Array | None, setup: Setup
+    ) -> tuple[HostArray, HostArray]:
+        """See `Input.scaling`."""
+        weights, tasks = normalized(weights)[0], []
+        for block, start, stop in self._spans(self.rows):
+            own = None if weights is None else weights[:, start:stop]
+            tasks.append(dask.delayed(_moments)(block, own, start))
+        return scaling.offset_and_spread(scale, scaling.merge(dask.compute(*tasks)))
+
+    @contextmanager
+    def source(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
+    ) -> Iterator[Source]:
+        """See `Input.source`. Without a client, rows that do not fit are computed for each pass."""
+        rows, d = self.rows, self.shape[2]
+        held = current_client() is not None
+        held = held or rows.nbytes <= (setup.memory_limit or default_budget(None)) // 2
+        rows = rows.persist() if held else rows  # the workers keep it only while this name lives
+        blocks, starts, _ = zip(*self._spans(rows), strict=True)
+        viewed = d * np.dtype(self.working_dtype(setup.view)).itemsize * bool(setup.view)
+        job = Job(self._device, k, Sizes(d * rows.itemsize, viewed, d), setup.memory_limit)
+        weights, unit = normalized(weights)
+        parts = DaskParts(list(blocks), [*starts, self.shape[1]], weights, job)
+        try:
+            yield PartedSource(parts, self.plan(setup, k, passes, NUMBERED), weights, unit)
+        finally:
+            parts.close()
+
+    def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
+        """See `Input.answer`. The arrays have X's chunks of rows, less the empty ones."""
+        centers = to_host(centers)
+        # The centres are rows too, and show the answers' shapes and types.
+        likes = replace(setup, kernels="generic").answer(query, centers[:, :1], centers, NUMBERED)
+        ask = functools.partial(_answer, query, centers, setup, self._device, self.shape[1])
+        shared = dask.delayed(ask, traverse=False)
+        pieces = [
+            (dask.delayed(_call, nout=len(likes))(shared, block, start), stop - start)
+            for block, start, stop in self._spans(self.rows)
+        ]
+        return tuple(
+            da.concatenate(
+                [da.from_delayed(own[i], (1, m, *like.shape[2:]), like.dtype) for own, m in pieces],
+                axis=1,
+            )
+            for i, like in enumerate(likes)
+        )
+
+    def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
+        """See `Input.answers`."""
+        arrays = dask.persist(*self.answer(query, centers, setup))
+        for i in range(arrays[0].numblocks[1]):
+            yield dask.compute(*(array.blocks[:, i] for array in arrays))
+
+    def totals(
+        self, labels: Array, costs: Array, weights: Array | None, k: int
+    ) -> tuple[HostArray, HostArray]:
+        """See `Input.totals`."""
+        costs = costs if weights is None else costs * da.from_array(weights, costs.chunks)
+        inertia, sizes = dask.compute(costs.sum(axis=1), da.bincount(labels[0], minlength=k))
+        return inertia, sizes[None].astype(np.int64)
+
+    @staticmethod
+    def _spans(rows: Any) -> list[tuple[Any, int, int]]:
+        """Return each delayed block that has rows, with its first row and its end."""
+        edges = np.cumsum([0, *rows.chunks[0]]).tolist()
+        spans = zip(rows.to_delayed()[:, 0], edges, edges[1:], strict=False)
+        return [span for span in spans if span[2] > span[1]]
+
+
+def _moments(block: Array, weights: HostArray | None, first: int) -> scaling.Moments:
+    rows = as_rows(block, choose_gpu(None, block))
+    return scaling.moments(rows, None if weights is None else beside(weights, rows), Naming(first))
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _answer(
+    query: Query, centers: HostArray, setup: Setup, device: str, n: int, block: Array, first: int
+) -> tuple[HostArray, ...]:
+    gpu = choose_gpu(device, block)
+    with working_on(gpu):
+        return tuple(
+            map(to_host, setup.answer(query, as_rows(block, gpu), centers, Naming(first), n))
+        )

@@ -1,0 +1,167 @@
+"""Read rows a block at a time on this machine, with the next block read while one is worked on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from gpukmeans.arrays import Array, HostArray, beside, take_rows, to_host
+from gpukmeans.budget import Sizes, share_out
+from gpukmeans.devices import move, working_on
+from gpukmeans.inputs.base import Setup
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import Naming
+from gpukmeans.sources.part import Part, Plan
+from gpukmeans.sources.parted import PartedSource, Task, add_up
+from gpukmeans.sources.weights import normalized
+
+Value = TypeVar("Value")
+
+
+class Reader(Protocol):
+    """The members of `Dataset` that streaming uses."""
+
+    shape: tuple[int, int]
+    dtype: Any
+
+    def blocks(self, most_rows: int) -> list[tuple[int, int]]:
+        """See `Dataset.blocks`."""
+
+    def read(self, start: int, stop: int) -> Array:
+        """See `Dataset.read`."""
+
+    def take(self, indices: HostArray) -> Array:
+        """See `Dataset.take`."""
+
+
+class Slices:
+    """A `Reader` of the one problem in an array (1, n, d) of any library."""
+
+    def __init__(self, X: Array) -> None:
+        self._X, self.shape, self.dtype = X, X.shape[1:], X.dtype
+
+    def blocks(self, most_rows: int) -> list[tuple[int, int]]:
+        """See `Dataset.blocks`."""
+        n = self.shape[0]
+        return [(start, min(start + most_rows, n)) for start in range(0, n, most_rows)]
+
+    def read(self, start: int, stop: int) -> Array:
+        """See `Dataset.read`."""
+        return self._X[0, start:stop, :]
+
+    def take(self, indices: HostArray) -> Array:
+        """See `Dataset.take`."""
+        return take_rows(self._X, indices[None])[0, ...]
+
+
+def row_sizes(reader: Reader, setup: Setup, dtype: str, sliced: bool) -> Sizes:
+    """Return a row's sizes if its view has `dtype`. Rows that are `sliced` are read for free."""
+    d = reader.shape[1]
+    viewed = d * np.dtype(dtype).itemsize * bool(setup.view)
+    return Sizes(0 if sliced else d * reader.dtype.itemsize, viewed, d)
+
+
+def read_ahead(loads: Sequence[Callable[[], Value]]) -> Iterator[Value]:
+    """Yield the result of each load, while another thread does the next."""
+    if len(loads) <= 1:
+        yield from (load() for load in loads)
+        return
+    with ThreadPoolExecutor(1, "gpukmeans-reader") as reader:
+        pending = [reader.submit(loads[0])]
+        for load in loads[1:]:
+            pending[0].exception()  # waits, so that no more than two blocks exist at once
+            pending.append(reader.submit(load))
+            yield pending.pop(0).result()
+        yield pending.pop().result()
+
+
+def load_rows(reader: Reader, start: int, stop: int, gpu: int | None) -> Array:
+    """Return (1, m, d) rows on `gpu`. Any thread may call this."""
+    with working_on(gpu):
+        return move(reader.read(start, stop)[None, ...], gpu)
+
+
+def blocks_of(
+    reader: Reader, most_rows: int, gpu: int | None, naming: Naming
+) -> Iterator[tuple[Array, Naming]]:
+    """Yield all rows in (1, m, d) blocks on `gpu`, each with the naming of its places."""
+    spans = reader.blocks(most_rows)
+    loaded = read_ahead([functools.partial(load_rows, reader, *span, gpu) for span in spans])
+    for start, _ in spans:
+        yield next(loaded), Naming(start, naming.row, naming.columns)
+
+
+@contextmanager
+def streamed(
+    reader: Reader,
+    weights: Array | None,
+    setup: Setup,
+    plan: Plan,
+    k: int,
+    sizes: Sizes,
+    budget: int,
+) -> Iterator[Source]:
+    """Yield the source that keeps what fits `budget` on the working device, and reads the rest."""
+    # The final pass holds a cost for each row of a view.
+    shares = share_out(budget, plan.rows, k, sizes, 8 * (bool(setup.view) + (weights is not None)))
+    weights, unit = normalized(None if weights is None else to_host(weights))
+    spans, spare, parts = reader.blocks(shares.block_rows), shares.spare, []
+    for start, stop in spans:
+        size, limit = sizes.resident(stop - start, k)
+        parts.append(Part(start, limit if size <= spare else None, shares.keeps_cover))
+        spare -= size * (size <= spare)
+    try:
+        yield PartedSource(LocalParts(reader, weights, parts, setup.gpu), plan, weights, unit)
+    finally:
+        parts.clear()  # frees the resident rows before the final pass
+
+
+class LocalParts:
+    """See `Parts`. They are visited one after another, each with all threads."""
+
+    distant = False
+
+    def __init__(
+        self, reader: Reader, weights: HostArray | None, parts: list[Part], gpu: int | None
+    ) -> None:
+        self._reader, self._weights, self._parts, self._gpu = reader, weights, parts, gpu
+        self.edges = [*(part.first for part in parts), reader.shape[0]]
+
+    def take(self, rows: HostArray) -> Array:
+        """See `Parts.take`."""
+        return move(self._reader.take(rows)[None, ...], self._gpu)
+
+    def map(self, plan: Plan, task: Task, *arguments: Any) -> list[Any]:
+        """See `Parts.map`."""
+        return list(self._visit(plan, task, arguments))
+
+    def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[HostArray, ...]:
+        """See `Parts.total`."""
+        return functools.reduce(add_up, self._visit(plan, task, arguments))
+
+    def some(self, plan: Plan, task: Task, shared: Any, own: Mapping[int, Any]) -> list[Any]:
+        """See `Parts.some`."""
+        return [
+            self._parts[i].visit(plan, functools.partial(self._load, i), task, shared, argument)
+            for i, argument in own.items()
+        ]
+
+    def _visit(self, plan: Plan, task: Task, arguments: tuple[Any, ...]) -> Iterator[Any]:
+        absent = [i for i, part in enumerate(self._parts) if not part.loaded]
+        loaded = read_ahead([functools.partial(self._load, i) for i in absent])
+        for part in self._parts:
+            held = [] if part.loaded else [next(loaded)]
+            yield part.visit(plan, held.pop, task, *arguments)
+
+    def _load(self, index: int) -> tuple[Array, Array | None]:
+        start, stop = self.edges[index : index + 2]
+        rows = load_rows(self._reader, start, stop, self._gpu)
+        with working_on(self._gpu):
+            return rows, None if self._weights is None else beside(
+                self._weights[:, start:stop], rows
+            )

@@ -1,0 +1,81 @@
+"""Rows on disk: files, and Zarr or HDF5 arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from gpukmeans import validation
+from gpukmeans.algorithms import scaling
+from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.budget import block_rows, default_budget, whole_bytes
+from gpukmeans.datasets import Dataset
+from gpukmeans.inputs.base import Input, Query, Setup, joined
+from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.reading import blocks_of, row_sizes, streamed
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import Naming
+from gpukmeans.sources.weights import normalized
+
+
+class DatasetInput(Input):
+    """See `Input`."""
+
+    kind = "dataset"
+
+    def __init__(self, X: Any, dataset: Dataset, columns: tuple[str, ...] | None = None) -> None:
+        """Wrap X, which `dataset` reads. If it names its columns, they must be `columns`."""
+        # Nothing is allocated: the stand-in has only X's shape and type.
+        like = validation.check_rows(np.broadcast_to(np.zeros((), dataset.dtype), dataset.shape))[0]
+        self.original, self.dataset, self.columns = X, dataset, dataset.columns
+        self.shape, self.dtype = like.shape, validation.center_dtype(like)
+        self._naming = Naming(0, dataset.locate, dataset.columns)
+        if columns is not None and self.columns not in (None, columns):
+            raise ValueError(
+                f"X has the columns {list(self.columns or ())}, but the model was fitted on "
+                f"{list(columns)}. Pass those to open_dataset as column=[...]."
+            )
+
+    def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
+        """See `Input.blocks`."""
+        sizes = row_sizes(self.dataset, setup, "float64", sliced=False)
+        budget = None if setup.memory_limit is None else setup.memory_limit // 2
+        return blocks_of(self.dataset, block_rows(sizes, budget), setup.gpu, self._naming)
+
+    def scaling(
+        self, scale: str, weights: Array | None, setup: Setup
+    ) -> tuple[HostArray, HostArray]:
+        """See `Input.scaling`."""
+        weights = normalized(weights)[0]
+        found = [scaling.moments_at(rows, weights, naming) for rows, naming in self.blocks(setup)]
+        return scaling.offset_and_spread(scale, scaling.merge(found))
+
+    def source(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
+    ) -> AbstractContextManager[Source]:
+        """See `Input.source`. Rows that fit are read once."""
+        n, dtype = self.shape[1], self.working_dtype(setup.view)
+        sizes = row_sizes(self.dataset, setup, dtype, sliced=False)
+        budget = setup.memory_limit or default_budget(setup.gpu)
+        # The rows reach a GPU through the host's memory.
+        room = min(budget, setup.memory_limit or default_budget(None)) - n * sizes.stored
+        if room >= n * sizes.viewed + whole_bytes(self.shape, k):
+            dense = DenseInput(self.dataset.read(0, n), self.columns)
+            dense.naming = self._naming
+            return dense.whole(weights, setup, k, passes, room)
+        plan = self.plan(setup, k, passes, self._naming)
+        return streamed(self.dataset, weights, setup, plan, k, sizes, budget)
+
+    def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
+        """See `Input.answers`."""
+        for rows, naming in self.blocks(setup):
+            answer = setup.answer(query, rows, centers, naming, self.shape[1])
+            del rows  # before the next block is asked for
+            yield tuple(map(to_host, answer))
+
+    def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
+        """See `Input.answer`."""
+        return joined(self.answers(query, centers, setup), self.shape[1])

@@ -1,0 +1,15 @@
+"""Helpers for sources in parts."""
+
+from gpukmeans.inputs import reading
+
+
+def count_reads(monkeypatch):
+    """Return a list that gains the (start, stop) of every block that streaming reads."""
+    spans, load = [], reading.load_rows
+
+    def counted(reader, start, stop, gpu):
+        spans.append((start, stop))
+        return load(reader, start, stop, gpu)
+
+    monkeypatch.setattr(reading, "load_rows", counted)
+    return spans
