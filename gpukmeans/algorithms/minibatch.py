@@ -1,0 +1,221 @@
+"""Mini-batch k-means (Sculley, 2010): each centre is the running mean of the rows it was given."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpukmeans.algorithms.merging import cheapest_groups, pooled
+from gpukmeans.algorithms.moves import _ward
+from gpukmeans.algorithms.rules import Rules
+from gpukmeans.algorithms.sampling import sample
+from gpukmeans.algorithms.search import search
+from gpukmeans.algorithms.seeding import Tick
+from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.views import View
+from gpukmeans.kernels.wrapper import WrappedKernels
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.memory import MemoryAssignment, MemorySource
+
+# A mean of m rows leaves 1 / m more inertia than the true one, and small clusters must be seen.
+LEAST_SAMPLE, SAMPLE_A_CENTER = 3072, 16
+SAMPLE_RULES = Rules(max_iter=100, tol=1e-3)  # closer convergence would only fit the sample's noise
+SAMPLING = 10  # a purpose of random numbers
+ROWS_A_REASSIGNMENT = 10  # a centre, between looks at the light ones; as in scikit-learn
+# A batch's rows get a centre of their own if joining theirs costs this many times the cheapest
+# merge. In many dimensions noise alone makes both costs about equal.
+NOVELTY = 2.0
+
+
+@dataclass(frozen=True)
+class Policy:
+    """When centres jump rather than drift. See the arguments of `MiniBatch`."""
+
+    reassignment_ratio: float | None = None
+    regroup: bool = False
+
+
+@dataclass(frozen=True)
+class Means:
+    """The state between steps, which a step replaces and never changes."""
+
+    means: Array  # (1, k, d) float64, so that small steps are not rounded away. Cosine: unscaled
+    counts: HostArray  # (k,) the weight behind each mean
+    sizes: HostArray  # (k,) the rows behind each mean
+    unchecked: int = 0  # rows since the light centres were last looked at
+    cheapest: float = 0.0  # what a merge cost when that was last worked out
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The figures of one step."""
+
+    cost: float  # the batch's weighted mean, before the centres moved
+    shift: float  # summed and squared
+    rows: int
+
+
+def sample_size(k: int) -> int:
+    """Return the default number of rows from which k centres start."""
+    return max(LEAST_SAMPLE, SAMPLE_A_CENTER * k)
+
+
+def seeded(
+    source: Source,
+    count: int,
+    draw: Callable[[Source, np.random.Generator], Array],
+    n_init: int,
+    refine: bool,
+    seed: tuple[int, ...],
+    tick: Tick,
+) -> Means:
+    """Return the state after a fit to `count` rows, from the centres that `draw` picks."""
+    rules, count = replace(SAMPLE_RULES, seed=seed), min(count, source.shape[1])
+    rows = source if count == source.shape[1] else sample(source, count, rules.generator(SAMPLING))
+    start = functools.partial(draw, rows)
+    found = search(rows, start, rules, n_init=n_init, refine=refine, observe=lambda _: tick())
+    counts = found.weights[0] * (count / found.weights.sum())
+    return Means(as_float64(found.centers), counts, np.zeros(len(counts), np.int64))
+
+
+def directions(means: Array, kernels: Kernels) -> Array:
+    """Return the centres that `means` stand for: themselves, or for cosine their directions."""
+    if kernels.metric != "cosine":
+        return means
+    return kernels.view(means, View(unit=True), "float64")
+
+
+def step(
+    state: Means, batch: MemorySource, mass: float, policy: Policy, rng: np.random.Generator
+) -> tuple[Means, Outcome]:
+    """Give each row of `batch`, whose weights count as `mass` in all, to its nearest centre."""
+    xp, kernels, k = namespace(state.means), batch.kernels, len(state.counts)
+    centers = directions(state.means, kernels)
+    # Means of unit rows can be added up only before they are scaled to unit length themselves.
+    plain = kernels.euclidean if isinstance(kernels, WrappedKernels) else kernels
+    assignment = type(batch)(batch.block, plain, batch.dtype).assignment(k)
+    assignment.step(centers)
+    update = assignment.update(centers, np.ones(1, bool))
+    weights = update.report().weights
+    sizes, total = assignment.sizes(weights)[0], weights.sum()
+    cost = assignment.inertia(centers)[0][0] / total
+    gained = weights[0] * (mass / total)
+
+    gaps = update.centers - state.means
+    squares = to_host(xp.vecdot(gaps, gaps))[0]
+    novel = np.zeros(k, bool)
+    if policy.regroup and k > 1:
+        state, novel = _novelties(state, _ward(state.counts, gained, squares, squared=True))
+    counts = state.counts + gained * ~novel
+    rates = gained * ~novel / np.where(counts > 0, counts, 1.0)
+    means = state.means + gaps * beside(rates[:, None], gaps)
+    rows, shift = batch.shape[1], float(squares @ rates**2)
+    new = Means(means, counts, state.sizes + sizes * ~novel, state.unchecked + rows, state.cheapest)
+    if novel.any():
+        new = _regrouped(new, to_host(update.centers)[0, novel], gained[novel], sizes[novel])
+    if kernels.metric == "cosine":  # rows that cancel out leave no direction
+        pointing = xp.any(new.means != 0, axis=2, keepdims=True)
+        new = replace(new, means=xp.where(pointing, new.means, centers))
+    if policy.reassignment_ratio is None:
+        new = _refill(new, batch, assignment, centers)
+    elif new.unchecked >= ROWS_A_REASSIGNMENT * k or not state.counts.all():
+        new = _reassign(new, batch, policy.reassignment_ratio, rng)
+    if new.means is not means:
+        shift = float(xp.sum((new.means - state.means) ** 2))
+    return new, Outcome(cost, shift, rows)
+
+
+def _novelties(state: Means, strains: HostArray) -> tuple[Means, HostArray]:
+    """Return which clusters' new rows may deserve a centre, given the cost of adding them."""
+    if strains.max() > NOVELTY * state.cheapest:  # merges mostly get dearer, so look only now
+        state = replace(state, cheapest=cheapest_groups(state.means, state.counts, 0)[1])
+    return state, strains > NOVELTY * state.cheapest
+
+
+def _regrouped(state: Means, arrivals: HostArray, weights: HostArray, sizes: HostArray) -> Means:
+    """Take the (m, d) means of new rows as clusters too, and merge until k are left."""
+    k, means = len(state.counts), np.concatenate([to_host(state.means)[0], arrivals])
+    weights, sizes = np.concatenate([state.counts, weights]), np.concatenate([state.sizes, sizes])
+    while len(means) > k:
+        # One join can make another cheap, so half of them wait for the next round.
+        groups, _ = cheapest_groups(means[None], weights, (len(means) - k + 1) // 2)
+        means, weights = pooled(means, weights, groups)
+        sizes = np.bincount(groups, sizes).astype(np.int64)
+    return Means(beside(means[None], state.means), weights, sizes, state.unchecked)
+
+
+def _refill(
+    state: Means, batch: MemorySource, assignment: MemoryAssignment, centers: Array
+) -> Means:
+    """Move centres that no row has chosen onto the batch's costliest rows."""
+    if state.counts.all() or state.unchecked < ROWS_A_REASSIGNMENT * len(state.counts):
+        return state
+    unused = np.flatnonzero(state.counts == 0)
+    rows = assignment.costliest(centers, np.array([len(unused)]))[0]
+    return _moved(replace(state, unchecked=0), unused[: len(rows)], batch, rows)
+
+
+def _reassign(state: Means, batch: MemorySource, ratio: float, rng: np.random.Generator) -> Means:
+    """Move centres lighter than `ratio` of the heaviest onto random rows, up to half the batch."""
+    counts, state = state.counts.copy(), replace(state, unchecked=0)
+    light = int(np.count_nonzero(counts < ratio * counts.max()))
+    light = min(light, batch.shape[1] // 2, len(counts) - 1)
+    if light == 0:
+        return state
+    order = np.argsort(counts, kind="stable")
+    counts[order[:light]] = counts[order[light]]  # or they would be moved again at once
+    rows = batch.draw_distinct(light, int(rng.integers(2**63)))[0]
+    return _moved(replace(state, counts=counts), order[:light], batch, rows)
+
+
+def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArray) -> Means:
+    """Return the state with these clusters' means on these rows of the batch."""
+    if len(rows) == 0:
+        return state
+    xp, picks = namespace(state.means), np.arange(len(state.counts))
+    picks[clusters] = len(picks) + np.arange(len(rows))
+    points = xp.concat([state.means, as_float64(batch.take(rows[None]))], axis=1)
+    return replace(state, means=xp.take(points, beside(picks, points), axis=1))
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When a run of steps ends. See the arguments of `fit_minibatch`."""
+
+    steps: int
+    shift: float  # at most this ends the run, unless it is 0
+    patience: int | None
+    smoothing: float  # the share that a batch has in the running cost
+
+
+def descend(
+    state: Means,
+    batches: Iterable[MemorySource],
+    policy: Policy,
+    stopping: Stopping,
+    rng: np.random.Generator,
+    observe: Callable[[Outcome], None],
+) -> tuple[Means, list[Outcome], bool]:
+    """Step through `batches`. Return the state, each step's figures, and whether it settled.
+
+    The costs returned are smoothed over the steps, from the second on.
+    """
+    outcomes: list[Outcome] = []
+    best, stale = np.inf, 0
+    for batch in itertools.islice(batches, stopping.steps):
+        state, outcome = step(state, batch, batch.shape[1], policy, rng)
+        if len(outcomes) > 1:  # the first cost tells only of the starting centres
+            last = outcomes[-1].cost
+            outcome = replace(outcome, cost=last + stopping.smoothing * (outcome.cost - last))
+        if outcomes:
+            best, stale = (outcome.cost, 0) if outcome.cost < best else (best, stale + 1)
+        outcomes.append(outcome)
+        observe(outcome)
+        if stale == stopping.patience or (stopping.shift > 0 and outcome.shift <= stopping.shift):
+            return state, outcomes, True
+    return state, outcomes, False
