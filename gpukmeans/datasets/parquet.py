@@ -115,8 +115,10 @@ class ParquetFile(Shard):
         with self._decoding("its footer"):
             reader = self.open()
             layout, footer = reader.schema_arrow, reader.metadata
-        groups = [footer.row_group(g) for g in range(footer.num_row_groups)]
-        self.starts = [0, *itertools.accumulate(group.num_rows for group in groups)]
+            counts = [footer.row_group(g).num_rows for g in range(footer.num_row_groups)]
+            if sum(counts) != footer.num_rows or min(counts, default=0) < 0:
+                raise OSError(f"it claims {footer.num_rows} rows, and its groups {sum(counts)}")
+        self.starts = [0, *itertools.accumulate(counts)]
         self.fields: list[str] = []
         self.listed = False
         try:

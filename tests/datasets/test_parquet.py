@@ -90,6 +90,14 @@ def test_damage_is_named(tmp_path, write, rng):
         open_dataset(path).read(0, 500)
 
 
+def test_a_footer_that_miscounts_its_rows_is_refused(table):
+    path = table(x=[0.5] * 47)
+    count = b"\x16\x5e"  # Thrift's form of the next field, an int64 of 47
+    path.write_bytes(path.read_bytes().replace(count + b"\x19", b"\x16\x7e\x19"))
+    with pytest.raises(ValueError, match="claims 63 rows, and its groups 47"):
+        open_dataset(path)
+
+
 def test_a_huge_row_group_is_decoded_once_in_little_memory(tmp_path, write, rng, monkeypatch):
     X = rng.random((60_000, 32))
     path = write(tmp_path / "a.parquet", X, data_page_size=2**16, use_dictionary=False)
