@@ -103,6 +103,37 @@ def test_one_column_gives_bars_that_count_every_row(ax, rng, spread):
     assert sum(np.ptp(bar.vertices[:, 1]) for bar in ax.collections[0].get_paths()) == 500
 
 
+@pytest.mark.parametrize("ks", [range(1, 7), [2, 3], [2, 4, 8, 16, 32]])
+def test_curves_against_k_mark_the_choice(ax, rng, ks):
+    selection = gk.choose_k(blobs(rng, 90, 2), ks, silhouette_rows=60, random_state=0)
+    assert gk.plot.elbow(selection, ax) is ax
+    assert np.array_equal(ax.lines[0].get_data(), [ks, selection.inertia])
+    marked = [line.get_xdata()[0] for line in ax.lines[1:]]
+    assert marked == [selection.elbow_k] * (len(ks) > 2)
+    ax.clear()
+    assert gk.plot.silhouette_by_k(selection, ax) is ax
+    assert ax.lines[1].get_xydata().tolist() == [
+        [selection.best_k, np.nanmax(selection.silhouette)]
+    ]
+    assert "a sample of 60 rows" in ax.get_ylabel()
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_silhouette_diagram_holds_each_clusters_values(ax, rng, named):
+    X = blobs(rng, 60, 3) * [1, 50, 1]
+    result = gk.fit(X, 3, scale="zscore", random_state=0)
+    values = gk.silhouette_samples(X, result.labels, scale="zscore")
+    if named:
+        gk.plot.silhouette(X, np.array(["a", "b", "c"])[result.labels], ax, scale="zscore")
+    else:
+        assert gk.plot.silhouette(X, result, ax) is ax
+    assert "".join(tick.get_text() for tick in ax.get_yticklabels()) == ("abc" if named else "012")
+    for cluster, outline in enumerate(ax.collections[0].get_paths()):
+        own = np.sort(values[result.labels == cluster])[::-1]
+        assert np.allclose(outline.vertices[1:-2:2, 0], own)
+    assert ax.lines[1].get_xdata()[0] == pytest.approx(values.mean())
+
+
 def test_convergence_draws_the_history(ax, rng):
     result = gk.fit(rng.random((2, 200, 2)), 5, max_iter=3, refine=False, random_state=0)
     assert gk.plot.convergence(result, ax) is ax

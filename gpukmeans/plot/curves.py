@@ -6,21 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import gpukmeans
 from gpukmeans.arrays import to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.interop import adopt
+from gpukmeans.labelling import _as_array, check_labels
 from gpukmeans.plot import style
+from gpukmeans.scores import silhouette_samples
+from gpukmeans.selection import Selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_DOTS = 40  # on a curve; more run together
 OUTLINE_POINTS = 4000  # in a silhouette diagram, which is finer than a screen shows
-MOST_TICKS = 25
+MOST_TICKS = 20
 
 
-def elbow(selection: Any, ax: Axes | None = None) -> Axes:
+def elbow(selection: Selection, ax: Axes | None = None) -> Axes:
     """Draw the inertia of a `choose_k` result against k, and mark the elbow.
 
     Examples
@@ -32,7 +34,7 @@ def elbow(selection: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def silhouette_by_k(selection: Any, ax: Axes | None = None) -> Axes:
+def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
     """Draw the mean silhouette of a `choose_k` result against k, and mark the best k.
 
     Examples
@@ -45,12 +47,11 @@ def silhouette_by_k(selection: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _against_k(selection: Any, figure: str, ax: Axes | None, word: str, choice: str) -> Axes:
-    if not hasattr(selection, "ks"):
+def _against_k(selection: Selection, figure: str, ax: Axes | None, word: str, choice: str) -> Axes:
+    if not isinstance(selection, Selection):
         raise TypeError(f"selection is a {type(selection).__name__}. Pass what choose_k returned.")
     ax = style.axes(ax)
-    order = np.argsort(selection.ks)
-    ks, values = np.asarray(selection.ks)[order], np.asarray(getattr(selection, figure))[order]
+    ks, values = selection.ks, getattr(selection, figure)
     ax.plot(ks, values, marker="o" if len(ks) <= MOST_DOTS else "", markersize=5)
     if (k := getattr(selection, choice)) is not None:
         ring: dict[str, Any] = {"markersize": 13, "fillstyle": "none", "markeredgewidth": 1.6}
@@ -104,14 +105,11 @@ def silhouette(
         metric, scale = metric or labels.metric, scale or labels.scale
         X = labels._take_in(X)
         labels = labels.predict(X, device=device)
-    options = {"metric": metric or "euclidean", "scale": scale, "device": device}
-    values = to_host(adopt(gpukmeans.silhouette_samples(X, labels, **options), "silhouette"))
-    labels = np.asarray(labels) if isinstance(labels, list) else labels
-    labels = to_host(adopt(labels, "labels"))
-    if labels.ndim != 1:
-        raise ValueError("A batch of problems cannot be drawn. Pass the rows and labels of one.")
-    names, owners, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    n, k = len(labels), len(names)
+    found = silhouette_samples(X, labels, metric=metric or "euclidean", scale=scale, device=device)
+    values = to_host(adopt(found, "silhouette"))
+    owners = check_labels(labels, len(values))
+    _, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
+    names, n, k = _as_array(labels).ravel()[firsts], len(owners), len(sizes)
     gap = n * min(0.02, 0.2 / k)
     tops = np.cumsum(sizes + gap) - sizes - gap
     outlines = []
