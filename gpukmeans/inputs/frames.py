@@ -13,15 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
+from gpukmeans.arrays import HostArray, dtype_name
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.inputs.series import listed_shape, read
-from gpukmeans.validation import center_dtype
+from gpukmeans.validation import NARROW, WIDE, center_dtype
 
 TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 SERIES = {"pandas.Series", "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"}
 SLAB_VALUES = 2**22  # converted at once: more take memory, and fewer repay each column's calls less
-CACHED_VALUES = 2**16  # turned from columns into rows at once, so that they stay in the cache
+PIECE_VALUES = 2**18  # turned from columns into rows at once: more leave the cache
+PIECE_ROWS = 3000  # at least, since each column of a piece costs a call
 
 
 def library_of(X: Any) -> str | None:
@@ -43,15 +44,19 @@ def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") 
     names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
     places = range(len(names)) if columns in (None, names) else _find(columns or (), names, name)
     found = tuple(names[place] for place in places)
-    rows = _as_stored(X, places) if library == "pandas" else None
-    if rows is None and found and len(X):
-        rows, found = _gather(_series(X, places), found, name)
-    if rows is not None and columns is not None and found != columns:
+    if not (found and len(X)):
+        return DenseInput(np.empty((len(X), len(found))))  # which says what is missing
+    if not isinstance(places, range):
+        X = X.select(places) if library == "pyarrow" else _by_position(X)[:, places]
+    rows = _plain_rows(X)
+    if rows is None:
+        rows, found = _gather(X, found, name)
+    if columns is not None and found != columns:
         raise ValueError(
             f"{name} gives {len(found)} values a row ({_listed(found)}), but {len(columns)} are "
             f"needed ({_listed(columns)}). Pass columns of the same kind, and lists as long."
         )
-    return DenseInput(np.empty((len(X), len(found))) if rows is None else rows, found)
+    return DenseInput(rows, found)
 
 
 def _table(X: Any, name: str) -> Any:
@@ -98,32 +103,48 @@ def _listed(names: Sequence[str]) -> str:
     return listed(names, most=8)
 
 
-def _as_stored(frame: Any, places: Sequence[int]) -> HostArray | None:
-    """Return pandas columns of one NumPy dtype, without a copy if they lie in one block."""
-    dtypes = set(frame.dtypes.to_numpy()[list(places)])
-    if len(dtypes) != 1 or not all(isinstance(t, np.dtype) and t.kind in "biuf" for t in dtypes):
+def _by_position(frame: Any) -> Any:
+    return frame.iloc if library_of(frame) == "pandas" else frame
+
+
+def _plain_rows(frame: Any) -> HostArray | None:
+    """Return the rows if the frame's library can convert all its columns at once.
+
+    They are stored row by row, which makes a fit about twice as fast and so repays the copy.
+    """
+    if library_of(frame) == "pyarrow":
         return None
-    rows: HostArray = (frame if isinstance(places, range) else frame.iloc[:, places]).to_numpy()
+    kinds = set(frame.dtypes.tolist() if library_of(frame) == "pandas" else frame.dtypes)
+    if library_of(frame) == "pandas":
+        names = {dtype_name(np.empty(0, k)) if isinstance(k, np.dtype) else "" for k in kinds}
+    else:  # a missing number becomes NaN; "Boolean" is not NumPy's name, and is read apart
+        names = {str(kind).lower() for kind in kinds}
+    if not names <= NARROW | WIDE:
+        return None
+    n, d = frame.shape
+    dtype = "float64" if names & WIDE else "float32"
+    convert = {"dtype": dtype} if library_of(frame) == "pandas" else {}
+    step = max(PIECE_ROWS, PIECE_VALUES // d)
+    if n <= step:
+        return np.ascontiguousarray(frame.to_numpy(**convert), dtype)
+    if convert and len(names) == 1 and frame.iloc[:2].to_numpy().flags.c_contiguous and d > 1:
+        return np.asarray(frame.to_numpy())  # the frame wraps a row-major array
+    rows = np.empty((n, d), dtype)
+    for start in range(0, n, step):
+        piece = slice(start, start + step)
+        rows[piece] = _by_position(frame)[piece].to_numpy(**convert)
     return rows
 
 
-def _series(table: Any, places: Sequence[int]) -> list[Any]:
-    """Return the table's columns at these places: narwhals itself refuses repeated names."""
-    library = library_of(table)
-    if library == "pandas":
-        return [
-            s for _, s in (table if isinstance(places, range) else table.iloc[:, places]).items()
-        ]
-    every = table.get_columns() if library == "polars" else table.columns
-    return [every[place] for place in places]
-
-
-def _gather(
-    natives: Sequence[Any], names: Sequence[str], name: str
-) -> tuple[HostArray, tuple[str, ...]]:
-    """Return the columns side by side, and the name of each value in a row."""
+def _gather(table: Any, names: Sequence[str], name: str) -> tuple[HostArray, tuple[str, ...]]:
+    """Return columns of any kind side by side, and the name of each value in a row."""
     import narwhals
 
+    # One by one, since narwhals refuses a table whose names repeat.
+    if library_of(table) == "pandas":
+        natives = [series for _, series in table.items()]
+    else:
+        natives = table.get_columns() if library_of(table) == "polars" else table.columns
     columns = [narwhals.from_native(native, series_only=True) for native in natives]
     labels = [f"Column {column!r} of {name}" for column in names]
     shapes = [listed_shape(*pair) for pair in zip(columns, labels, strict=True)]
@@ -150,7 +171,7 @@ def _gather(
 def _interleave(parts: Sequence[HostArray], rows: HostArray) -> None:
     """Write columns, each (n,) or (n, width), side by side into `rows`."""
     parts = [part.reshape(len(rows), -1) for part in parts]
-    step = max(256, CACHED_VALUES // rows.shape[1])
+    step = max(PIECE_ROWS, PIECE_VALUES // rows.shape[1])
     for start in range(0, len(rows), step):
         piece = slice(start, start + step)
-        np.concatenate([part[piece] for part in parts], axis=1, out=rows[piece])
+        rows[piece] = np.concatenate([part[piece].T for part in parts]).T

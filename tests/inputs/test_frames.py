@@ -122,7 +122,9 @@ def test_an_embedding_column(frame):
 
 
 def test_slabs_join_up(make, monkeypatch):
-    monkeypatch.setattr(frames, "SLAB_VALUES", 50)
+    for size, value in {"SLAB_VALUES": 200, "PIECE_VALUES": 1, "PIECE_ROWS": 7}.items():
+        monkeypatch.setattr(frames, size, value)
+    np.testing.assert_array_equal(rows(make({"x": COLUMNS["x"], "n": COLUMNS["n"]})), X[:, :2])
     frame = make({"v": list(VECTORS)} | COLUMNS)
     np.testing.assert_array_equal(rows(frame), np.hstack([VECTORS, X]))
     with pytest.raises(ValueError, match="row 59"):
@@ -130,13 +132,17 @@ def test_slabs_join_up(make, monkeypatch):
 
 
 def test_what_is_already_an_array_is_not_copied():
-    assert np.shares_memory(rows(pd.DataFrame(X, copy=False)), X)
+    for array in (X, np.zeros((10**5, 3))):
+        assert np.shares_memory(rows(pd.DataFrame(array, copy=False)), array)
     assert np.shares_memory(rows(pa.table({"v": FIXED[5:]})), VECTORS)
 
 
-def test_there_is_one_copy_at_most(monkeypatch):
+@pytest.mark.parametrize("dtype", ["int64", "Int64"])
+def test_there_is_one_copy_at_most(monkeypatch, dtype):
+    monkeypatch.setattr(frames, "PIECE_VALUES", 2**14)
     monkeypatch.setattr(frames, "SLAB_VALUES", 2**14)
     frame = pd.DataFrame({j: np.arange(10**5) / (j + 2) for j in range(4)}).assign(n=1)
+    frame = frame.astype({"n": dtype})
     rows(frame[:9])
     tracemalloc.start()
     size = rows(frame).nbytes
