@@ -9,7 +9,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from gpukmeans import validation
+import numpy as np
+
+from gpukmeans import queries, validation
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
 from gpukmeans.devices import choose_gpu
 from gpukmeans.kernels.base import Block, Kernels
@@ -23,6 +25,8 @@ from gpukmeans.support import KINDS
 
 # From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
 Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
+# The queries that a few rows can answer without a block, and how many arrays each returns.
+LABELLING: dict[Query, int] = {queries.labels: 1, queries.labels_and_costs: 2}
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,25 @@ class Setup:
     view: View = PLAIN
     memory_limit: int | None = None
 
-    def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
+    def choose_kernels(
+        self, X: Array, k: int, passes: int, n: int | None = None, query: bool = False
+    ) -> Kernels:
         """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
         passes *= -(-(n or X.shape[1]) // X.shape[1])
-        return choose_kernels(self.kernels, X, k, passes, self.metric)
+        return choose_kernels(self.kernels, X, k, passes, self.metric, query)
 
     def answer(
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
     ) -> tuple[Array, ...]:
         """Run `query` on some of n rows, on the working device, and centres in the data's units."""
-        kernels = self.choose_kernels(X, centers.shape[1], 1, n)
+        kernels = self.choose_kernels(X, centers.shape[1], 1, n, query=True)
         centers = beside(centers, X)
+        plain = self.metric == "euclidean" and not self.view and isinstance(X, np.ndarray)
+        if plain and kernels.name == "fused" and query in LABELLING:
+            from gpukmeans.kernels.cpu import direct
+
+            if found := direct.labels_and_costs(X, centers):
+                return found[: LABELLING[query]]
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         block = make_block(X, None, kernels, robust_origin(centers), view=self.view, naming=naming)
         return query(kernels, block, centers)
