@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
-from gpukmeans.inputs.base import Input
-from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.interop import adopt
 from gpukmeans.sources.tallies import cluster_sums, tally
@@ -97,10 +96,17 @@ def _sums(data: Input, labels: Array, points: HostArray, squared: bool) -> HostA
 
 def _pieces(data: Input) -> Iterator[Array]:
     """Yield the rows as dense arrays, a few at a time."""
-    _, n, d = data.shape
-    rows = data.rows[0, ...] if isinstance(data, DenseInput) else data.original
-    rows = rows.tocsr() if data.kind == "sparse" else rows
+    d = data.shape[2]
+    blocks: Iterator[Array]
+    if data.kind == "sparse":
+        blocks = iter([data.original.tocsr()])
+    elif data.kind == "dask":
+        chunks = data.original.rechunk({1: -1}).blocks.ravel()
+        blocks = (adopt(chunk.compute(), "data") for chunk in chunks)
+    else:
+        blocks = (rows[0, ...] for rows, _ in data.blocks(Setup(data.choose_gpu(None))))
     step = max(PIECE_VALUES // d, PIECE_ROWS if d < PIECE_ROWS else 1)
-    for start in range(0, n, step):
-        piece = rows[start : min(start + step, n), :]
-        yield piece.toarray() if data.kind == "sparse" else adopt(piece, "data")
+    for rows in blocks:
+        for start in range(0, rows.shape[0], step):
+            piece = rows[start : min(start + step, rows.shape[0]), :]
+            yield piece.toarray() if data.kind == "sparse" else piece

@@ -1,9 +1,11 @@
 import array_api_strict
+import dask.array
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import gpukmeans as gk
 from gpukmeans import profiles
@@ -33,6 +35,18 @@ def test_cosine_gives_the_means_of_the_rows(xp):
     result = gk.fit(xp.asarray(rows), 3, metric="cosine", random_state=0)
     means = [rows[np.asarray(result.labels) == c, 1].mean() for c in range(3)]
     np.testing.assert_allclose(result.profile(xp.asarray(rows))["x1_center"], means)
+
+
+@pytest.mark.parametrize("kind", ["sparse", "dask", "dataset"])
+def test_other_kinds_of_data(kind, tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    data = {
+        "sparse": sparse.coo_matrix(X),
+        "dask": dask.array.from_array(X, chunks=(70, 1)),
+        "dataset": gk.open_dataset(tmp_path / "rows.npy"),
+    }[kind]
+    result = gk.fit(X, 3, random_state=0)
+    np.testing.assert_allclose(result.profile(data)["x1_spread"], result.profile(X)["x1_spread"])
 
 
 def test_a_cluster_without_rows_has_no_spread():
