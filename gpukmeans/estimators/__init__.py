@@ -1,0 +1,11 @@
+"""scikit-learn estimators over the engine. Changing one import replaces scikit-learn's own."""
+
+from gpukmeans.extras import require
+
+require("sklearn", "sklearn", "An estimator such as gpukmeans.KMeans")
+
+from gpukmeans.estimators.bisecting import BisectingKMeans  # noqa: E402
+from gpukmeans.estimators.kmeans import KMeans  # noqa: E402
+from gpukmeans.estimators.minibatch import MiniBatchKMeans  # noqa: E402
+
+__all__ = ["BisectingKMeans", "KMeans", "MiniBatchKMeans"]
