@@ -67,6 +67,18 @@ def test_rows_of_another_array_library_are_drawn(ax, rng):
     assert len(drawn(gk.plot.clusters(gk.fit(X, 2, random_state=0), X, ax))[0]) == 40
 
 
+@pytest.mark.parametrize("kind", ["dataset", "memmap", "dask"])
+def test_rows_outside_memory_are_drawn_like_others(ax, rng, tmp_path, kind):
+    X, path, other = blobs(rng, 50, 4), tmp_path / "x.npy", Figure().subplots()
+    np.save(path, X)
+    outside = gk.open_dataset(path) if kind == "dataset" else np.load(path, mmap_mode="r")
+    if kind == "dask":
+        outside = pytest.importorskip("dask.array").from_array(X, chunks=(20, 4))[X[:, 0] < 1e9]
+    result = gk.fit(X, 2, random_state=0)
+    gk.plot.clusters(result, X, ax)
+    assert np.allclose(drawn(gk.plot.clusters(result, outside, other))[0], drawn(ax)[0])
+
+
 def test_column_names_label_the_axes(ax, rng):
     names = ["$ a_ $", "b", "c"]
     frame = pytest.importorskip("pandas").DataFrame(blobs(rng, 40, 3) * [99, 1, 1], columns=names)

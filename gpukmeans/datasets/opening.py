@@ -44,8 +44,12 @@ def open_dataset(
 
     Examples
     --------
-    >>> open_dataset("embeddings/part-*.parquet", column="vector")  # doctest: +SKIP
-    Dataset(40,000,000 rows, 768 columns, float16, 40 shards)
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for i in range(3):
+    ...         np.save(f"{folder}/part{i}.npy", np.ones((500, 8), "float16"))
+    ...     open_dataset(f"{folder}/part*.npy")
+    Dataset(1,500 rows, 8 columns, float16, 3 shards)
     """
     whole = isinstance(path, str | bytes) or getattr(path, "ndim", 1) != 1
     several = isinstance(path, Iterable) and not whole

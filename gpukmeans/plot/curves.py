@@ -27,7 +27,11 @@ def elbow(selection: Selection, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> elbow(choose_k(X, range(1, 11)))  # doctest: +SKIP
+    >>> from matplotlib.figure import Figure
+    >>> from gpukmeans import choose_k
+    >>> X, ax = [[0, 0], [0, 1], [8, 8], [8, 9], [9, 9]], Figure().subplots()
+    >>> elbow(choose_k(X, [1, 2, 3, 4]), ax).get_ylabel()
+    'Inertia'
     """
     ax = _against_k(selection, "inertia", ax, "Elbow", "elbow_k")
     ax.set_ylabel("Inertia")
@@ -39,7 +43,11 @@ def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> silhouette_by_k(choose_k(X, range(2, 11)))  # doctest: +SKIP
+    >>> from matplotlib.figure import Figure
+    >>> from gpukmeans import choose_k
+    >>> X, ax = [[0, 0], [0, 1], [8, 8], [8, 9], [9, 9]], Figure().subplots()
+    >>> silhouette_by_k(choose_k(X, [2, 3]), ax).get_legend_handles_labels()[1]
+    ['Best: k = 2']
     """
     ax = _against_k(selection, "silhouette", ax, "Best", "best_k")
     sampled = selection.sampled_rows
@@ -98,7 +106,11 @@ def silhouette(
 
     Examples
     --------
-    >>> silhouette(X, fit(X, 4))  # doctest: +SKIP
+    >>> from matplotlib.figure import Figure
+    >>> from gpukmeans import fit
+    >>> X, ax = [[0, 0], [0, 1], [8, 8], [8, 9], [9, 9]], Figure().subplots()
+    >>> silhouette(X, fit(X, 2), ax).get_legend_handles_labels()[1]
+    ['Mean: 0.91']
     """
     collections = style.matplotlib("collections")
     if isinstance(labels, Clustering):
@@ -145,7 +157,11 @@ def convergence(result: Clustering, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> convergence(fit(X, 4))  # doctest: +SKIP
+    >>> from matplotlib.figure import Figure
+    >>> from gpukmeans import fit
+    >>> X, ax = [[0, 0], [0, 1], [8, 8], [8, 9], [9, 9]], Figure().subplots()
+    >>> convergence(fit(X, 2), ax).get_xlabel()
+    'Iteration'
     """
     if not isinstance(result, Clustering):
         raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned.")

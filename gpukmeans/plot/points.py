@@ -57,7 +57,11 @@ def clusters(
 
     Examples
     --------
-    >>> clusters(fit(X, 4), X).figure.savefig("clusters.png")  # doctest: +SKIP
+    >>> from matplotlib.figure import Figure
+    >>> from gpukmeans import fit
+    >>> X, ax = [[0, 0], [0, 1], [8, 8], [8, 9], [9, 9]], Figure().subplots()
+    >>> clusters(fit(X, 2), X, ax).get_title()
+    '5 rows in 2 clusters'
     """
     style.matplotlib()
     if not isinstance(result, Clustering):
