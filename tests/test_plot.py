@@ -52,10 +52,10 @@ def test_a_projection_keeps_the_models_distances_between_three_centres(ax, rng, 
         assert f"{rows[:, 0].var() / X.var(axis=0).sum():.0%} of the variance" in ax.get_xlabel()
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_sparse_rows_are_drawn_like_dense_ones(ax, rng, metric):
+@pytest.mark.parametrize(("metric", "k"), [("euclidean", 4), ("cosine", 2)])
+def test_sparse_rows_are_drawn_like_dense_ones(ax, rng, metric, k):
     sparse, X = pytest.importorskip("scipy.sparse"), blobs(rng, 50, 6).clip(0) + np.eye(6)[0]
-    result, other = gk.fit(X, 4, metric=metric, random_state=0), Figure().subplots()
+    result, other = gk.fit(X, k, metric=metric, random_state=0), Figure().subplots()
     gk.plot.clusters(result, X, ax)
     gk.plot.clusters(result, sparse.csr_array(X), other)
     assert np.allclose(drawn(ax)[0], drawn(other)[0])
@@ -73,7 +73,8 @@ def test_rows_outside_memory_are_drawn_like_others(ax, rng, tmp_path, kind):
     np.save(path, X)
     outside = gk.open_dataset(path) if kind == "dataset" else np.load(path, mmap_mode="r")
     if kind == "dask":
-        outside = pytest.importorskip("dask.array").from_array(X, chunks=(20, 4))[X[:, 0] < 1e9]
+        outside = pytest.importorskip("dask.array").from_array(X, chunks=((0, 20, 30), 3))
+        outside = outside[outside[:, 0] < 1e9]  # leaves the chunks' sizes unknown
     result = gk.fit(X, 2, random_state=0)
     gk.plot.clusters(result, X, ax)
     assert np.allclose(drawn(gk.plot.clusters(result, outside, other))[0], drawn(ax)[0])

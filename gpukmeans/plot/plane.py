@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray, as_float64, beside, namespace, to_host
-from gpukmeans.inputs.base import Input
+from gpukmeans.arrays import (
+    HOST_TILE,
+    Array,
+    HostArray,
+    as_float64,
+    beside,
+    namespace,
+    tiles,
+    to_host,
+)
+from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.kernels.views import View
-from gpukmeans.profiles import _pieces
 
 NEGLIGIBLE = 1e-10  # of the first direction's variance: rounding, and no direction of its own
 RESIDUAL_ROWS = 500  # that suggest a direction where the centres lie on one line
@@ -49,7 +58,9 @@ def across_centers(
     origin = np.average(centers, axis=0, weights=sizes)
     directions = _principal((centers - origin) * np.sqrt(sizes)[:, None])
     if directions.shape[1] < 2:
-        rows = view.apply(to_host(next(_pieces(data)))[None, :RESIDUAL_ROWS])[0] - origin
+        each = itertools.chain.from_iterable(map(to_host, _pieces(data)))
+        count = min(RESIDUAL_ROWS, max(2, HOST_TILE // len(origin)))
+        rows = view.apply(np.array(list(itertools.islice(each, count)))[None])[0] - origin
         spare = _principal(np.nan_to_num(rows - rows @ directions @ directions.T))
         directions = np.hstack([directions, spare, np.eye(len(origin), 2)])
         directions = np.linalg.qr(directions)[0][:, :2]
@@ -79,6 +90,21 @@ def _leading(direction: HostArray, names: Sequence[str]) -> str:
     heavy = [j for j in np.argsort(-np.abs(direction))[:2] if direction[j] ** 2 >= NAMED_WEIGHT]
     terms = [f"{direction[j]:+.2f} {names[j][:NAME_LETTERS]}" for j in heavy]
     return f"\n{'  '.join(terms)} …" if terms else ""
+
+
+def _pieces(data: Input) -> Iterator[Array]:
+    """Yield the rows where they live, dense and a few at a time."""
+    _, n, d = data.shape
+    if data.kind == "sparse":
+        rows, step = data.original.tocsr(), max(2, HOST_TILE // d)
+        yield from (rows[start : start + step].toarray() for start in range(0, n, step))
+        return
+    if data.kind == "dask":
+        blocks = (chunk.compute()[None] for chunk in cast(Any, data).rows.partitions if chunk.size)
+    else:
+        blocks = (block for block, _ in data.blocks(Setup(data.choose_gpu(None))))
+    for block in blocks:
+        yield from (block[0, span, :] for _, span in tiles(block, d))
 
 
 def _project(

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gpukmeans.arrays import HostArray, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.datasets.schema import listed
+from gpukmeans.devices import working_on
 from gpukmeans.interop import adopt
 from gpukmeans.plot import style
 from gpukmeans.plot.plane import Plane, across_centers, along_columns
@@ -75,12 +76,13 @@ def clusters(
     labels = to_host(adopt(result.predict(data), "labels"))
     centers = to_host(adopt(result.centers, "centers")).astype(np.float64)
     (k, d), view, known = centers.shape, result._setup.view, result.columns or data.columns
-    if columns is None and d > 2:
-        plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))
-    else:
-        names = known or [f"Column {j}" for j in range(d)]
-        chosen = list(range(d)) if columns is None else _positions(columns, known or (), d)
-        plane = along_columns(data, centers, view, names, chosen)
+    with working_on(data.choose_gpu(None)):
+        if columns is None and d > 2:
+            plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))
+        else:
+            names = known or [f"Column {j}" for j in range(d)]
+            chosen = list(range(d)) if columns is None else _positions(columns, known or (), d)
+            plane = along_columns(data, centers, view, names, chosen)
 
     ax = style.axes(ax)
     colors = style.colors(_hues(plane.centers))
