@@ -37,19 +37,26 @@ def to_model(problem: Problem, solution: Solution, centers: Array | None = None)
             centers = setup.view.undo(centers, data.dtype) if setup.view else centers
         if setup.view or solution.labels is None:
             solution = _measured(problem, solution, centers)
-        return Clustering(
-            centers=data.give_back(centers),
-            labels=data.give_back(solution.labels),
-            inertia=figure(solution.inertia, data.batched),
-            sizes=data.give_back(solution.sizes),
-            n_iter=figure(solution.n_iter, data.batched),
-            converged=figure(solution.converged, data.batched),
-            history=iterations(solution.history, data.batched),
-            metric=setup.metric,
-            scale=problem.scale,
-            columns=data.columns,
-            _setup=setup,
-        )
+        return as_model(problem, replace(solution, centers=centers))
+
+
+def as_model(problem: Problem, solution: Solution, medoids: Array | None = None) -> Clustering:
+    """Return the model of a solution that is already in the data's units, with its GPU current."""
+    data, setup = problem.data, problem.setup
+    return Clustering(
+        centers=data.give_back(solution.centers),
+        labels=data.give_back(solution.labels),
+        inertia=figure(solution.inertia, data.batched),
+        sizes=data.give_back(solution.sizes),
+        n_iter=figure(solution.n_iter, data.batched),
+        converged=figure(solution.converged, data.batched),
+        history=iterations(solution.history, data.batched),
+        metric=setup.metric,
+        scale=problem.scale,
+        columns=data.columns,
+        medoids=None if medoids is None else data.give_back(medoids),
+        _setup=setup,
+    )
 
 
 def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:

@@ -1,0 +1,210 @@
+"""The medoid swap search, with a candidate in each vector lane."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, inlined, opener, routine
+from gpukmeans.kernels.cpu.pair_tile import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, METRICS
+from gpukmeans.kernels.cpu.rows import Rows, aligned, gather, padded, row_address
+from gpukmeans.kernels.cpu.simd import Vector
+from gpukmeans.kernels.cpu.threads import run, thread_count
+from gpukmeans.kernels.swaps import GROUP, TIE
+
+AHEAD = 12  # rows of distances to prefetch, since they lie too far apart for the processor to
+
+
+class Search(Rows):
+    """The arguments of `_sweep`. An item is a run, and shapes leave out the axis of runs."""
+
+    metric: int  # index into METRICS
+    k: int
+    slots: int  # k, rounded up to whole vectors
+    groups: int
+    fresh: int  # nothing has been measured yet
+    count: int  # of candidates
+    candidates: I64  # (count,) for all runs
+    distances: F64  # (n, count) for all runs
+    medoids: I64  # (k,)
+    losses: F64  # ()
+    left: I64  # ()
+    columns: F64  # (slots / 8, d, 8) the medoids' values
+    reach: F64  # (n, 2) each row's distances to its nearest two medoids
+    owners: I32  # (n, 2) their slots
+    room: int
+    scratch: F64  # (room,) the (k, GROUP) losses of swaps, and then a row
+
+
+_open = opener(Search)
+
+
+@inlined
+def _add_column(metric: int, costs: Vector, columns: F64, row: F64, j: int) -> Vector:
+    gaps = simd.load8(columns, 8 * j) - row[j]
+    if metric == MANHATTAN:
+        return costs + simd.magnitude(gaps)
+    if metric == CHEBYSHEV:
+        return simd.maximum(costs, simd.magnitude(gaps))
+    return simd.fma(gaps, gaps, costs)
+
+
+@inlined
+def _as_distance(metric: int, cost: float) -> float:
+    return math.sqrt(cost) if metric == EUCLIDEAN else 0.5 * cost if metric == COSINE else cost
+
+
+@routine
+def _measure(job: Search, r: int, i: int, row: F64) -> None:
+    """Find row i's nearest two medoids."""
+    d, metric = job.d, job.metric
+    gather(job.form, job.swapped, row_address(job, 0, i), job.offsets, d, row)
+    near = far = simd.zeros8() + math.inf
+    own = other = simd.lane_numbers8()
+    for first in range(0, job.k, 8):
+        columns = simd.advance(job.columns, (r * job.slots + first) * d)
+        even = odd = simd.zeros8()
+        for j in range(0, d - 1, 2):
+            even = _add_column(metric, even, columns, row, j)
+            odd = _add_column(metric, odd, columns, row, j + 1)
+        if d & 1:
+            even = _add_column(metric, even, columns, row, d - 1)
+        slots = simd.lane_numbers8() + first
+        costs = simd.maximum(even, odd) if metric == CHEBYSHEV else even + odd
+        costs = simd.where(slots < job.k, costs, math.inf)
+        other = simd.where(costs < near, own, simd.where(costs < far, slots, other))
+        own = simd.where(costs < near, slots, own)
+        near, far = simd.minimum(near, costs), simd.minimum(far, simd.maximum(near, costs))
+    at = 2 * (r * job.n + i)
+    for rank in range(2):
+        cost = simd.least(near)
+        lane = simd.lowest_bit(simd.bits(near == cost))
+        job.reach[at + rank] = _as_distance(metric, cost)
+        job.owners[at + rank] = simd.lane(own, lane)
+        taken = simd.lane_numbers8() == lane
+        near, own = simd.where(taken, far, near), simd.where(taken, other, own)
+
+
+@routine
+def _swap(job: Search, r: int, slot: int, column: int, row: F64) -> None:
+    """Put a candidate in `slot`. With a slot of -1, measure the starting medoids instead."""
+    n, d = job.n, job.d
+    if slot >= 0:
+        job.medoids[r * job.k + slot] = job.candidates[column]
+    for s in range(max(slot, 0), job.k if slot < 0 else slot + 1):
+        address = row_address(job, 0, job.medoids[r * job.k + s])
+        gather(job.form, job.swapped, address, job.offsets, d, row)
+        for j in range(d):
+            job.columns[(r * job.slots + s - s % 8) * d + 8 * j + s % 8] = row[j]
+    reach, owners = simd.advance(job.reach, 2 * r * n), simd.advance(job.owners, 2 * r * n)
+    loss = 0.0
+    for i in range(n):
+        distance = job.distances[i * job.count + column]
+        if slot < 0 or (owners[2 * i] == slot) | (owners[2 * i + 1] == slot):
+            if slot < 0 or distance > reach[2 * i + 1]:
+                _measure(job, r, i, row)
+                distance = math.inf
+            else:  # the new medoid is among the nearest two, so only the other one need stay
+                stays = 2 * i + (owners[2 * i] == slot)
+                reach[2 * i], owners[2 * i] = reach[stays], owners[stays]
+                reach[2 * i + 1] = math.inf
+        if distance < reach[2 * i]:
+            reach[2 * i + 1], owners[2 * i + 1] = reach[2 * i], owners[2 * i]
+            reach[2 * i], owners[2 * i] = distance, slot
+        elif distance < reach[2 * i + 1]:
+            reach[2 * i + 1], owners[2 * i + 1] = distance, slot
+        loss += reach[2 * i] * job.weights[i] if job.weighted else reach[2 * i]
+    job.losses[r] = loss
+
+
+@inlined
+def _price(x: Vector, near: float, far: float, weight: float, cell: F64, total: Vector) -> Vector:
+    """Add a row to eight candidates' `total`, and what losing its medoid adds to their `cell`."""
+    kept = simd.minimum(x, near)
+    simd.store(cell, 0, simd.fma(simd.minimum(x, far) - kept, weight, simd.load8(cell, 0)))
+    return simd.fma(kept, weight, total)
+
+
+@routine
+def _best_swap(job: Search, r: int, first: int, table: F64) -> int:
+    """Return slot × GROUP + column of the group's best swap, or -1 if none lowers the loss."""
+    n, cells = job.n, job.k * GROUP
+    reach, owners = simd.advance(job.reach, 2 * r * n), simd.advance(job.owners, 2 * r * n)
+    t0 = t1 = t2 = t3 = simd.zeros8()
+    for cell in range(0, cells, 8):
+        simd.store(table, cell, t0)
+    for i in range(n):
+        x = simd.advance(job.distances, i * job.count + first)
+        own = simd.advance(table, owners[2 * i] * GROUP)
+        for line in range(0, GROUP, 8):
+            simd.prefetch(simd.address_of(simd.advance(x, AHEAD * job.count + line)))
+        a, b, w = reach[2 * i], reach[2 * i + 1], job.weights[i] if job.weighted else 1.0
+        t0 = _price(simd.load8(x, 0), a, b, w, own, t0)
+        t1 = _price(simd.load8(x, 8), a, b, w, simd.advance(own, 8), t1)
+        t2 = _price(simd.load8(x, 16), a, b, w, simd.advance(own, 16), t2)
+        t3 = _price(simd.load8(x, 24), a, b, w, simd.advance(own, 24), t3)
+    least = t0 + math.inf
+    for cell in range(0, cells, 8):
+        part = cell % GROUP // 8
+        total = t0 if part == 0 else t1 if part == 1 else t2 if part == 2 else t3
+        losses = simd.load8(table, cell) + total
+        simd.store(table, cell, losses)
+        least = simd.minimum(least, losses)
+    best, tie, found = simd.least(least), TIE * job.losses[r], -1
+    if best < job.losses[r] - 2 * tie:
+        for cell in range(0, cells, 8):
+            winners = simd.bits(simd.load8(table, cell) <= best + tie)
+            if winners:
+                found = cell + simd.lowest_bit(winners)
+                break
+    return found
+
+
+@Kernel
+def _sweep(address: int, thread: int, start: int, end: int) -> None:
+    job = _open(address)
+    for r in range(start, end):
+        table = simd.advance(job.scratch, r * job.room)
+        row = simd.advance(table, job.k * GROUP)
+        if job.fresh:
+            _swap(job, r, -1, 0, row)
+        for first in range(0, job.count, GROUP):
+            if job.left[r] == 0:
+                break
+            job.left[r] -= 1
+            before = math.inf if job.left[r] < job.groups else -math.inf
+            while job.losses[r] < before:
+                before, best = job.losses[r], _best_swap(job, r, first, table)
+                if best < 0:
+                    break
+                _swap(job, r, best // GROUP, first + best % GROUP, row)
+                job.left[r] = job.groups - 1
+
+
+class CpuSwaps:
+    """See `Swaps`. Each run stays on one thread, so the thread count changes nothing."""
+
+    def __init__(
+        self, metric: str, block: Block, medoids: HostArray, left: HostArray, groups: int
+    ) -> None:
+        (runs, k), (_, n, d) = medoids.shape, block.X.shape
+        job = self._job = Search(block.X, block.weights)
+        job.metric, job.k, job.slots = METRICS.index(metric), k, padded(k, 8)
+        job.groups, job.fresh, job.room = groups, True, k * GROUP + padded(d + 1, 8)
+        self.medoids = job.medoids = np.array(medoids, np.int64, order="C")
+        self.losses = job.losses = np.zeros(runs)
+        self.left = job.left = left.astype(np.int64)
+        job.columns = aligned((runs, job.slots, d), np.float64)
+        job.reach, job.owners = np.empty((runs, n, 2)), np.empty((runs, n, 2), np.int32)
+        job.scratch = aligned((runs, job.room), np.float64)
+
+    def sweep(self, distances: HostArray, candidates: HostArray) -> None:
+        """See `Swaps.sweep`."""
+        job, cost = self._job, distances.size * int(np.count_nonzero(self.left))
+        job.distances, job.candidates, job.count = distances, candidates, len(candidates)
+        run(_sweep, job, len(self.left), cost, thread_count(cost))
+        job.fresh, job.distances = False, None
