@@ -40,6 +40,7 @@ def search(
     block: Block,
     candidates: HostArray,
     starts: HostArray,
+    *,
     max_iter: int,
     allowance: int,
     tick: Callable[[HostArray], None],

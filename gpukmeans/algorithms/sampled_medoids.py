@@ -1,51 +1,82 @@
 """K-medoids past the size where all pairs of rows can be measured.
 
-The swap search runs on a weighted sample. All rows then judge swaps of each medoid for rows near
-it, so the loss that is lowered and compared is always that of the whole of X.
+The swap search first runs within a weighted sample, which settles where the clusters are. Rounds
+of it then try the rows in the heart of each cluster, drawn from all of X. A round is kept only if
+it lowers the loss of all rows.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from gpukmeans.algorithms.medoids import Course, search
-from gpukmeans.arrays import Array, HostArray, beside, namespace, smallest, take_rows, to_host
+from gpukmeans.algorithms.medoids import Course
+from gpukmeans.arrays import Array, HostArray, beside, namespace, smallest, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.seeds import draw
-from gpukmeans.kernels.swaps import TIE, distance_tiles
+from gpukmeans.kernels.swaps import TIE
 from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.tallies import cluster_sums, tally
 
-# Rows tried near each medoid, and as many near its cluster's middle. Each costs a pass over X.
-NEARBY = 16
-WORTH_A_PASS = 1e-4  # the share of the loss that a pass must save for there to be another
+# A round's candidates: so many in all, or so many a cluster if that is more.
+NEARBY, NEARBY_A_CLUSTER = 1024, 16
+# Rows that judge a round's swaps. Beyond this a weighted sample does nearly as well as all.
+JUDGES = 2**16
+WORTH_A_ROUND = 5e-4  # the share of the loss that a round must save for there to be another
+
+# `medoids.search` of a block's candidate rows from starts (runs, k), its other arguments bound.
+Search = Callable[[Block, HostArray, HostArray], Course]
+Sample = tuple[HostArray, HostArray]  # rows and their weights
 
 
 def search_sample(
     source: MemorySource,
+    search: Search,
     start: HostArray,
     size: int,
     runs: int,
     max_iter: int,
-    allowance: int,
     rng: np.random.Generator,
-    tick: Callable[[HostArray], None],
 ) -> Course:
-    """Search `size` draws, from the rows `start` (k,) and from random ones, and then all rows."""
-    k = len(start)
-    rows, weights = _sample(source, start, size, rng)
-    block = source.subset(rows[None, :]).block
-    block = replace(block, weights=beside(weights[None, :], block.origin))
-    starts = [np.searchsorted(rows, start)]
-    starts += [np.resize(rng.permutation(len(rows))[:k], k) for _ in range(runs - 1)]
-    order = rng.permutation(len(rows))
-    found = search(source.kernels, block, order, np.stack(starts), max_iter, allowance, tick)
-    del block
-    course = _polish(source, start, rows[found.medoids[-1]], max_iter, tick)
-    return replace(course, converged=course.converged and found.converged)
+    """Search `size` draws, from the rows `start` (k,) and from random ones, and then all of X."""
+    k, n = len(start), source.shape[1]
+
+    def among(
+        judges: Sample | None, candidates: HostArray, starts: HostArray
+    ) -> tuple[HostArray, bool]:
+        """Return the medoids that a search ends with, and whether it converged."""
+        if judges is None:
+            rows, block = np.arange(n), source.block
+        else:
+            rows = np.unique(np.concatenate([judges[0], candidates, starts.reshape(-1)]))
+            weights = np.zeros((1, len(rows)))
+            weights[0, np.searchsorted(rows, judges[0])] = judges[1]
+            block = source.subset(rows[None, :]).block
+            block = replace(block, weights=beside(weights, block.origin))
+        order = np.searchsorted(rows, rng.permutation(candidates))
+        course = search(block, order, np.searchsorted(rows, starts))
+        return rows[course.medoids[-1]], course.converged
+
+    drawn = _sample(source, start, size, rng)
+    pool = np.union1d(drawn[0], start)
+    starts = [start, *(np.resize(rng.permutation(pool), k) for _ in range(runs - 1))]
+    medoids, converged = among(drawn, pool, np.stack(starts))
+    judges = None if n <= max(JUDGES, size) else _sample(source, medoids, max(JUDGES, size), rng)
+    path, losses = [start], [math.inf]
+    while True:
+        loss, nearby = _survey(source, medoids)
+        settled = losses[-1] - loss <= WORTH_A_ROUND * loss
+        if loss < losses[-1] * (1 - TIE):
+            path.append(medoids)
+            losses.append(loss)
+        if settled or len(losses) > max_iter:
+            return Course(path, losses[1:], converged and settled)
+        candidates = nearby()
+        del nearby  # it holds several values a row
+        medoids = among(judges, candidates, medoids[None, :])[0]
 
 
 def nearest_rows(source: MemorySource, points: Array, spares: HostArray) -> HostArray:
@@ -63,10 +94,8 @@ def nearest_rows(source: MemorySource, points: Array, spares: HostArray) -> Host
     return found
 
 
-def _sample(
-    source: MemorySource, start: HostArray, size: int, rng: np.random.Generator
-) -> tuple[HostArray, HostArray]:
-    """Return sorted rows, `start` among them, and weights that make their loss estimate X's.
+def _sample(source: MemorySource, start: HostArray, size: int, rng: np.random.Generator) -> Sample:
+    """Return different rows, and weights that make their loss estimate that of X.
 
     Draws go equally by weight, by distance to `start` and by cluster, so that neither a small
     cluster nor a few far rows are missed.
@@ -81,8 +110,7 @@ def _sample(
     # Evenly spaced draws take every row whose chance is high enough.
     uniforms = beside((np.arange(size)[None, :] + rng.random((1, size))) / size, labels)
     drawn = to_host(draw(chances * weights, uniforms, beside(start[:1], labels)))[0]
-    rows, places = np.unique(np.concatenate([drawn, start]), return_inverse=True)
-    counts = np.bincount(places[:size], minlength=len(rows))
+    rows, counts = np.unique(drawn, return_counts=True)
     worth = counts / to_host(xp.take(chances[0, :], beside(rows, labels)))
     return rows, worth / worth.max()
 
@@ -100,34 +128,29 @@ def _as_distances(source: MemorySource, costs: Array) -> Array:
     return namespace(costs).sqrt(costs) if source.kernels.metric == "euclidean" else costs
 
 
-def _polish(
-    source: MemorySource,
-    start: HostArray,
-    medoids: HostArray,
-    max_iter: int,
-    tick: Callable[[HostArray], None],
-) -> Course:
-    """Move each medoid to the nearby row that suits its cluster best, pass after pass."""
+def _survey(source: MemorySource, medoids: HostArray) -> tuple[float, Callable[[], HostArray]]:
+    """Return the loss of all rows, and a function that finds the next round's candidates.
+
+    They are the rows nearest to the middle of each cluster, by the metric's rule for a centre, and
+    fewer nearest to its medoid: outliers can pull a mean away from the best one.
+    """
     block, k = source.block, len(medoids)
-    assigner, updater = source.kernels.assigner(block, k), source.kernels.updater(block, k)
-    xp, path, losses = namespace(block.origin), [start], []
-    while True:
-        centers = source.take(medoids[None, :])
-        totals = assigner.step(centers)
-        costs = _as_distances(source, assigner.costs(centers))
-        losses.append(float(xp.sum(costs if block.weights is None else costs * block.weights)))
-        path.append(medoids)
-        settled = len(losses) > 1 and losses[-2] - losses[-1] <= WORTH_A_PASS * losses[-1]
-        if settled or len(losses) > max_iter:
-            return Course(path, losses, settled)
-        off_middle = assigner.costs(updater(totals, centers, np.ones(1, bool)).centers)
-        medoids = medoids.copy()
-        for j, rows in _members(block, assigner.labels, k):
-            places = xp.concat([_least(costs, rows, NEARBY), _least(off_middle, rows, NEARBY)])
-            nearby = np.append(medoids[j], to_host(xp.take(rows, places)))
-            medoids[j] = nearby[_most_central(source, rows, nearby)]
-        tick(medoids != path[-1])
-        del costs, off_middle
+    xp, centers = namespace(block.origin), source.take(medoids[None, :])
+    assigner, count = source.kernels.assigner(block, k), max(NEARBY // k, NEARBY_A_CLUSTER)
+    totals = assigner.step(centers)
+    costs = _as_distances(source, assigner.costs(centers))
+
+    def nearby() -> HostArray:
+        middles = source.kernels.updater(block, k)(totals, centers, np.ones(1, bool)).centers
+        shares = [(assigner.costs(middles), count - count // 4), (costs, count // 4)]
+        found = [
+            xp.take(rows, _least(gaps, rows, share))
+            for _, rows in _members(block, assigner.labels, k)
+            for gaps, share in shares
+        ]
+        return np.unique(to_host(xp.concat(found)))
+
+    return float(xp.sum(costs if block.weights is None else costs * block.weights)), nearby
 
 
 def _members(block: Block, labels: Array, k: int) -> Iterator[tuple[int, Array]]:
@@ -150,14 +173,3 @@ def _least(costs: Array, rows: Array, count: int) -> Array:
     own, count = xp.take(costs[0, :], rows), min(count, rows.shape[0])
     places = xp.nonzero(own <= xp.max(xp.take(own, smallest(own, count))))[0]
     return xp.take(places, xp.argsort(xp.take(own, places), stable=True)[:count])
-
-
-def _most_central(source: MemorySource, rows: Array, candidates: HostArray) -> int:
-    """Return the place of the first candidate whose weighted distance to `rows` is least."""
-    block, xp = source.subset(rows[None, :]).block, namespace(rows)
-    points, losses = take_rows(source.block.X, candidates[None, :]), 0.0
-    weights = xp.ones(rows.shape) if block.weights is None else block.weights[0, :]
-    for part, distances in distance_tiles(source.kernels, block, points):
-        losses = losses + weights[part] @ distances
-    sums = to_host(losses)
-    return int(np.argmax(sums <= sums.min() * (1 + TIE)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from contextlib import closing
 from typing import Any, cast
 
@@ -53,8 +54,9 @@ def fit_medoids(
     """Cluster X around k of its own rows, with the least sum of unsquared distances.
 
     The exact search (FasterPAM) swaps a medoid for another row until no swap helps. Its time grows
-    with n², so **large input is sampled**: the search runs on a weighted sample, and then all
-    rows judge swaps of each medoid for rows near it. Labels and inertia always cover every row.
+    with n², so **large input is sampled**: the search runs within a weighted sample, and then tries
+    the rows of X nearest to the middle of each cluster, for as long as that lowers the loss of
+    all rows. Labels and inertia always cover every row.
 
     Parameters
     ----------
@@ -82,7 +84,7 @@ def fit_medoids(
     -------
     Clustering
         `centers` are the rows `medoids` of X, and `inertia` is the weighted sum of distances.
-        `history` has a record for each pass over all rows, whose `moved` counts new medoids.
+        `history` has a record for each pass, or each round after a sample, whose `moved` counts new medoids.
 
     Examples
     --------
@@ -120,20 +122,16 @@ def fit_medoids(
         source = cast("MemorySource", rows)
         starts = _Starts(init, problem, source, k, rng, bar)
         allowance = problem.setup.memory_limit or source.block.allowance
+        swap = functools.partial(
+            search, source.kernels, max_iter=max_iter, allowance=allowance, tick=bar.iterated
+        )
         if size >= n:
-            order, first = starts.shuffled(), starts.exact(runs)
-            course = search(
-                source.kernels, source.block, order, first, max_iter, allowance, bar.iterated
-            )
+            course = swap(source.block, starts.shuffled(), starts.exact(runs))
         else:
             samples, each = (1, runs) if auto else (runs, 1)
+            firsts = (starts.one() for _ in range(samples))
             course = best_of(
-                [
-                    search_sample(
-                        source, starts.one(), size, each, max_iter, allowance, rng, bar.iterated
-                    )
-                    for _ in range(samples)
-                ]
+                [search_sample(source, swap, first, size, each, max_iter, rng) for first in firsts]
             )
     with working_on(problem.setup.gpu):
         solution = _measured(problem, source, course)

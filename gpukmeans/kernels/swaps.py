@@ -7,7 +7,6 @@ min(x, b) if its own medoid is the one that goes. So one pass over the rows pric
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -52,13 +51,6 @@ def start_swaps(
         if readable(block.X):
             return CpuSwaps(kernels.metric, block, medoids, left, groups)
     return GenericSwaps(kernels, block, medoids, left, groups)
-
-
-def distance_tiles(kernels: Kernels, block: Block, points: Array) -> Iterator[tuple[slice, Array]]:
-    """Yield a few rows at a time, with their (rows, m) float64 distances to `points` (1, m, d)."""
-    for _, rows in tiles(block.X, points.shape[1]):
-        part = Block(block.X[:, rows, :], None, block.frame, block.grid)
-        yield rows, pair_distances(kernels, part, points, namespace(points).float64)[0, ...]
 
 
 class GenericSwaps:

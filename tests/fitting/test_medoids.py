@@ -82,12 +82,14 @@ def test_threads_and_memory_change_nothing(rng, monkeypatch, tmp_path):
     X, options = rng.normal(size=(700, 40)), {"kernels": "fused", "random_state": 1, "n_init": 4}
     gk.fit_medoids(X, 9, **options).save(tmp_path / "model")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    tight, usual = gk.fit_medoids(X, 9, memory_limit=1, **options), gk.load(tmp_path / "model")
+    tight, usual = gk.fit_medoids(X, 9, memory_limit="2MB", **options), gk.load(tmp_path / "model")
     assert_same_bits(tight, usual)
     assert_array_equal(tight.medoids, usual.medoids)
 
 
-def test_a_sample_finds_small_far_clusters_and_comes_near_the_exact_loss(rng):
+@pytest.mark.parametrize("judges", [1000, 3000])
+def test_a_sample_finds_small_far_clusters_and_comes_near_the_exact_loss(rng, monkeypatch, judges):
+    monkeypatch.setattr("gpukmeans.algorithms.sampled_medoids.JUDGES", judges)
     X = rng.normal(size=(3000, 4)) + 6 * rng.integers(0, 2, (3000, 4)) * [1, 1, 0, 0]
     X[:3] += 1e4
     exact, sampled = (
