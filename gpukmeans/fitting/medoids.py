@@ -12,7 +12,7 @@ from gpukmeans import queries, validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.medoids import Course, best_of, search
 from gpukmeans.algorithms.sampled_medoids import nearest_rows, search_sample
-from gpukmeans.arrays import HostArray, beside, dense_copy, namespace, take_rows, to_host
+from gpukmeans.arrays import HostArray, beside, dense_copy, namespace, nbytes, take_rows, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.results import as_model, warn_if_unfilled
@@ -84,7 +84,8 @@ def fit_medoids(
     -------
     Clustering
         `centers` are the rows `medoids` of X, and `inertia` is the weighted sum of distances.
-        `history` has a record for each pass, or each round after a sample, whose `moved` counts new medoids.
+        `history` has a record for each pass, or each round after a sample, whose `moved` counts
+        new medoids.
 
     Examples
     --------
@@ -121,7 +122,9 @@ def fit_medoids(
     with problem.source(k, passes, whole=True) as rows, closing(Progress(progress)) as bar:
         source = cast("MemorySource", rows)
         starts = _Starts(init, problem, source, k, rng, bar)
-        allowance = problem.setup.memory_limit or source.block.allowance
+        allowance, limit = source.block.allowance, problem.setup.memory_limit
+        if limit is not None:  # the block's allowance never grows beyond the promise
+            allowance = max(allowance, limit - nbytes(source.block.X))
         swap = functools.partial(
             search, source.kernels, max_iter=max_iter, allowance=allowance, tick=bar.iterated
         )
