@@ -20,6 +20,9 @@ from gpukmeans.sources.base import Source
 
 # A split that saves this share of a merge's cost is worth a try. Evenly spread rows offer 1/8.
 WORTH_TRYING = 0.4
+# A split saves only part of what its cluster costs, so a cluster that costs less than this share of
+# the cheapest merge is left alone. That ends many searches with no pass over the rows.
+WORTH_SPLITTING = 0.6
 SPLIT_STEP = 0.5  # in column spreads, from a centre to the first guesses at its halves
 SPLIT_RULES = Rules(max_iter=2, tol=0.0, empty="keep")  # each turns the cut to a wider direction
 
@@ -41,8 +44,7 @@ def find_moves(
     """Return each active problem's moves that are worth a try, best first. None share a cluster."""
     squared = source.kernels.metric in ("euclidean", "cosine")
     partners, merges = _merges(solution.centers, solution.weights, squared)
-    # A split cannot save more than its cluster costs, which ends most searches here.
-    floor = WORTH_TRYING * merges.min(axis=1, keepdims=True) if squared else 0.0
+    floor = WORTH_SPLITTING * merges.min(axis=1, keepdims=True) if squared else 0.0
     wanted = (solution.costs > floor) & active[:, None]
     if not np.count_nonzero(wanted):
         return [[] for _ in active]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpukmeans.algorithms.lloyd import Solution, conclude, current, iterate
+from gpukmeans.algorithms.polish import polished
 from gpukmeans.algorithms.refine import refine_once
 from gpukmeans.algorithms.restarts import better, followed
 from gpukmeans.algorithms.rules import Rules
@@ -134,6 +135,12 @@ class _Run:
         assignment = source.assignment(state.centers.shape[1])
         assignment.step(state.centers)
         centers = iterate(source, assignment, state.centers, rules, trace, observe)
+        while self.refine and len(trace) + 1 < rules.max_iter:
+            if (found := polished(source, centers, running & ~trace.running)) is None:
+                break
+            centers, trace.running = found
+            assignment.step(centers)
+            centers = iterate(source, assignment, centers, rules, trace, observe)
         state.centers = state.trace = None
         return conclude(source, assignment, centers, rules, trace, by_cluster=self.refine)
 

@@ -39,18 +39,16 @@ class Setup:
     view: View = PLAIN
     memory_limit: int | None = None
 
-    def choose_kernels(
-        self, X: Array, k: int, passes: int, n: int | None = None, query: bool = False
-    ) -> Kernels:
+    def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
         """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
         passes *= -(-(n or X.shape[1]) // X.shape[1])
-        return choose_kernels(self.kernels, X, k, passes, self.metric, query)
+        return choose_kernels(self.kernels, X, k, passes, self.metric)
 
     def answer(
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
     ) -> tuple[Array, ...]:
         """Run `query` on some of n rows, on the working device, and centres in the data's units."""
-        kernels = self.choose_kernels(X, centers.shape[1], 1, n, query=True)
+        kernels = self.choose_kernels(X, centers.shape[1], 1, n)
         centers = beside(centers, X)
         plain = self.metric == "euclidean" and not self.view and isinstance(X, np.ndarray)
         if plain and kernels.name == "fused" and query in LABELLING:

@@ -26,16 +26,16 @@ _small_work = [0.0]
 
 
 def choose_kernels(
-    kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean", query: bool = False
+    kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean"
 ) -> Kernels:
-    """Return the kernel set for about `passes` assignments of X to k centres, or for a `query`."""
-    euclidean = euclidean_kernels(kernels, X, k, passes, query)
+    """Return the kernel set for about `passes` assignments of X to k centres."""
+    euclidean = euclidean_kernels(kernels, X, k, passes)
     if metric in NORMS:
         return NormKernels(euclidean, metric)
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 
-def euclidean_kernels(kernels: str, X: Array, k: int, passes: int, query: bool = False) -> Kernels:
+def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
     """Return the set on which every metric's is built."""
     if kernels == "generic":
         return GenericKernels()
@@ -57,7 +57,7 @@ def euclidean_kernels(kernels: str, X: Array, k: int, passes: int, query: bool =
             from gpukmeans.kernels.cpu import CpuKernels
 
             # A small call's result must not depend on how many calls came before it.
-            return CpuKernels(as_generic=small, query=query)
+            return CpuKernels(as_generic=small)
     else:
         problem = "they take NumPy, CuPy, PyTorch and JAX arrays only"
     if kernels == "fused":

@@ -12,6 +12,9 @@ SMALLEST_SPREAD = 1e-140
 
 UNIT16, UNIT32, UNIT64 = 2.0**-11, 2.0**-24, 2.0**-53  # relative error of one rounding
 LANES = 8
+# Seeding takes the first candidate within this share of the best. Two rows that would each take
+# the other tie exactly, and rounding, which differs among kernel sets, must not choose for them.
+SEED_TIE = 1e-9
 LONG_ROW = 64  # from here, one reduction beats a call for every eight columns
 
 

@@ -54,6 +54,7 @@ class Source(Protocol):
     kernels: Kernels
     shape: tuple[int, int, int]
     frame: Frame
+    weighted: bool
     sparse: bool  # a pass costs far less than the shape suggests, and `take` far more
     distant: bool  # each pass is a round of messages to other processes
     inertia_unit: HostArray  # (batch,) the inertia that a weighted cost of 1 stands for

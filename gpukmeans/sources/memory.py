@@ -35,7 +35,11 @@ class MemorySource:
     ) -> None:
         """Wrap a block whose centres will have the dtype of that name."""
         self.block, self.kernels, self.dtype, self.weight_unit = block, kernels, dtype, weight_unit
-        self.shape, self.frame = block.X.shape, block.frame
+        self.shape, self.frame, self.weighted = (
+            block.X.shape,
+            block.frame,
+            block.weights is not None,
+        )
         self.inertia_unit = np.full(self.shape[0], weight_unit * inertia_share(kernels))
 
     @classmethod

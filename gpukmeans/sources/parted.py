@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Block, Frame, Kernels, Totals, Update
+from gpukmeans.kernels.rounding import SEED_TIE
 from gpukmeans.sources import weights as weighting
 from gpukmeans.sources.blocks import check_spread, grid_for, lightest, origin_rows, robust_origin
 from gpukmeans.sources.memory import MemorySource, as_centers, inertia_share
@@ -52,7 +53,7 @@ class PartedSource:
         sample = parts.take(np.arange(*origin_rows(n).indices(n)))
         self.kernels: Kernels = plan.kernels(sample)
         sample = plan.view.apply(sample, plan.dtype) if plan.view else sample
-        self.shape = (1, n, sample.shape[2])
+        self.shape, self.weighted = (1, n, sample.shape[2]), weights is not None
         self.inertia_unit = np.full(1, weight_unit * inertia_share(self.kernels))
         # If the sample has a fault, the part that holds it says where.
         plan = replace(plan, origin=np.nan_to_num(robust_origin(sample), posinf=0, neginf=0))
@@ -102,7 +103,7 @@ class PartedSource:
             rows = coverage.draw(draws, first)
             candidates = self.take(rows)
             left = self.parts.total(self.plan, Part.remaining, coverage.points, candidates)[0]
-            best = int(np.argmin(left))
+            best = int(np.argmax(left <= left.min() * (1 + SEED_TIE)))
             seeds.append(int(rows[0, best]))
             point = candidates[:, best : best + 1]
             tick()
@@ -196,8 +197,7 @@ class PartedCoverage:
 
     def weights(self) -> Array:
         """See `Coverage.weights`."""
-        weighted = self._source.weights is not None
-        totals = self._parts.total(self._plan, Part.owned, self.points, weighted)[0]
+        totals = self._parts.total(self._plan, Part.owned, self.points, self._source.weighted)[0]
         return beside(totals.astype(np.float64), self.points.centers)
 
 

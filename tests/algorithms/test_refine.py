@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
 
 import gpukmeans as gk
 from tests.support import oracle
@@ -89,3 +90,16 @@ def test_max_iter_bounds_refinement_too():
         result = gk.fit(X, 16, init=X[::16][:16], refine=True, max_iter=plain.n_iter + extra)
         assert len(result.history) == result.n_iter <= plain.n_iter + extra
         assert (result.inertia < plain.inertia) == (extra >= 2)
+
+
+@only(*COMPILED)
+def test_single_rows_move_where_lloyd_is_stuck(backend):
+    X = load_iris().data
+    inertias = {
+        refine: {
+            round(backend.fit(X, 3, random_state=s, refine=refine).inertia, 4) for s in range(6)
+        }
+        for refine in (True, False)
+    }
+    assert inertias[True] == {78.8514}
+    assert 78.8557 in inertias[False]

@@ -70,4 +70,4 @@ def test_a_callable_gets_the_callers_rows_and_a_fresh_generator_for_each_run():
 
     result = gk.fit(X, 4, init=init, n_init=3, random_state=0)
     assert len({tuple(draw) for draw in draws}) == 3
-    assert result.inertia == min(gk.fit(X, 4, init=X[draw]).inertia for draw in draws)
+    assert result.inertia == min(gk.fit(X, 4, init=X[draw], refine=True).inertia for draw in draws)

@@ -30,12 +30,9 @@ class CpuKernels(GenericKernels):
 
     name = "fused"
 
-    def __init__(self, *, as_generic: bool = False, query: bool = False) -> None:
-        """With `as_generic`, leave out the primitives whose last bits are their own.
-
-        A `query` keeps the survey: it uses the extremes, which are exact, and not the moments.
-        """
-        self._as_generic, self._query = as_generic, query
+    def __init__(self, *, as_generic: bool = False) -> None:
+        """With `as_generic`, leave out the primitives whose results' last bits are their own."""
+        self._as_generic = as_generic
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
         """See `Kernels.view`."""
@@ -43,7 +40,7 @@ class CpuKernels(GenericKernels):
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """See `Kernels.survey`."""
-        if (self._as_generic and not self._query) or not readable(X):
+        if not readable(X):
             return super().survey(X, origin)
         return survey(X, origin)
 
@@ -61,7 +58,7 @@ class CpuKernels(GenericKernels):
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
         """See `Kernels.greedy_seeds`."""
-        if self._as_generic or not readable(block.X) or uniforms.shape[2] > MOST_TRIALS:
+        if not readable(block.X) or uniforms.shape[2] > MOST_TRIALS:
             return super().greedy_seeds(block, first, uniforms, tick)
         return greedy_seeds(block, first, uniforms, tick)
 

@@ -30,6 +30,7 @@ from gpukmeans.kernels.cpu.rows import (
 )
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.threads import LONGEST_CALL, WORTH_A_THREAD, run, thread_count
+from gpukmeans.kernels.rounding import SEED_TIE
 
 CHUNK = 512  # rows; a draw searches the chunks' totals, then one chunk
 NARROW = 4  # up to this many columns, lanes hold candidates instead of columns
@@ -203,16 +204,17 @@ def _score(job: Seeding, b: int, chunk: int, buffer: F64, listed: I32) -> None:
 
 
 @routine
-def _choose(job: Seeding, b: int) -> None:
+def _choose(job: Seeding, b: int, buffer: F64) -> None:
     """Make the candidate that leaves the least cost the next seed."""
     totals = simd.advance(job.totals, b * job.chunks * job.lanes)
     winner, least = 0, math.inf
     for t in range(job.trials):
-        total = 0.0
+        buffer[t] = 0.0
         for chunk in range(job.chunks):
-            total += totals[chunk * job.lanes + t]
-        if total < least:
-            winner, least = t, total
+            buffer[t] += totals[chunk * job.lanes + t]
+        least = min(least, buffer[t])
+    while buffer[winner] > least * (1 + SEED_TIE):
+        winner += 1
     for chunk in range(job.chunks):
         job.costs[b * job.chunks + chunk] = totals[chunk * job.lanes + winner]
     points = simd.advance(job.points, b * (job.lanes + 1) * job.width)
@@ -239,7 +241,7 @@ def _work(address: int, thread: int, first: int, end: int) -> None:
             for chunk in range(chunks[0], chunks[1]):
                 _score(job, b, chunk, buffer, listed)
             if job.phase & CHOOSE:
-                _choose(job, b)
+                _choose(job, b, buffer)
 
 
 def greedy_seeds(

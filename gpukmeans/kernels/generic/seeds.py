@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, take_rows, tiles
 from gpukmeans.kernels.base import Block
-from gpukmeans.kernels.generic.scores import score_tiles
+from gpukmeans.kernels.generic.scores import refine, score_tiles
+from gpukmeans.kernels.rounding import SEED_TIE, UNIT64, product_error
 
 
 def draw(costs: Array, uniforms: Array, fallback: Array) -> Array:
@@ -40,11 +41,14 @@ def greedy_seeds(
     xp, X = namespace(block.X), block.X
     start, draws = beside(first, X), beside(uniforms, X)
     costs = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
+    doubt = 8 * product_error(X.shape[2], UNIT64) / SEED_TIE
 
     def lowered(candidates: Array) -> Array:
         """Yield each tile's costs (problems, candidates, rows), were each candidate a seed."""
-        for tile, scores, _ in score_tiles(block, take_rows(X, candidates), True):
-            scores = xp.abs(scores)
+        points = take_rows(X, candidates)
+        for tile, scores, norms in score_tiles(block, points, True):
+            doubtful = scores <= norms * doubt
+            scores = refine(block, tile, points, scores.mT, doubtful.mT).mT
             if block.weights is not None:
                 scores *= block.weights[tile][:, None, :]
             yield tile, xp.minimum(scores, costs[tile][:, None, :])
@@ -59,7 +63,8 @@ def greedy_seeds(
         for tile, new in lowered(candidates):
             remaining[tile[0], :] += xp.sum(new, axis=2)
             count += 1
-        best = xp.argmin(remaining, axis=1, keepdims=True)
+        level = remaining <= xp.min(remaining, axis=1, keepdims=True) * (1 + SEED_TIE)
+        best = xp.argmax(xp.astype(level, xp.int8), axis=1, keepdims=True)
         seeds.append(take_rows(candidates[..., None], best)[..., 0])
         # With a single tile, the winner's costs are still at hand.
         pending = [(tile, take_rows(new, best))] if count == 1 else lowered(seeds[-1])

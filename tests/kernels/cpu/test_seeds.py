@@ -32,3 +32,14 @@ def test_with_nothing_left_to_draw_the_first_seed_repeats():
     chosen = choose(CpuKernels(), X, 5, 3)[0]
     assert sorted(chosen[:3] % 3) == [0, 1, 2]
     assert chosen[3:].tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("data", ["pairs", "far groups", "copies"])
+def test_ties_and_cancellation_change_no_seed(data, rng):
+    X = {
+        "pairs": np.repeat(rng.normal(size=(30, 3)) * 50, 2, axis=0) + rng.normal(size=(60, 3)),
+        "far groups": rng.normal(size=(60, 3)) + 1e9 * rng.integers(3, size=(60, 1)),
+        "copies": rng.normal(size=(9, 3))[rng.integers(9, size=60)],
+    }[data][None]
+    ours, theirs = (choose(kernels, X, 40, 5) for kernels in (CpuKernels(), GenericKernels()))
+    np.testing.assert_array_equal(ours, theirs)
