@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import is_cupy_array
 
 from gpukmeans import validation
-from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
+from gpukmeans.arrays import Array, HostArray, beside, dense_copy, to_host
 from gpukmeans.devices import choose_gpu, move, working_on
 from gpukmeans.inputs.base import Input, Query, Setup, joined
 from gpukmeans.inputs.dense import VIEWED_VALUES
@@ -19,7 +19,7 @@ from gpukmeans.kernels.sparse.choice import sparse_kernels
 from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import check_spread
-from gpukmeans.sources.sparse import SparseSource, sparse_block
+from gpukmeans.sources.sparse import SparseSource, query_block, sparse_block, usable
 from gpukmeans.sources.weights import normalized
 
 
@@ -34,16 +34,19 @@ class SparseInput(Input):
         validation.check_rows(np.broadcast_to(np.zeros((), X.dtype), X.shape))
         self.original, self.shape = X, (1, X.shape[0], X.shape[1])
         with working_on(choose_gpu(None, getattr(X, "data", None))):
-            self.rows = _compressed(X.tocsr())
-        self.dtype, self.on_gpu = dtype_name(self.rows), is_cupy_array(self.rows.data)
+            self._matrix = X.tocsr()
+            self._stored = _check_structure(self._matrix)
+        self.dtype = validation.center_dtype(validation.numeric(np.zeros(0, X.dtype), "X"))
+        self.on_gpu = is_cupy_array(self._matrix.data)
+        self._rows: SparseRows | None = None
 
     def choose_gpu(self, device: str | None) -> int | None:
         """See `Input.choose_gpu`."""
-        return choose_gpu(device, self.rows.data)
+        return choose_gpu(device, self._matrix.data)
 
     def give_back(self, array: Array) -> Array:
         """See `Input.give_back`."""
-        return give_back(array[0, ...], self.rows.data)
+        return give_back(array[0, ...], self._matrix.data)
 
     def scaling(
         self, scale: str, weights: Array | None, setup: Setup
@@ -55,42 +58,57 @@ class SparseInput(Input):
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
         """See `Input.source`."""
-        rows = _moved(self.rows, setup.gpu)
+        rows = self.rows(setup)
         kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
         weights, unit = normalized(None if weights is None else beside(weights, rows.data))
-        block = sparse_block(rows, weights, kernels, unit=setup.view.unit, dtype=self.dtype)
+        block = sparse_block(usable(rows, setup.view, kernels, self.dtype), weights, kernels)
         check_spread(block.frame.radius)
         return nullcontext(SparseSource(block, kernels, self.dtype, unit))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
         """See `Input.answer`."""
-        X, unit = _moved(self.rows, setup.gpu), setup.view.unit
+        X, view = self.rows(setup), setup.view
         kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
         centers = beside(centers, X.data)
-        centers = kernels.view(centers, setup.view, "float64") if unit else centers
+        centers = kernels.view(centers, view, "float64") if view else centers
         # Every piece reads all the centres, so it should be no smaller than they are.
         pieces = list(spans(X.lengths, max(VIEWED_VALUES, math.prod(centers.shape))))
         parts = ((X.part(rows) if len(pieces) > 1 else X, rows.start) for rows in pieces)
-        blocks = (sparse_block(part, None, kernels, unit=unit, first=at) for part, at in parts)
+        blocks = (query_block(usable(part, view, kernels, "float64", at)) for part, at in parts)
         return joined((query(kernels, block, centers) for block in blocks), self.shape[1])
 
+    def rows(self, setup: Setup) -> SparseRows:
+        """Return the rows on the working device, copying only the arrays that have to change."""
+        if self._rows is None:
+            with working_on(self.choose_gpu(None)):
+                self._rows = self._tidied(setup.kernels)
+        return _moved(self._rows, setup.gpu)
 
-def _compressed(X: Any) -> SparseRows:
-    """Return the rows of a CSR matrix, copying its arrays only where they have to change."""
-    stored, d = _check_structure(X), X.shape[1]
-    data, indices, indptr = X.data[:stored], X.indices[:stored], X.indptr
-    # Asking X itself would write to it, and its answer can be out of date.
-    unsorted = indices[1:] <= indices[:-1]
-    unsorted[indptr[(indptr > 0) & (indptr < stored)] - 1] = False
-    if bool(unsorted.any()):
-        tidy = library(data).csr_matrix((data, indices, indptr), shape=X.shape, copy=True)
-        tidy.sum_duplicates()
-        data, indices, indptr = tidy.data, tidy.indices, tidy.indptr
-    dtype = validation.center_dtype(validation.numeric(data[:0], "X"))
-    if data.dtype != dtype or not data.flags.c_contiguous:
-        data = dense_copy(data, dtype)
-    indices = indices.astype(f"i{max(4, indices.itemsize)}", order="C", copy=False)
-    return SparseRows(data, indices, indptr.astype(np.int64), d)
+    def _tidied(self, kernels: str) -> SparseRows:
+        X, stored = self._matrix, self._stored
+        data, indices, indptr = X.data[:stored], X.indices[:stored], X.indptr
+        rows = self._converted(data, indices, indptr)
+        # Asking X itself would write to it, and its answer can be out of date.
+        unsorted = indices[1:] <= indices[:-1]
+        unsorted[indptr[(indptr > 0) & (indptr < stored)] - 1] = False
+        if not bool(unsorted.any()):
+            return rows
+        if kernels != "generic" and not self.on_gpu:
+            from gpukmeans.kernels.cpu.sparse_rows import sorted_rows
+
+            if (ordered := sorted_rows(rows)) is not None:
+                return ordered
+        X = library(data).csr_matrix((data, indices, indptr), shape=X.shape, copy=True)
+        X.sum_duplicates()  # in X's own dtype, as `toarray` does
+        return self._converted(X.data, X.indices, X.indptr)
+
+    def _converted(self, data: Array, indices: Array, indptr: Array) -> SparseRows:
+        if data.dtype != self.dtype or not data.flags.c_contiguous:
+            data = dense_copy(data, self.dtype)
+        indices = indices.astype(
+            "int32" if indices.dtype == "int32" else "int64", order="C", copy=False
+        )
+        return SparseRows(data, indices, indptr.astype(np.int64), self.shape[2])
 
 
 def _check_structure(X: Any) -> int:

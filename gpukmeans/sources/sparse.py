@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, to
 from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.kernels.sparse.rows import SparseBlock, SparseRows, spans
+from gpukmeans.kernels.sparse.survey import frame
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.blocks import Naming, grid_for, lightest, refuse
 from gpukmeans.sources.memory import MemoryAssignment, MemorySource
@@ -69,23 +71,26 @@ class SparseAssignment(MemoryAssignment):
         return picks
 
 
-def sparse_block(
-    X: SparseRows,
-    weights: Array | None,
-    kernels: Kernels,
-    *,
-    unit: bool = False,
-    dtype: str = "float64",
-    first: int = 0,
-) -> SparseBlock:
-    """As `make_block`, for rows that are numbered from `first` on."""
-    rows = kernels.view(X, View(unit=True), dtype) if unit else X
-    frame = kernels.survey(rows, np.zeros((1, X.d)))
-    if not frame.largest <= LARGEST_VALUE or (unit and not bool(X.lengths.all())):
-        row = _first_fault(rows, unit)
-        refuse(X.part(slice(row, row + 1)).dense("float64"), View(unit=unit), Naming(first + row))
-    grid = grid_for(frame, dtype_name(rows), X.shape[1], lightest(weights))
-    return SparseBlock(rows, weights, frame, grid)
+def sparse_block(X: SparseRows, weights: Array | None, kernels: Kernels) -> SparseBlock:
+    """Return the block of usable rows, with weights in [0, 1]."""
+    found = kernels.survey(X, np.zeros((1, X.d)))
+    grid = grid_for(found, dtype_name(X), X.shape[1], lightest(weights))
+    return SparseBlock(X, weights, found, grid)
+
+
+def query_block(X: SparseRows) -> SparseBlock:
+    """Return a block of usable rows that are only measured, and so need no mean or variance."""
+    bounds = frame(np.zeros(X.d), 0.0, X.shape[1], X.largest, math.ulp(0.0))
+    return SparseBlock(X, None, bounds, grid_for(bounds, dtype_name(X), X.shape[1], None))
+
+
+def usable(X: SparseRows, view: View, kernels: Kernels, dtype: str, first: int = 0) -> SparseRows:
+    """Return the view of X, or refuse the first row that has none. Rows count from `first` on."""
+    rows: SparseRows = kernels.view(X, view, dtype) if view else X
+    if not rows.largest <= LARGEST_VALUE or (view.unit and not bool(X.lengths.all())):
+        row = _first_fault(rows, view.unit)
+        refuse(X.part(slice(row, row + 1)).dense("float64"), view, Naming(first + row))
+    return rows
 
 
 def _first_fault(X: SparseRows, unit: bool) -> int:
@@ -93,6 +98,6 @@ def _first_fault(X: SparseRows, unit: bool) -> int:
     faulty = to_host(X.lengths == 0) & unit
     for rows in spans(X.lengths):
         part = X.part(rows)
-        usable = abs(part.data.astype(np.float64)) <= LARGEST_VALUE
-        faulty[rows][to_host(part.owners[~usable])] = True
+        fine = abs(part.data.astype(np.float64)) <= LARGEST_VALUE
+        faulty[rows][to_host(part.owners[~fine])] = True
     return int(np.argmax(faulty))

@@ -50,6 +50,18 @@ class SparseRows:
         return self.indptr[1:] - self.indptr[:-1]
 
     @cached_property
+    def longest(self) -> int:
+        """The most values that a row stores."""
+        return int(self.lengths.max())
+
+    @cached_property
+    def largest(self) -> float:
+        """The largest size of a value, or NaN if there is one."""
+        if self.data.shape[0] == 0:
+            return 0.0
+        return float(np.maximum(float(self.data.max()), -float(self.data.min())))
+
+    @cached_property
     def owners(self) -> Array:
         """(stored,) the row of each value."""
         return _owners(self.indptr)

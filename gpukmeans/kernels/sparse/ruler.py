@@ -33,8 +33,7 @@ class Ruler:
 
     def __init__(self, X: SparseRows, centers: Array) -> None:
         self.X, self.centers, self.xp = X, centers[0, ...], namespace(X.data)
-        longest = int(self.xp.max(X.lengths))
-        self.gamma = product_error(longest + 4, UNIT64) + 4 * (X.d * UNIT64) ** 2
+        self.gamma = product_error(X.longest + 4, UNIT64) + 4 * (X.d * UNIT64) ** 2
         # `sq_distances` has d / 8 roundings of its own, but they are relative to the distance.
         self.widening = 1 + 3 * product_error(X.d, UNIT64)
 

@@ -37,15 +37,15 @@ def unit_rows(X: SparseRows, dtype: str) -> SparseRows:
 
 
 def survey(X: SparseRows) -> Frame:
-    """Return the frame of X around zero."""
+    """Return the frame around zero of rows whose values are all finite."""
     xp, (_, n, d) = namespace(X.data), X.shape
     parts = [part for part in map(X.part, spans(X.lengths)) if part.data.shape[0]]
     largest, smallest = 0.0, math.inf
     for part in parts:
         sizes = xp.abs(as_float64(part.data))
-        largest = float(np.maximum(largest, float(xp.max(sizes))))
+        largest = max(largest, float(xp.max(sizes)))
         smallest = min(smallest, float(xp.min(xp.where(sizes > 0, sizes, math.inf))))
-    if not 0 < largest < math.inf:
+    if largest == 0:
         return frame(np.zeros(d), 0.0, n, largest, smallest)
 
     totals = xp.zeros((d, 2), dtype=xp.int64)  # integers add up alike in any order
@@ -54,10 +54,9 @@ def survey(X: SparseRows) -> Frame:
         segment_add(totals, part.indices, xp.stack([shares, xp.ones_like(shares)], axis=1))
     sums, counts = to_host(totals).T
     mean = sums / 2.0**62 * largest
-    with np.errstate(over="ignore", invalid="ignore"):  # such values are refused afterwards
-        squares, means = float(np.sum((n - counts) * mean * mean)), beside(mean, X.data)
-        for part in parts:
-            squares += float(xp.sum((as_float64(part.data) - means[part.indices]) ** 2))
+    squares, means = float(np.sum((n - counts) * mean * mean)), beside(mean, X.data)
+    for part in parts:
+        squares += float(xp.sum((as_float64(part.data) - means[part.indices]) ** 2))
     return frame(mean, squares, n, largest, smallest)
 
 

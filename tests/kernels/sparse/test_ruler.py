@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gpukmeans import queries
+from gpukmeans.inputs.base import Setup
 from gpukmeans.inputs.sparse import SparseInput
 from gpukmeans.kernels.sparse.choice import sparse_kernels
 from gpukmeans.sources.sparse import sparse_block
@@ -25,6 +26,14 @@ def sharing_no_column(rng):
     X[:, ::2], centers[:, 1::2] = unit(documents().toarray()), unit(rng.random((19, 61)) ** 9)
     X[:3] = 0
     return X, centers
+
+
+def long_centres(rng):
+    """Each lane has hundreds of terms, many of which round half-way."""
+    X = unit(documents(40, 6001, 4).toarray())
+    centers = (rng.random((9, 6001)) ** 4 * (rng.random((9, 6001)) < 0.8)).astype(np.float32)
+    centers[:4] = rng.integers(0, 2**12, (4, 6001)) * 2.0 ** rng.integers(-30, -15, (4, 6001))
+    return X * rng.uniform(0.1, 9, (40, 1)), centers
 
 
 def small_integers(rng):
@@ -52,6 +61,7 @@ def extreme(rng):
     params=[
         ordinary,
         sharing_no_column,
+        long_centres,
         small_integers,
         one_huge_column,
         almost_on_the_centres,
@@ -67,7 +77,7 @@ def posed(request, case, monkeypatch):
     """The kernels, block and centres, and the true squared distances."""
     monkeypatch.setattr("gpukmeans.kernels.sparse.rows.HOST_TILE", 2000)
     (X, centers), kernels = case, sparse_kernels(request.param, False, "euclidean")
-    block = sparse_block(SparseInput(sparse.csr_array(X)).rows, None, kernels)
+    block = sparse_block(SparseInput(sparse.csr_array(X)).rows(Setup()), None, kernels)
     return kernels, block, centers[None], oracle.sq_distances(X, centers)
 
 
