@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Block, Updater
+from gpukmeans.kernels.base import Block, Report, Totals, Update, Updater
 from gpukmeans.kernels.cpu import CpuKernels, sparse_rows
 from gpukmeans.kernels.cpu.sparse_costs import Costs
 from gpukmeans.kernels.cpu.sparse_exact import exact_distances
@@ -24,10 +26,16 @@ from gpukmeans.kernels.spherical import SphericalKernels
 class CpuRuler(Ruler):
     """See `Ruler`."""
 
-    def __init__(self, X: SparseRows, centers: Array) -> None:
-        dtype = np.float32 if centers.dtype == np.float32 else np.float64
-        super().__init__(X, np.ascontiguousarray(centers, dtype))
-        self._costs = Costs(X, self.centers)
+    def __init__(
+        self,
+        X: SparseRows,
+        centers: Array,
+        norms: HostArray | None = None,
+        product: Product | None = None,
+    ) -> None:
+        """Work out the centres' `norms` and their `product`, unless they are given."""
+        super().__init__(X, _readable(centers))
+        self._costs, self._given = Costs(X, self.centers, norms), product
         self._norms = self._costs.norms
 
     def label(self, labels: Array, rows: Array | None = None) -> None:
@@ -55,24 +63,67 @@ class CpuRuler(Ruler):
 
     @cached_property
     def _product(self) -> Product:
-        product = Product(self.X, len(self.centers), self.centers.dtype)
-        product.pack(self.centers, self._norms[1] + self._norms[2])
+        product = self._given or Product(self.X, len(self.centers), self.centers.dtype)
+        if self._given is None:
+            product.pack(self.centers)
+        product.center_norms[: product.k] = self._norms[1] + self._norms[2]
         return product
+
+
+@dataclass(frozen=True)
+class _OwnTotals(Totals):
+    """Totals that know their assigner, which can update from them without visiting every column."""
+
+    assigner: CpuSparseAssigner
 
 
 class CpuSparseAssigner(SparseAssigner):
     """See `Assigner`."""
 
+    _product: Product | None = None  # which only `update` writes to
+    # The centres that it last returned, which are read-only, and their ruler.
+    _latest: tuple[HostArray, CpuRuler] | tuple[None, None] = (None, None)
+
     def ruler(self, centers: Array) -> Ruler:
         """See `SparseAssigner.ruler`."""
         return CpuRuler(self._block.X, centers)
 
+    def assign(self, centers: Array) -> None:
+        """See `Assigner.assign`."""
+        latest, ruler = self._latest
+        (ruler if ruler and centers is latest else self.ruler(centers)).label(self.labels[0])
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        """See `Assigner.step`."""
+        totals = super().step(centers, unless)
+        return _OwnTotals(totals.sums, totals.moved, self)
+
+    def update(self, centers: Array, running: HostArray, spherical: bool) -> Update:
+        """See `Updater`."""
+        X, old = self._block.X, _readable(centers)
+        if centers is not self._latest[0]:
+            self._clusters.include(old)
+        if running[0] and (self._product is None or self._product.table.dtype != old.dtype):
+            self._product = Product(X, self._k, old.dtype)
+        product = self._product if running[0] else None
+        new, norms, figures = self._clusters.update(old, product, spherical)
+        if running[0]:
+            new.flags.writeable = False
+            self._latest = new, CpuRuler(X, new, norms, product)
+        weights, shifts, potentials = figures[:, None, :]
+        report = Report(weights, shifts, potentials, self._moved.copy())
+        return Update(new, running > weights.all(axis=1), lambda: report)
+
     def _move(self, rows: Array, old: Array, new: Array) -> None:
-        self._clusters.move(self._sums, rows, old, new)
+        self._clusters.move(rows, old, new)
 
     @cached_property
     def _clusters(self) -> Clusters:
         return Clusters(self._block, self._k)
+
+    @cached_property
+    def _sums(self) -> Array:
+        return self._clusters.sums.mT[None, None]
 
 
 class CpuSparseKernels(SparseKernels, CpuKernels):
@@ -85,7 +136,7 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
 
     def updater(self, block: Block, k: int) -> Updater:
         """See `Kernels.updater`."""
-        return Clusters(block, k) if isinstance(block.X, SparseRows) else super().updater(block, k)
+        return _updater(functools.partial(super().updater, block, k), spherical=False)
 
     def _scores_to_rows(self, X: SparseRows, most: int) -> Callable[[Array], Array]:
         """Write the candidates straight into the table, so that no step costs O(d)."""
@@ -110,6 +161,20 @@ class CpuSphericalKernels(SphericalKernels):
 
     def updater(self, block: Block, k: int) -> Updater:
         """See `Kernels.updater`."""
-        if isinstance(block.X, SparseRows):
-            return Clusters(block, k, spherical=True)
-        return super().updater(block, k)
+        return _updater(functools.partial(super().updater, block, k), spherical=True)
+
+
+def _updater(make_dense: Callable[[], Updater], spherical: bool) -> Updater:
+    """Return an updater that leaves to the dense one only totals that were made elsewhere."""
+    dense = functools.cache(make_dense)
+
+    def update(totals: Totals, centers: Array, running: HostArray) -> Update:
+        if isinstance(totals, _OwnTotals):
+            return totals.assigner.update(centers, running, spherical)
+        return dense()(totals, centers, running)
+
+    return update
+
+
+def _readable(centers: HostArray) -> HostArray:
+    return np.ascontiguousarray(centers, np.float32 if centers.dtype == np.float32 else np.float64)

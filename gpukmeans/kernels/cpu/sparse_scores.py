@@ -9,7 +9,7 @@ import numpy as np
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, inlined, opener, routine
-from gpukmeans.kernels.cpu.rows import aligned, padded
+from gpukmeans.kernels.cpu.rows import CACHE_LINE, aligned, padded
 from gpukmeans.kernels.cpu.sparse_rows import LAST_COLUMN, Matrix, eight, one, put_one
 from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.rounding import contest_limit
@@ -18,6 +18,7 @@ from gpukmeans.kernels.sparse.rows import SparseRows
 # With this many values a column, dropping unused columns from the table saves less than it costs.
 WELL_USED = 8
 PACKED_AT_ONCE = 64  # lines of the table; they should stay in the first cache
+AHEAD = 48  # stored values whose lines are being fetched: enough to cover a trip to memory
 CONTESTED = -1
 
 
@@ -27,8 +28,10 @@ class Product(Matrix):
     k: int
     pitch: int  # k, rounded up to whole vectors
     lines: int
+    last: int  # stored value
     slots: I32  # (stored,) each value's line of the table
     columns: I64  # (lines,) each line's column
+    line_of: I32  # (d,) each column's line, or -1
     table: F64  # (lines, pitch), or float32 with `single_centers`
     centers: F64  # (k, d), likewise
     single_centers: int
@@ -48,14 +51,15 @@ class Product(Matrix):
         super().__init__(X)
         if "slots" not in X.pattern:
             X.pattern["slots"] = _slots(X)
-        self.slots, self.columns = X.pattern["slots"]
+        self.slots, self.columns, self.line_of = X.pattern["slots"]
         self.k, self.pitch, self.lines = k, padded(k, 8), len(self.columns)
+        self.last = len(X.data) - 1
         self.table = aligned((self.lines, self.pitch), dtype)
         self.single_centers, self.center_norms = dtype.itemsize == 4, np.full(self.pitch, math.inf)
 
-    def pack(self, centers: HostArray, norms: HostArray) -> None:
-        """Fill the table from dense (k, d) centres, whose ‖c‖² are `norms`."""
-        self.centers, self.center_norms[: self.k], cost = centers, norms, 2 * self.table.size
+    def pack(self, centers: HostArray) -> None:
+        """Fill the table from dense (k, d) centres."""
+        self.centers, cost = centers, 2 * self.table.size
         run(_pack, self, -(-self.lines // PACKED_AT_ONCE), cost, thread_count(cost))
 
     def score(self, rows: HostArray, scores: HostArray) -> HostArray:
@@ -77,15 +81,19 @@ class Product(Matrix):
         run(kernel, self, items, cost, threads)
 
 
-def _slots(X: SparseRows) -> tuple[HostArray, HostArray]:
-    """Return each value's line of the table, and each line's column."""
+def _slots(X: SparseRows) -> tuple[HostArray, HostArray, HostArray]:
+    """Return the `slots`, `columns` and `line_of` of a `Product`."""
     if WELL_USED * X.d <= len(X.data) and X.d <= LAST_COLUMN:
-        return X.indices.astype(np.int32, copy=False), np.arange(X.d)
-    used = np.zeros(X.d, bool)
-    used[X.indices] = True
-    columns, lines = np.flatnonzero(used), np.empty(X.d, np.int32)
-    lines[columns] = np.arange(len(columns))
-    return lines[X.indices], columns
+        return (
+            X.indices.astype(np.int32, copy=False),
+            np.arange(X.d),
+            np.arange(X.d, dtype=np.int32),
+        )
+    used, indices = np.zeros(X.d, bool), X.indices.astype(np.intp, copy=False)
+    used[indices] = True
+    columns, line_of = np.flatnonzero(used), np.full(X.d, -1, np.int32)
+    line_of[columns] = np.arange(len(columns))
+    return line_of.take(indices), columns, line_of
 
 
 _open = opener(Product)
@@ -106,11 +114,14 @@ def _pack(address: int, thread: int, first: int, end: int) -> None:
 @inlined
 def _strip(job: Product, i: int, j: int, vectors: int, single: int, out: F64) -> float:
     """Write row i's scores for up to four vectors of centres from j on, and return its ‖x‖²."""
-    table, pitch, norm = job.table, job.pitch, 0.0
+    table, pitch, size, norm = job.table, job.pitch, 4 if single else 8, 0.0
     a = b = c = e = simd.zeros8()
     for p in range(job.indptr[i], job.indptr[i + 1]):
         value, at = one(job.data, job.single, p), job.slots[p] * pitch + j
         norm += value * value
+        ahead = simd.address_of(table) + (job.slots[min(p + AHEAD, job.last)] * pitch + j) * size
+        for offset in range(0, 8 * vectors * size, CACHE_LINE):
+            simd.prefetch(ahead + offset)
         a = simd.fma(eight(table, single, at, 8), value, a)
         if vectors > 1:
             b = simd.fma(eight(table, single, at + 8, 8), value, b)
