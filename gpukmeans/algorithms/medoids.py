@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, namespace, take_rows
+from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Block, Kernels
-from gpukmeans.kernels.pairs import pair_distances
-from gpukmeans.kernels.swaps import GROUP, TIE, start_swaps
+from gpukmeans.kernels.swaps import GROUP, TIE, Swaps, start_swaps
 
 # Distances are measured for a panel of groups at a time. Wider panels repay their set-up better,
 # and narrower ones stay in cache. An odd number keeps a panel's rows from crowding a few sets.
@@ -58,14 +57,12 @@ def search(
     room = (allowance - RESERVE - together * each) // (8 * n * width) - 2
     kept: dict[int, Array] = {}
 
-    def panel(first: int) -> Array:
-        if first in kept:
-            return kept[first]
-        points = take_rows(block.X, candidates[None, first : first + width])
-        distances = pair_distances(kernels, block, points, namespace(points).float64)[0, ...]
+    def sweep(swaps: Swaps, first: int) -> None:
+        panel = candidates[first : first + width]
+        distances = kept[first] if first in kept else swaps.measure(panel)
         if len(kept) < room:
             kept[first] = distances
-        return distances
+        swaps.sweep(distances, panel)
 
     # Runs that met the same candidates first would mostly end alike, so each joins a group later.
     left, courses = groups + np.arange(len(starts)) % groups, []
@@ -80,7 +77,7 @@ def search(
             passes += swaps.left > 0
             for first in range(0, len(candidates), width):
                 if np.count_nonzero(swaps.left):
-                    swaps.sweep(panel(first), candidates[first : first + width])
+                    sweep(swaps, first)
                     tick(swaps.medoids != medoids[-1])
             medoids.append(swaps.medoids.copy())
             losses.append(swaps.losses.copy())

@@ -29,6 +29,9 @@ class Swaps(Protocol):
     losses: HostArray  # (runs,) the weighted sums of distances
     left: HostArray  # (runs,) groups that must yet pass without a swap; at 0 a run is over
 
+    def measure(self, candidates: HostArray) -> Array:
+        """Return the (n, m) float64 distances from all rows to the rows `candidates` (m,)."""
+
     def sweep(self, distances: Array, candidates: HostArray) -> None:
         """Take each group of `candidates` (m,) in turn, given their (n, m) distances.
 
@@ -60,9 +63,14 @@ class GenericSwaps:
         self, kernels: Kernels, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> None:
         self.medoids, self._groups = medoids.copy(), groups
-        self.left = left.copy()
+        self._kernels, self._block, self.left = kernels, block, left.copy()
         self._runs = [_Run(kernels, block, own) for own in self.medoids]
         self.losses = np.array([run.loss for run in self._runs])
+
+    def measure(self, candidates: HostArray) -> Array:
+        """See `Swaps.measure`."""
+        points = take_rows(self._block.X, candidates[None, :])
+        return pair_distances(self._kernels, self._block, points, namespace(points).float64)[0, ...]
 
     def sweep(self, distances: Array, candidates: HostArray) -> None:
         """See `Swaps.sweep`."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, namespace, take_rows
 from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.sparse.rows import SparseRows
 
 
 def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -> tuple[Array]:
@@ -29,11 +32,15 @@ def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -
         if split < 0:
             members[~split] = rows
         elif rows.shape[0]:
-            X = take_rows(block.X, rows[None, :]) if split else block.X
-            assigner = kernels.assigner(Block(X, None, block.frame, block.grid), 2)
+            assigner = kernels.assigner(_part(block, rows) if split else block, 2)
             assigner.assign(pairs[:, 2 * split : 2 * split + 2, :])
             stack += zip(children[split].tolist(), sides(rows, assigner.labels), strict=True)
     return (labels_of(members),)
+
+
+def _part(block: Block, rows: Array) -> Block:
+    X = block.X.take(rows) if isinstance(block.X, SparseRows) else take_rows(block.X, rows[None, :])
+    return replace(block, X=X, weights=None, cache={})
 
 
 def sides(rows: Array, labels: Array) -> tuple[Array, Array]:

@@ -99,6 +99,25 @@ def test_identical_rows_are_not_split(backend, strategy, init):
     assert_array_equal(tree.predict(X[:50]), labels)
 
 
+@only(*CPU)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows_give_the_tree_of_dense_ones(backend, rng, metric):
+    X = rng.integers(1, 9, (90, 6)) * (rng.random((90, 6)) < 0.4) + np.eye(6)[0] * rng.random(
+        (90, 1)
+    )
+    S = pytest.importorskip("scipy.sparse").coo_array(X)
+    options = {"metric": metric, "tol": 0} | on(backend)
+    dense, leaves, inertia = grow_tree(X, 5, init=ends, **options)
+    options["init"] = lambda rows, k, random_state: ends(rows.toarray(), k, random_state)
+    tree, labels, _ = grow_tree(S, 5, **options)
+    assert_allclose(tree.centers, dense.centers)
+    for found in (labels, tree.predict(S), tree.predict(X), dense.predict(S)):
+        assert_array_equal(found, leaves)
+    assert_allclose(tree.inertia(S), inertia)
+    result = gk.fit_bisecting(S, 5, **options | {"init": "auto"})
+    assert_array_equal(result.labels, result.predict(X))
+
+
 def test_a_far_group_does_not_cut_later_splits_short(rng):
     X = rng.normal(size=(400, 2))
     alone = gk.fit_bisecting(X, 4, init=ends)

@@ -11,6 +11,7 @@ from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.pair_tile import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, METRICS
+from gpukmeans.kernels.cpu.pairs import distance_matrix
 from gpukmeans.kernels.cpu.rows import Rows, aligned, gather, padded, row_address
 from gpukmeans.kernels.cpu.simd import Vector
 from gpukmeans.kernels.cpu.threads import run, thread_count
@@ -192,6 +193,7 @@ class CpuSwaps:
         self, metric: str, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> None:
         (runs, k), (_, n, d) = medoids.shape, block.X.shape
+        self._metric, self._block = metric, block
         job = self._job = Search(block.X, block.weights)
         job.metric, job.k, job.slots = METRICS.index(metric), k, padded(k, 8)
         job.groups, job.fresh, job.room = groups, True, k * GROUP + padded(d + 1, 8)
@@ -201,6 +203,12 @@ class CpuSwaps:
         job.columns = aligned((runs, job.slots, d), np.float64)
         job.reach, job.owners = np.empty((runs, n, 2)), np.empty((runs, n, 2), np.int32)
         job.scratch = aligned((runs, job.room), np.float64)
+
+    def measure(self, candidates: HostArray) -> HostArray:
+        """See `Swaps.measure`."""
+        points = self._block.X[:, candidates]
+        distances: HostArray = distance_matrix(self._metric, self._block, points, np.float64)[0]
+        return distances
 
     def sweep(self, distances: HostArray, candidates: HostArray) -> None:
         """See `Swaps.sweep`."""
