@@ -1,0 +1,89 @@
+"""`gpukmeans fit`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+import gpukmeans as gk
+from gpukmeans.arrays import HostArray
+from gpukmeans.cli import facts, inputs, labelled, options, outputs, report
+
+PLOTTED_ROWS = 50_000  # of a streamed input
+
+
+def run(args: argparse.Namespace) -> None:
+    """Cluster the input, write what the flags ask for, and report."""
+    paths = inputs.expand(args.files)
+    written = {"--out": args.out, "--model": args.model, "--plot": args.plot}
+    outputs.check_paths(written | {"--checkpoint": args.checkpoint}, paths)
+    labelled.check_format(args.out)
+    settings = options.early_options(args)
+    k, selection = args.k, None
+    if k is None and isinstance(settings.get("init"), np.ndarray):
+        k = len(settings["init"])
+    if args.checkpoint:
+        if not isinstance(k, int):
+            raise ValueError("--checkpoint resumes a single fit. Give one number with -k.")
+        # A new seed would make the next run another fit.
+        settings |= {"checkpoint": args.checkpoint, "random_state": args.seed or 0}
+    rows = inputs.load(paths, args)
+    labelled.check_format(args.out, rows)
+    settings |= options.row_options(args, rows)
+
+    if isinstance(k, int):
+        options.check_rows_suffice(k, rows)
+        result = gk.fit(rows.X, k, **settings)
+    else:
+        selection = options.select(k, rows, settings)
+        result = selection.best
+    model = dataclasses.replace(result, columns=tuple(rows.names) if rows.names else None)
+    if args.model:
+        model.save(args.model)
+
+    found = facts.of_input(rows, args.missing) | facts.of_settings(settings, result)
+    found |= facts.of_fit(rows, result)
+    if selection is None:
+        found |= _silhouette(rows, result, settings)
+    else:
+        found["selection"] = choice = facts.of_selection(selection)
+        found["silhouette"] = choice["silhouettes"][choice["ks"].index(choice["best_k"])]
+        found["silhouette_rows"] = choice["silhouette_rows"]
+    if args.out:
+        distances = None if labelled.labels_only(args.out) else result.nearest(rows.X, 1)[1][:, 0]
+        found["notes"] += labelled.write(args.out, rows, result.labels, distances)
+    if args.plot:
+        shown, labels = rows.X, result.labels
+        if rows.table is None:
+            shown, labels = _sample(rows, result, settings, PLOTTED_ROWS)
+            found["notes"].append(f"The plot shows a sample of {len(labels):,} rows.")
+        draw = functools.partial(gk.plot.clusters, dataclasses.replace(model, labels=labels), shown)
+        outputs.save_plot(args.plot, [draw])
+    found["outputs"] = facts.of_outputs(written)
+    outputs.show(report.as_json(found) if args.json else report.of_fit(found), args.out)
+
+
+def _sample(
+    rows: inputs.Rows, result: gk.Clustering, settings: dict[str, Any], size: int
+) -> tuple[HostArray, HostArray]:
+    """Return at most `size` rows and their labels."""
+    n, rng = rows.X.shape[0], np.random.default_rng(settings["random_state"])
+    picks = np.sort(rng.choice(n, min(n, size), replace=False))
+    return rows.X.take(picks) if rows.table is None else rows.X[picks], result.labels[picks]
+
+
+def _silhouette(rows: inputs.Rows, result: gk.Clustering, settings: dict[str, Any]) -> facts.Facts:
+    X, labels, size = rows.X, result.labels, options.SILHOUETTE_ROWS
+    if rows.table is None:
+        X, labels = _sample(rows, result, settings, size)
+    shared = ("scale", "sample_weight", "random_state", "device", "metric", "kernels")
+    given = {name: settings[name] for name in shared if name in settings}
+    try:
+        score = gk.silhouette_score(X, labels, sample_size=size, **given)
+    except ValueError:  # the rows, or those drawn, are all in one cluster or each in its own
+        score = None
+    return {"silhouette": score, "silhouette_rows": size if len(result.labels) > size else None}

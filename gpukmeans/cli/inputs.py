@@ -1,0 +1,246 @@
+"""From file names and flags to the rows that are clustered."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import glob
+import io
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gpukmeans as gk
+from gpukmeans.arrays import HostArray
+from gpukmeans.tables import features, reading
+from gpukmeans.tables.columns import Columns
+from gpukmeans.tables.table import Hints, Table, array_table, listing
+from gpukmeans.validation import check_bytes
+
+ARRAY_SUFFIXES = (".npy", ".fvecs", ".bvecs")
+# Larger arrays and embeddings are streamed, which rules out choosing columns and missing values.
+LOADED_BYTES = 2 * 10**9
+HEAD_ROWS = 1000  # of a large Parquet file, from which its features are chosen
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What is clustered, and how it relates to the input.
+
+    Attributes
+    ----------
+    X : array of shape (n, d), or a `Dataset` that is streamed
+    names : list of str, or None for an array
+    table : Table, or None if streamed
+    used : array of shape (n,), or None if streamed
+        The row of `table` that each row of X is.
+    is_table : bool
+        Whether the columns may be in different units.
+    missing : dict
+        The number of rows that lack each column.
+    """
+
+    X: Any
+    paths: list[str]
+    names: list[str] | None = None
+    table: Table | None = None
+    used: HostArray | None = None
+    is_table: bool = False
+    weights: HostArray | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    missing: dict[str, int] = field(default_factory=dict)
+    n_incomplete: int = 0
+    notes: list[str] = field(default_factory=list)
+    decimal: str = "."
+
+
+def expand(patterns: Sequence[str]) -> list[str]:
+    """Return the files that names and globs give, with shard 2 before shard 10."""
+    if not patterns and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("Name a file, or pipe a table to standard input.")
+    paths = []
+    for pattern in patterns or [reading.STDIN]:
+        if Path(pattern).is_dir():
+            suffixes = [file.suffix for file in sorted(Path(pattern).iterdir()) if file.suffix]
+            example = Path(pattern, "*" + max(suffixes, key=suffixes.count, default=".csv"))
+            raise ValueError(f"{pattern} is a folder. Give a glob, such as '{example}'.")
+        if pattern == reading.STDIN or Path(pattern).exists():
+            paths.append(pattern)
+            continue
+        found = glob.glob(pattern, recursive=True)  # noqa: PTH207  (Path.glob takes no root)
+        if not found:
+            raise FileNotFoundError(f"{pattern}: no such file.")
+        paths += sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
+    return paths
+
+
+def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None = None) -> Rows:
+    """Read `paths` as the flags say. With a `model`, the features are the ones it was fitted to."""
+    limit = check_bytes(args.memory_limit) or LOADED_BYTES
+    suffixes = {Path(path).suffix.lower() for path in paths}
+    na = tuple(word for words in args.na for word in words.split(","))
+    hints = Hints(args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na)
+    if suffixes == {".npy"} and all(map(_is_one_column, paths)):
+        return _from_array(np.concatenate([np.load(p) for p in paths]), paths, hints, args, model)
+    if suffixes <= set(ARRAY_SUFFIXES):
+        dataset = gk.open_dataset(paths)
+        if dataset.shape[0] * dataset.shape[1] * dataset.dtype.itemsize > limit:
+            return _streamed(dataset, paths, args, None)
+        return _from_array(dataset.take(np.arange(dataset.shape[0])), paths, hints, args, model)
+    if paths == [reading.STDIN] and _stdin_is_array():
+        return _from_array(np.load(io.BytesIO(sys.stdin.buffer.read())), paths, hints, args, model)
+    if suffixes == {".parquet"} and sum(Path(path).stat().st_size for path in paths) > limit:
+        start = _from_table(
+            reading.parquet_part(paths, n_rows=HEAD_ROWS), paths, hints, args, model
+        )
+        sources = {re.sub(r"\[\d+\]$", "", name) for name in start.names or []}
+        if not start.is_table and len(sources) == 1:
+            return _streamed(gk.open_dataset(paths, column=sources.pop()), paths, args, start)
+    return _from_table(reading.read_table(paths, hints), paths, hints, args, model)
+
+
+def _is_one_column(path: str) -> bool:
+    try:
+        return bool(np.lib.format.open_memmap(path, "r").ndim == 1)
+    except (ValueError, OSError):  # `open_dataset` says better what is wrong
+        return False
+
+
+def _stdin_is_array() -> bool:
+    stream = sys.stdin.buffer
+    return isinstance(stream, io.BufferedReader) and stream.peek(6).startswith(b"\x93NUMPY")
+
+
+def _streamed(dataset: Any, paths: list[str], args: argparse.Namespace, start: Rows | None) -> Rows:
+    flags = {
+        "--columns": args.columns and not start,
+        "--exclude": args.exclude and not start,
+        "--weights": getattr(args, "weights", None),
+        "--missing mean": args.missing == "mean",
+        "--na": args.na,
+    }
+    if given := [flag for flag, value in flags.items() if value]:
+        raise ValueError(
+            f"{given[0]} needs the rows in memory, and these are streamed. Raise --memory-limit."
+        )
+    names, left_out = (start.names, start.left_out) if start else (None, {})
+    return Rows(
+        dataset, paths, names, left_out=left_out, notes=["The rows are streamed from disk."]
+    )
+
+
+def _from_array(
+    X: HostArray,
+    paths: list[str],
+    hints: Hints,
+    args: argparse.Namespace,
+    model: gk.Clustering | None,
+) -> Rows:
+    name = reading.name_of(paths[0]) if len(paths) == 1 else "the shards"
+    table = array_table(X, name)
+    X = X.reshape(len(X), -1)
+    if args.columns or args.exclude or args.na or getattr(args, "weights", None):
+        everything = argparse.Namespace(**vars(args) | {"columns": args.columns or ["*"]})
+        return dataclasses.replace(
+            _from_table(table, paths, hints, everything, model), is_table=False
+        )
+    rows = Rows(X, paths, None, table, np.arange(len(X)))
+    return _without_gaps(rows, args.missing, model)
+
+
+def _from_table(
+    table: Table,
+    paths: list[str],
+    hints: Hints,
+    args: argparse.Namespace,
+    model: gk.Clustering | None,
+) -> Rows:
+    columns, notes = Columns(table, hints), list(table.notes)
+    chosen = features.find_columns(table, args.columns, "--columns")
+    excluded = dict.fromkeys(features.find_columns(table, args.exclude, "--exclude"), "excluded")
+    weights = None
+    if getattr(args, "weights", None):
+        name, *others = features.find_columns(table, [args.weights], "--weights")
+        if others:
+            raise ValueError(f"--weights {args.weights} names several columns. Name one.")
+        weights, excluded[name] = columns.weights(name), "the weights"
+    if model is None:
+        found = features.choose_features(columns, chosen, excluded)
+    elif model.columns and not chosen and not features.named_apart(table, model.columns):
+        if both := [name for name in excluded if name in model.columns]:
+            raise ValueError(f"--exclude {both[0]}: the model needs that column.")
+        found = features.model_features(columns, model.columns)
+    else:
+        found = features.choose_features(columns, chosen, excluded)
+        notes.append("The features are matched to the model's by their order.")
+    rows = Rows(
+        found.values,
+        paths,
+        found.names,
+        table,
+        columns.rows,
+        not found.has_vectors,
+        weights,
+        found.left_out,
+        notes=notes + columns.notes,
+        decimal=columns.decimal,
+    )
+    return _without_gaps(rows, args.missing, model)
+
+
+def _without_gaps(rows: Rows, policy: str, model: gk.Clustering | None) -> Rows:
+    """Return the rows with each missing value filled, or its row skipped."""
+    X, table, used = rows.X, rows.table, rows.used
+    assert table is not None
+    assert used is not None
+    if not len(X):
+        raise ValueError(f"{table.name} has no rows of data.")
+    names = rows.names or table.cells.columns
+    if model is not None and len(names) != model.centers.shape[-1]:
+        wanted = f" ({listing(model.columns)})" if model.columns else ""
+        raise ValueError(
+            f"The model takes {model.centers.shape[-1]} features{wanted}, but {table.name} gives "
+            f"{len(names)} ({listing(names)}). Name them in the model's order with --columns."
+        )
+    if X.dtype.kind != "f" or not (gaps := np.isnan(X)).any():
+        return rows
+    incomplete, counts = gaps.any(axis=1), gaps.sum(axis=0)
+    missing: dict[str, int] = {}
+    for j in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
+        missing.setdefault(re.sub(r"\[\d+\]$", "", names[j]), int(counts[j]))
+    if policy == "error":
+        row = int(incomplete.argmax())
+        raise ValueError(
+            f"{table.place(used[row])}: column {names[gaps[row].argmax()]!r} has no value. "
+            "Fill it, or use --missing skip or --missing mean."
+        )
+    rows = dataclasses.replace(rows, missing=missing, n_incomplete=int(incomplete.sum()))
+    if policy == "mean":
+        return dataclasses.replace(rows, X=np.where(gaps, _means(rows, names, model), X))
+    if incomplete.all() and model is None:
+        worst, count = next(iter(missing.items()))
+        raise ValueError(
+            f"Every row of {table.name} lacks a value, {count:,} of them in column {worst!r}. "
+            f"Use --missing mean, or --exclude {worst!r}."
+        )
+    keep = ~incomplete
+    weights = None if rows.weights is None else rows.weights[keep]
+    return dataclasses.replace(rows, X=X[keep], used=used[keep], weights=weights)
+
+
+def _means(rows: Rows, names: list[str], model: gk.Clustering | None) -> HostArray:
+    """Return the columns' means. With a model they are its own, whatever rows come together."""
+    if model is not None:
+        means = np.average(model.centers, axis=0, weights=model.sizes)
+    else:
+        known = ~np.isnan(rows.X)
+        shares = known if rows.weights is None else known * rows.weights[:, None]
+        if not (totals := shares.sum(axis=0)).all():
+            raise ValueError(f"Column {names[totals.argmin()]!r} has no values. Leave it out.")
+        means = (np.where(known, rows.X, 0) * shares).sum(axis=0, dtype=np.float64) / totals
+    return np.asarray(means, np.result_type(rows.X.dtype, np.float32))

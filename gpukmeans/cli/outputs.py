@@ -1,0 +1,59 @@
+"""The files that a command writes: checked before the work, and written atomically after it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gpukmeans.extras import require
+from gpukmeans.files import check_writable, replacing
+
+STDOUT = "-"
+PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+PLOT_DPI = 150
+
+
+def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
+    """Refuse a flag's file if it cannot be written, or would replace an input or another output."""
+    taken: dict[Path, str] = {}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if path == STDOUT:
+            if flag != "--out":
+                raise ValueError(f"{flag} cannot go to standard output. Name a file.")
+            continue
+        target = check_writable(path)
+        if target in taken:
+            raise ValueError(f"{taken[target]} and {flag} are both {path}. Name two files.")
+        if target.exists() and any(Path(p).exists() and target.samefile(p) for p in inputs):
+            raise ValueError(f"{flag} {path} would replace an input. Name another file.")
+        taken[target] = flag
+    if (plot := outputs.get("--plot")) is not None:
+        if Path(plot).suffix.lower() not in PLOT_SUFFIXES:
+            raise ValueError(f"--plot {plot}: end the name in .png, .svg, .pdf or .jpg.")
+        require("matplotlib", "plot", "--plot")
+
+
+def save_plot(path: str, panels: Sequence[Callable[..., object]]) -> None:
+    """Draw each panel on axes of its own, side by side. No display is needed."""
+    figures = require("matplotlib.figure", "plot", "--plot")
+    size = (7.5, 5.5) if len(panels) == 1 else (5.5 * len(panels), 4.2)
+    figure = figures.Figure(size, layout="constrained")
+    for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+        draw(ax=axes)
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=PLOT_DPI)
+
+
+def show(text: str, out: str | None = None) -> None:
+    """Print a report, on stderr if the table `out` takes stdout."""
+    print(text, file=sys.stderr if out == STDOUT else sys.stdout)
+
+
+def new_seed(seed: int | None) -> int:
+    """Return `seed`, or a new one that is short enough to type again."""
+    return int(np.random.default_rng().integers(10**6)) if seed is None else seed

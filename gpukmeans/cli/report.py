@@ -1,0 +1,210 @@
+"""Put `facts` in words."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gpukmeans.cli.messages import printable
+
+Facts = dict[str, Any]
+
+# What a terminal shows comfortably. --json has everything.
+MOST_CLUSTERS = 40
+MOST_FEATURES = 60
+MOST_NOTES = 12
+LINE_WIDTH = 100
+WEAK_SILHOUETTE = 0.25  # the usual threshold for "no substantial structure"
+
+_SCALES = {
+    "zscore": "each column is z-scored",
+    "minmax": "each column is scaled from 0 to 1",
+    "robust": "each column is scaled by its median and interquartile range",
+}
+
+
+def as_json(facts: Facts) -> str:
+    """Return one object, with a key a line."""
+    return (
+        "{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in facts.items()) + "\n}"
+    )
+
+
+def of_fit(facts: Facts) -> str:
+    """Return the report of `fit`."""
+    stopped = "converged" if facts["converged"] else "not converged (raise --max-iter)"
+    figures = [
+        ("Inertia", f"{facts['inertia']:.6g}" + (" in scaled units" if facts["scale"] else "")),
+        ("Silhouette", _silhouette(facts["silhouette"], facts["silhouette_rows"])),
+        ("Iterations", f"{facts['n_iter']}, {stopped}"),
+        ("Seed", str(facts["seed"])),
+    ]
+    selection = facts.get("selection")
+    return paragraphs(
+        _input(facts),
+        _selection(selection) if selection else [],
+        _clusters(facts),
+        labelled(figures),
+        _outliers(facts),
+        written(facts),
+    )
+
+
+def of_prediction(facts: Facts) -> str:
+    """Return the report of `predict`."""
+    if facts["mean_distance"] is None:
+        return paragraphs(_input(facts), written(facts))
+    units = " in scaled units" if facts["scale"] else ""
+    distance = labelled([("Distance", f"{facts['mean_distance']:.4g} on average{units}")])
+    return paragraphs(_input(facts), _clusters(facts), distance, written(facts))
+
+
+def of_choice(facts: Facts) -> str:
+    """Return the report of `choose-k`."""
+    seed = labelled([("Seed", str(facts["seed"]))])
+    return paragraphs(_input(facts), _selection(facts), seed, written(facts))
+
+
+def paragraphs(*parts: list[str]) -> str:
+    """Return groups of lines with a blank one between them."""
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
+
+
+def labelled(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Return a line for each label and its text."""
+    return [f"{label:<11} {text}" for label, text in pairs]
+
+
+def written(facts: Facts) -> list[str]:
+    """Return the line that names the outputs, if there are any."""
+    return labelled([("Wrote", ", ".join(facts["outputs"].values()))]) if facts["outputs"] else []
+
+
+def grid(rows: Sequence[Sequence[str]], left: int = 0) -> list[str]:
+    """Return aligned columns, of which the first `left` are flush left."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def pad(j: int, cell: str) -> str:
+        space = " " * (widths[j] - _width(cell))
+        return cell + space if j < left else space + cell
+
+    return ["  ".join(pad(j, cell) for j, cell in enumerate(row)).rstrip() for row in rows]
+
+
+def counted(n: int, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _some(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+
+
+def _input(facts: Facts) -> list[str]:
+    sources: dict[str, int] = {}
+    for name in facts["columns"]:
+        source = re.sub(r"\[\d+\]$", "", name)
+        sources[source] = sources.get(source, 0) + 1
+    features = [name if d == 1 else f"{name} ({d:,} numbers)" for name, d in sources.items()]
+    lines = [
+        ("Input", f"{_some(facts['files'], 3)}: {counted(facts['n_rows'], 'row')}"),
+        ("Features", _some(features, MOST_FEATURES if facts["is_table"] else 4)),
+    ]
+    if facts["left_out"]:
+        reasons = [f"{name} ({reason})" for name, reason in facts["left_out"].items()]
+        lines.append(("Left out", _some(reasons, MOST_FEATURES)))
+    if facts["scale"]:
+        lines.append(("Scaling", f"{_SCALES[facts['scale']]}; centres are in the original units"))
+    else:
+        usual = "" if facts["is_table"] else ", as is usual for arrays and embeddings"
+        lines.append(("Scaling", f"none{usual}"))
+    if facts["metric"] != "euclidean":
+        lines.append(("Metric", facts["metric"]))
+    if count := facts["n_rows_missing"]:
+        where = _some([f"{n:,} in {name}" for name, n in facts["missing_by_column"].items()], 6)
+        fate = "filled with the column's mean"
+        if facts["missing"] != "mean":
+            fate = "given no cluster (--missing mean fills them)"
+        lines.append(("Missing", f"{counted(count, 'row')} with missing values ({where}), {fate}"))
+    notes = facts["notes"]
+    lines += [("Note", note) for note in notes[:MOST_NOTES]]
+    if len(notes) > MOST_NOTES:
+        lines.append(("Note", f"--json lists {len(notes) - MOST_NOTES:,} more notes."))
+    return labelled(lines)
+
+
+def _column(values: Sequence[float]) -> list[str]:
+    """Return figures to one precision, enough to tell them apart."""
+    largest = max(map(abs, values))
+    if not 1e-4 <= largest < 1e15:
+        return [f"{value:.4g}" for value in values]
+    sizes = [size for size in (max(values) - min(values), *map(abs, values)) if size]
+    finest = max(min(sizes), sizes[0] / 100)
+    places = min(max(0, 2 - math.floor(math.log10(finest))), 12 - math.floor(math.log10(largest)))
+    return [f"{value:z.{max(0, places)}f}" for value in values]
+
+
+def _clusters(facts: Facts) -> list[str]:
+    sizes, names = facts["sizes"], facts["columns"]
+    shown, total = range(min(len(sizes), MOST_CLUSTERS)), sum(sizes)
+    columns = [
+        ["cluster", *map(str, shown)],
+        ["size", *(f"{sizes[c]:,}" for c in shown)],
+        ["share", *(f"{sizes[c] / total:.1%}" for c in shown)],
+    ]
+    d = len(names) if len(names) <= MOST_FEATURES else MOST_FEATURES if facts["is_table"] else 5
+    columns += [[names[j], *_column([facts["centers"][c][j] for c in shown])] for j in range(d)]
+    across, down = grid(list(zip(*columns, strict=True))), grid(columns, left=1)
+    lines = across if _width(across[0]) <= max(LINE_WIDTH, _width(down[0])) else down
+    title = f"Sizes and centres of {counted(len(sizes), 'cluster')}"
+    hidden = [counted(len(sizes) - len(shown), "more cluster")] * (len(sizes) > len(shown))
+    hidden += [counted(len(names) - d, "more feature")] * (len(names) > d)
+    return [f"{title}:", *lines] + [f"--json has {' and '.join(hidden)}."] * bool(hidden)
+
+
+def _silhouette(score: float | None, sampled: int | None) -> str:
+    if score is None:
+        return "not defined for these clusters"
+    sample = f", estimated from {sampled:,} rows" if sampled else ""
+    weak = "; the clusters overlap a good deal" if score < WEAK_SILHOUETTE else ""
+    return f"{score:.3f}{sample}{weak}"
+
+
+def _selection(facts: Facts) -> list[str]:
+    ks, best = facts["ks"], facts["best_k"]
+    rows = [["k", "inertia", "silhouette", ""]]
+    for k, inertia, score in zip(ks, facts["inertias"], facts["silhouettes"], strict=True):
+        marks = ["best"] * (k == best) + ["elbow"] * (k == facts["elbow_k"])
+        rows.append(
+            [str(k), f"{inertia:.6g}", "-" if score is None else f"{score:.3f}", ", ".join(marks)]
+        )
+    sampled = facts["silhouette_rows"]
+    verdict = f"k = {best} has the best silhouette"
+    verdict += f", estimated from {sampled:,} rows." if sampled else "."
+    if best == ks[-1]:
+        verdict += f" It is the largest tried, so try -k {best}-{2 * best} too."
+    table = grid([row[:3] for row in rows])
+    return [f"{line}  {row[3]}".rstrip() for line, row in zip(table, rows, strict=True)] + [verdict]
+
+
+def _outliers(facts: Facts) -> list[str]:
+    found = facts["outlier_clusters"]
+    lines = []
+    for cluster in found[:MOST_NOTES]:
+        size, places = cluster["size"], cluster["places"]
+        where = "; ".join(places) + "; ..." * (size > len(places))
+        lines.append(f"Cluster {cluster['cluster']} has only {counted(size, 'row')} ({where}).")
+    if found:
+        more = f" --json lists {len(found) - MOST_NOTES:,} more." * (len(found) > MOST_NOTES)
+        lines.append(
+            f"Such rows are often outliers or typing errors. Check them, or raise -k.{more}"
+        )
+    return labelled(("Outliers" if i == 0 else "", line) for i, line in enumerate(lines))

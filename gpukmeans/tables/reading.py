@@ -1,0 +1,81 @@
+"""Read one or several files of any format into a `Table`."""
+
+from __future__ import annotations
+
+import dataclasses
+import gzip
+import itertools
+import re
+import sys
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from gpukmeans.tables.layout import find_table
+from gpukmeans.tables.table import Hints, Table, listing, typed_table
+from gpukmeans.tables.text import read_grid
+from gpukmeans.tables.workbook import read_sheet
+
+STDIN = "-"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(paths: Sequence[str], hints: Hints) -> Table:
+    """Return the rows of all `paths` in order. Contents decide the format, and "-" is stdin."""
+    first, *others = tables = [_read_file(path, hints) for path in paths]
+    if not others:
+        return first
+    for other in others:
+        if differing := set(first.cells.columns) ^ set(other.cells.columns):
+            raise ValueError(
+                f"{other.name} and {first.name} have different columns: only one of them has "
+                f"{listing(sorted(differing))}. Give files with the same columns."
+            )
+    parts = [table.cells.select(first.cells.columns) for table in tables]
+    starts = itertools.accumulate((part.height for part in parts), initial=0)
+    dialect = first.dialect
+    if dialect and len({table.dialect and table.dialect.encoding for table in tables}) > 1:
+        dialect = dataclasses.replace(dialect, encoding="utf-8")
+    return dataclasses.replace(
+        first,
+        cells=pl.concat(parts, how="vertical_relaxed"),
+        lines=np.concatenate([table.lines for table in tables]),
+        is_data=np.concatenate([table.is_data for table in tables]),
+        files=[(table.name, start) for table, start in zip(tables, starts, strict=False)],
+        notes=[f"{table.name}: {note}" for table in tables for note in table.notes],
+        dialect=dialect,
+        sheet=None,
+    )
+
+
+def name_of(path: str) -> str:
+    """Return what to call `path` in a message."""
+    return "standard input" if path == STDIN else path
+
+
+def parquet_part(
+    paths: list[str], columns: list[str] | None = None, n_rows: int | None = None
+) -> Table:
+    """Return some columns or the first rows of Parquet files that are too large to load."""
+    rows = pl.scan_parquet(paths, n_rows=n_rows, glob=False)
+    return typed_table(rows.select(columns or pl.all()).collect(), paths[0])
+
+
+def _read_file(path: str, hints: Hints) -> Table:
+    name = name_of(path)
+    data = sys.stdin.buffer.read() if path == STDIN else Path(path).read_bytes()
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
+            return typed_table(pl.read_parquet(data), name)
+    except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{name} is damaged ({error}). Copy or export it again.") from error
+    if data.startswith(_WORKBOOKS):
+        return read_sheet(data, name, hints)
+    if re.match(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[|\s*<(\?xml|!DOCTYPE|html|table)', data[:200]):
+        raise ValueError(f"{name} is JSON, XML or HTML. Save the table as CSV, xlsx or Parquet.")
+    return find_table(read_grid(data, name, hints), name, hints)[0]

@@ -1,0 +1,182 @@
+"""Read a spreadsheet's table, and write a table as a spreadsheet."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import io
+import re
+import zipfile
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+
+from gpukmeans.extras import require
+from gpukmeans.tables.layout import find_table
+from gpukmeans.tables.numbers import is_number
+from gpukmeans.tables.table import Grid, Hints, Sheet, Table, listing
+
+MOST_ROWS = 2**20
+MOST_COLUMNS = 2**14
+MOST_CHARACTERS = 2**15 - 1
+FEWEST_ROWS = 4  # with numbers, for a sheet to count as a table and not as a cover
+SAMPLE_ROWS = 100
+
+# What a spreadsheet shows again as typed: no leading zero, and at most 15 digits.
+_SAFE_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+
+
+def read_sheet(data: bytes, name: str, hints: Hints) -> Table:
+    """Return the table in the chosen sheet, or in the only one that holds a table of numbers."""
+    calamine = require("python_calamine", "cli", "Reading a spreadsheet")
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        titles = _candidates(book, calamine, name, hints.sheet)
+        sheets = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
+            for title in titles
+        }
+    except calamine.CalamineError as error:
+        raise ValueError(
+            f"{name} is damaged, locked or not a spreadsheet ({error}). Save it again as .xlsx."
+        ) from error
+    tables = [title for title, rows in sheets.items() if _holds_numbers(rows)]
+    if len(tables) > 1:
+        raise ValueError(
+            f"{name} has tables in several sheets: {listing(map(repr, tables))}. "
+            "Choose one with --sheet."
+        )
+    title = tables[0] if tables else max(sheets, key=lambda title: len(sheets[title]))
+    rows = sheets[title]
+    if not any(rows):
+        raise ValueError(f"Sheet {title!r} of {name} is empty.")
+    columns = list(zip(*rows, strict=True))
+    grid = pl.DataFrame(
+        [pl.Series(str(j), list(map(_spell, cells)), pl.String) for j, cells in enumerate(columns)]
+    )
+    table, header_row = find_table(Grid(grid, np.arange(1, len(rows) + 1)), name, hints)
+    below = (table.lines - 1).tolist()
+    typed = [_typed(text, [columns[j][i] for i in below]) for j, text in enumerate(table.cells)]
+    notes = [f"Read the sheet {title!r}."] if len(book.sheet_names) > 1 else []
+    return dataclasses.replace(
+        table,
+        cells=pl.DataFrame(typed),
+        notes=notes + table.notes,
+        sheet=Sheet(data, title, header_row),
+    )
+
+
+def _candidates(book: Any, calamine: Any, name: str, wanted: str | None) -> list[str]:
+    titles: list[str] = book.sheet_names
+    if wanted is None:
+        shown = calamine.SheetVisibleEnum.Visible
+        return [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown] or titles
+    found = [title for title in titles if title.casefold() == wanted.casefold()]
+    found += [title for number, title in enumerate(titles, 1) if str(number) == wanted]
+    if not found:
+        raise ValueError(f"--sheet {wanted}: {name} has only {listing(map(repr, titles))}.")
+    return found[:1]
+
+
+def _holds_numbers(rows: list[list[Any]]) -> bool:
+    counted = (any(is_number(_spell(cell) or "") for cell in row) for row in rows[:SAMPLE_ROWS])
+    return sum(counted) >= FEWEST_ROWS
+
+
+def _spell(cell: Any) -> str | None:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(cell) or None
+
+
+def _typed(text: pl.Series, cells: list[Any]) -> pl.Series:
+    """Return a column in the type that all its cells have, or else as text."""
+    kinds = {type(cell) for cell in cells if cell != ""}
+    values = [None if cell == "" else cell for cell in cells]
+    if kinds and kinds <= {int, float}:
+        whole = text.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64)
+    if kinds in ({bool}, {datetime.date}, {datetime.datetime}, {datetime.time}):
+        return pl.Series(text.name, values)
+    return text
+
+
+def check_fits(cells: pl.DataFrame, path: str) -> None:
+    """Refuse a table that a sheet cannot hold with a header and two more columns."""
+    require("openpyxl", "cli", "Writing a spreadsheet")
+    lengths = [column.str.len_chars().max() for column in cells if column.dtype == pl.String]
+    sizes = {
+        "rows": (cells.height + 1, MOST_ROWS),
+        "columns": (cells.width + 2, MOST_COLUMNS),
+        "characters in a cell": (
+            max((n for n in lengths if isinstance(n, int)), default=0),
+            MOST_CHARACTERS,
+        ),
+    }
+    for what, (size, most) in sizes.items():
+        if size > most:
+            raise ValueError(
+                f"--out {path} would need {size:,} {what}, and a sheet holds {most:,}. "
+                "Write .csv or .parquet."
+            )
+
+
+def is_xlsx(sheet: Sheet | None) -> bool:
+    """Return whether `extend_sheet` can add to the workbook that a table came from."""
+    if sheet is None or not zipfile.is_zipfile(io.BytesIO(sheet.workbook)):
+        return False
+    with zipfile.ZipFile(io.BytesIO(sheet.workbook)) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def extend_sheet(file: BinaryIO, sheet: Sheet, rows: list[int], added: pl.DataFrame) -> None:
+    """Write the workbook with `added` beside its table. Formulas become their last values."""
+    openpyxl = require("openpyxl", "cli", "Writing a spreadsheet")
+    book = openpyxl.load_workbook(io.BytesIO(sheet.workbook), data_only=True)
+    page = book[sheet.name]
+    used = max(cell.column for row in page.rows for cell in row if cell.value is not None)
+    for j, column in enumerate(added, used + 1):
+        if sheet.header_row is not None:
+            page.cell(sheet.header_row, j, column.name)
+        for row, value in zip(rows, column, strict=True):
+            page.cell(row, j, value)
+    book.save(file)
+
+
+def write_sheet(file: BinaryIO, header: list[str], cells: pl.DataFrame, retype: bool) -> None:
+    """Write a new workbook. With `retype`, text columns of plain numbers become numbers."""
+    openpyxl = require("openpyxl", "cli", "Writing a spreadsheet")
+    book = openpyxl.Workbook(write_only=True)
+    page = book.create_sheet("clusters")
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+            value = value.isoformat()
+        elif isinstance(value, int | float) and not abs(value) < (
+            1e15 if type(value) is int else np.inf
+        ):
+            value = None if value != value else str(value)
+        if not isinstance(value, str):
+            return value
+        escaped = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", lambda c: f"_x{ord(c[0]):04X}_", value)
+        text = openpyxl.cell.WriteOnlyCell(page, escaped)
+        text.data_type = "s"  # or else "=..." would be a formula
+        return text
+
+    columns = [_numbers_where_safe(column) if retype else column.to_list() for column in cells]
+    for row in (header, *zip(*columns, strict=True)):
+        page.append([cell(value) for value in row])
+    book.save(file)
+
+
+def _numbers_where_safe(column: pl.Series) -> list[Any]:
+    if column.dtype != pl.String:
+        return column.to_list()
+    safe = column.str.contains(_SAFE_NUMBER)
+    codes = column.str.contains("^(0[0-9]+|[0-9]{16,})$").any()
+    if codes or safe.sum() * 2 <= column.count():
+        return column.to_list()
+    return [float(cell) if ok else cell for cell, ok in zip(column, safe, strict=True)]
