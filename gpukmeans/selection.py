@@ -33,7 +33,6 @@ USUAL_KS = range(2, 11)
 # By default the silhouette is exact up to the first number of rows, and takes the second beyond.
 # Its time grows with their square; its sampling error at 20,000 rows is about 0.002.
 AUTO_ROWS = (50_000, 20_000)
-AUTO_SPARSE_ROWS = (10_000, 5_000)
 SAMPLE_BYTES = 64_000_000  # of rows that are brought into memory by default
 LEAST_ROWS = 1_000  # however long they are
 SCORED_LABELS = 2**19  # rows × labellings at once; more share a pass, at about 50 bytes each
@@ -115,7 +114,7 @@ def choose_k(
         By default 2 to 10, or to n − 1 if that is less. It may include 1, which has no silhouette.
     silhouette_rows : "auto", int or None
         The most rows that the silhouette is taken from; None for all. "auto" takes all of up to
-        50,000 rows and else a sample of 20,000, or fewer if they are sparse or must be loaded.
+        50,000 rows and else a sample of 20,000, or fewer if they must be loaded.
     init, n_init, refine, max_iter, tol, stop, empty, random_state, progress
         As in `fit`, except that `init` cannot hold centres.
     device, metric, scale, sample_weight, kernels, memory_limit
@@ -160,7 +159,7 @@ def choose_k(
         memory_limit=memory_limit,
     )
 
-    def fit(k: int) -> Solution:
+    def fit(source: Source, k: int) -> Solution:
         own = _with_kernels(problem, source, k, passes)
         start = functools.partial(starting_centers, init, problem, own, k, tick=bar.seeding)
         options: dict[str, Any] = {"n_init": n_init, "refine": bool(refine)}
@@ -169,8 +168,9 @@ def choose_k(
 
     passes = n_init * min(max_iter + 1, USUAL_PASSES)
     with problem.source(counts[-1], passes) as source, closing(Progress(progress)) as bar:
-        fits = [fit(k) for k in counts]
+        fits = [fit(source, k) for k in counts]
         scores, sampled = _score(problem, source, fits, silhouette_rows, rules.seed[0])
+    del source  # frees its caches for the final pass
     best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
     if empty != "keep":
         warn_if_unfilled(fits[best])
@@ -196,7 +196,7 @@ def _check_ks(ks: Any, n: int) -> list[int]:
 
 def _with_kernels(problem: Problem, source: Source, k: int, passes: int) -> Source:
     """Return the source with the kernels for this much work, since their last bits can differ."""
-    if problem.data.kind != "array" or not isinstance(source, MemorySource):
+    if source.sparse or not isinstance(source, MemorySource):
         return source
     own = copy.copy(source)
     own.kernels = problem.setup.choose_kernels(source.block.X, k, passes)
@@ -229,7 +229,7 @@ def _score(
 
 def _auto_rows(problem: Problem, source: Source) -> int:
     _, n, d = source.shape
-    exact, sample = AUTO_SPARSE_ROWS if problem.data.kind == "sparse" else AUTO_ROWS
+    exact, sample = AUTO_ROWS
     count = n if n <= exact else sample
     if isinstance(source, MemorySource):
         return count

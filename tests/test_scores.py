@@ -168,11 +168,13 @@ def test_bad_rows_are_refused(name):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("kernels", ["auto", "generic"])
-def test_sparse_equals_dense(metric, kernels, rng):
-    X, labels = blobs(300, 40, 5)
-    X[:, 1:] *= rng.random((300, 39)) < 0.1
-    X[:, 0] += 1e4 * (metric == "euclidean")
-    X[1], weights = X[0], rng.integers(3, size=300)
+@pytest.mark.parametrize(("dtype", "offset"), [("float32", 0), ("float64", 1e4)])
+def test_sparse_equals_dense(metric, kernels, dtype, offset, rng):
+    X, labels = blobs(600, 320, 5)
+    X[:, 1:] *= rng.random((600, 319)) < np.linspace(0.005, 0.5, 319)
+    X[:, 0] += offset
+    X[1], X[2] = X[0], X[2] * (metric == "cosine")
+    X, weights = X.astype(dtype), rng.integers(3, size=600)
     sparse = pytest.importorskip("scipy.sparse").csr_array(X)
     options = {"metric": metric, "sample_weight": weights, "kernels": kernels}
     for score, more in [
@@ -180,6 +182,10 @@ def test_sparse_equals_dense(metric, kernels, rng):
         (gk.silhouette_score, {"sample_size": 99, "random_state": 0}),
     ]:
         expected = score(X, labels, **options, **more)
-        assert_allclose(score(sparse, labels, **options, **more), expected, atol=1e-8)
+        assert_allclose(
+            score(sparse, labels, **options, **more),
+            expected,
+            atol=1e-6 if dtype == "float32" else 1e-8,
+        )
     with pytest.raises(ValueError, match="toarray"):
         gk.davies_bouldin_score(sparse, labels)

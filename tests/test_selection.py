@@ -91,3 +91,25 @@ def test_tiny_and_repetitive_data():
 def test_bad_arguments(rows, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gk.choose_k(groups(rows), **options)
+
+
+@pytest.mark.parametrize("kind", ["dataset", "dask", "sparse"])
+@pytest.mark.parametrize("rows", ["auto", 300])
+def test_rows_held_in_other_ways(kind, rows, tmp_path):
+    X = groups(900, d=3)
+    options = {"ks": [3, 5, 6], "silhouette_rows": rows, "random_state": 0}
+    options |= {
+        "sample_weight": np.arange(900) % 4,
+        "metric": "cosine" if rows == 300 else "euclidean",
+    }
+    if kind == "dataset":
+        np.save(tmp_path / "rows.npy", X)
+        given, more = gk.open_dataset(tmp_path / "rows.npy"), {"memory_limit": "40kB"}
+    elif kind == "dask":
+        given, more = pytest.importorskip("dask.array").from_array(X, chunks=(400, 3)), {}
+    else:
+        given, more = pytest.importorskip("scipy.sparse").csr_array(X), {}
+    found, expected = gk.choose_k(given, **options, **more), gk.choose_k(X, **options)
+    assert (found.best_k, found.sampled_rows) == (5, expected.sampled_rows)
+    assert found.silhouette[1] == pytest.approx(expected.silhouette[1])
+    assert_array_equal(np.asarray(found.best.labels), found.best.predict(X))

@@ -65,6 +65,10 @@ def _separations(source: MemorySource, partitions: list[Partition]) -> list[Sepa
         return []
     if not isinstance(block.X, SparseRows):
         return underlying(kernels).separations(kernels.metric, block, partitions)
+    if kernels.name == "fused":
+        from gpukmeans.kernels.cpu import sparse_separation
+
+        return sparse_separation.separations(kernels.metric, block, partitions)
     float64 = namespace(block.origin).float64
     return separations(
         block, partitions, lambda rows: kernels.distances(block, source.take(rows), float64)

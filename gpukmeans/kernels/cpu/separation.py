@@ -86,20 +86,25 @@ def _fold(
 
 
 @routine
-def _meet(job: Separating, thread: int, top: int, first: int, room: Reals) -> None:
-    """Measure two runs against each other, and add to the sums of both."""
+def credit(job: Separating, top: int, first: int, room: Reals) -> None:
+    """Add the costs in `room`, from the run at `top` to that at `first`, to the sums of both."""
     height, width, pitch = min(RUN, job.n - top), min(RUN, job.n - first), job.pitch
-    measure(job, thread, 0, top, height, first, width, room)
     for j in range(0, width, STRIP):
         _fold(job, top, height, first + j, simd.advance(room, j), pitch, job.metric == EUCLIDEAN)
-    if first > top:
+    if first != top:
         flipped = simd.advance(room, job.copies)
-        for strip in range(0, RUN, STRIP):
+        for strip in range(0, height, STRIP):
             for j in range(0, width, 8):
                 for i in range(0, STRIP, 8):
                     square = simd.advance(room, (strip + i) * pitch + j)
                     flip8(square, pitch, simd.advance(flipped, j * STRIP + i), STRIP)
             _fold(job, first, width, top + strip, flipped, STRIP, False)
+
+
+@routine
+def _meet(job: Separating, thread: int, top: int, first: int, room: Reals) -> None:
+    measure(job, thread, 0, top, min(RUN, job.n - top), first, min(RUN, job.n - first), room)
+    credit(job, top, first, room)
 
 
 @Kernel
@@ -117,10 +122,17 @@ def _separate(address: int, thread: int, first: int, end: int) -> None:
 
 def separations(metric: str, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
     """See `GenericKernels.separations`."""
+    return in_passes(_separate, Separating(metric, block, block.X, single=True), block, partitions)
+
+
+def in_passes(
+    kernel: Kernel, job: Separating, block: Block, partitions: Sequence[Partition]
+) -> list[Separation]:
+    """Run `kernel` over all pairs of bands, for as many partitions at once as there is room for."""
     found: dict[int, Separation] = {}
     for group in _groups([len(p.weights) for p in partitions], block.X.shape[1]):
-        together = _in_one_pass(metric, block, [partitions[i] for i in group])
-        found.update(zip(group, together, strict=True))
+        _sort(job, block, [partitions[i] for i in group])
+        found.update(zip(group, _one_pass(kernel, job), strict=True))
     return [found[i] for i in range(len(partitions))]
 
 
@@ -138,10 +150,8 @@ def _groups(ks: list[int], n: int) -> Iterator[list[int]]:
     yield group
 
 
-def _in_one_pass(metric: str, block: Block, partitions: list[Partition]) -> list[Separation]:
-    n = block.X.shape[1]
-    job = Separating(metric, block, block.X, single=True)
-    _sort(job, block, partitions)
+def _one_pass(kernel: Kernel, job: Separating) -> list[Separation]:
+    n = job.n
     job.sums = aligned((job.places, job.slots), np.float64)
     job.own, job.nearest = (aligned(job.clusters.shape, np.float64) for _ in range(2))
     job.nearest.fill(np.inf)
@@ -154,7 +164,8 @@ def _in_one_pass(metric: str, block: Block, partitions: list[Partition]) -> list
     for job.round in range(2 * bands - 1):
         job.first_band = max(0, job.round - bands + 1)
         items = job.round // 2 - job.first_band + 1
-        run(_separate, job, items, items * pair * job.band**2, threads)
+        run(kernel, job, items, items * pair * job.band**2, threads)
+    job.sums = None
 
     for values in (*job.own, *job.nearest):
         values[job.order] = values[:n].copy()

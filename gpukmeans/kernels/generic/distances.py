@@ -29,7 +29,7 @@ def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[T
     gamma = product_error(points.shape[2], UNIT64)
     for tile, scores, norms in score_tiles(block, points):
         doubtful = scores <= norms * (8 * gamma / RELATIVE_ERROR)
-        squares = refine(block, tile, points, scores, doubtful)
+        squares = refine(block, tile, points, scores, doubtful) if xp.any(doubtful) else scores
         yield tile, squares * 0.5 if metric == "cosine" else xp.sqrt(squares)
 
 
