@@ -68,7 +68,7 @@ def test_singletons_and_identical_rows_score_zero(backend):
 @only(*CPU)
 def test_labellings_can_share_a_pass(backend, rng, monkeypatch):
     monkeypatch.setattr(separation, "SUMS_BYTES", 200_000)
-    monkeypatch.setattr(generic_separation, "BAND_VALUES", 2**12)
+    monkeypatch.setattr(generic_separation, "TEMPORARIES", 400)
     X, labels = blobs(800, 2, 5)
     labellings = [labels, labels // 2, *(rng.integers(k, size=800) for k in (1, 2, 9, 300, 40))]
     source = MemorySource.of(X[None], None, backend.kernels(), "float64")

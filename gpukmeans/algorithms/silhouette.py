@@ -10,7 +10,6 @@ from gpukmeans.arrays import Array, HostArray, namespace, to_host
 from gpukmeans.kernels.generic.separation import separations
 from gpukmeans.kernels.pairs import underlying
 from gpukmeans.kernels.partitions import Partition, Separation
-from gpukmeans.kernels.sparse.rows import SparseRows
 from gpukmeans.sources.memory import MemorySource
 
 # For choosing kernels: array calls take as long over all pairs as over this many assignments.
@@ -63,16 +62,17 @@ def _separations(source: MemorySource, partitions: list[Partition]) -> list[Sepa
     block, kernels = source.block, source.kernels
     if not partitions:
         return []
-    if not isinstance(block.X, SparseRows):
+    if not source.sparse:
         return underlying(kernels).separations(kernels.metric, block, partitions)
     if kernels.name == "fused":
         from gpukmeans.kernels.cpu import sparse_separation
 
         return sparse_separation.separations(kernels.metric, block, partitions)
-    float64 = namespace(block.origin).float64
-    return separations(
-        block, partitions, lambda rows: kernels.distances(block, source.take(rows), float64)
-    )
+
+    def measure(rows: Array, points: Array) -> Array:
+        return kernels.distances(source.subset(rows).block, points, namespace(points).float64)
+
+    return separations(block, partitions, source.take, measure, sparse=True)
 
 
 def _widths(

@@ -63,10 +63,12 @@ class GenericKernels:
         self, metric: str, block: Block, partitions: Sequence[Partition]
     ) -> list[Separation]:
         """Return the `Separation` of one problem's rows under each partition."""
-        X, float64 = block.X, namespace(block.X).float64
-        return separations(
-            block, partitions, lambda rows: self.pairs(metric, block, take_rows(X, rows), float64)
-        )
+
+        def measure(rows: Array, points: Array) -> Array:
+            band = Block(take_rows(block.X, rows), None, block.frame, block.grid)
+            return self.pairs(metric, band, points, namespace(points).float64)
+
+        return separations(block, partitions, functools.partial(take_rows, block.X), measure)
 
     def totaller(self, block: Block, k: int) -> Totaller:
         """Return a fresh totaller for k clusters."""

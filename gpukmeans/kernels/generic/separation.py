@@ -1,71 +1,81 @@
-"""Each row's distances to whole clusters, by products of distances and membership matrices."""
+"""Each row's distances to whole clusters, by products of membership matrices and distances."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpukmeans.arrays import Array, beside, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.partitions import Partition, Separation
 
-DISTANCES = 2**21  # held at once; fewer would read the rows more often
-BAND_VALUES = 2**19  # of a membership matrix
+TEMPORARIES = 12  # float64 arrays of the largest size that the block's allowance must hold
 
 
 def separations(
-    block: Block, partitions: Sequence[Partition], distances_to: Callable[[Array], Array]
+    block: Block,
+    partitions: Sequence[Partition],
+    take: Callable[[Array], Array],
+    measure: Callable[[Array, Array], Array],
+    sparse: bool = False,
 ) -> list[Separation]:
     """See `GenericKernels.separations`.
 
-    `distances_to` turns (1, m) row numbers into the (1, n, m) float64 distances to those rows.
+    `take` turns (1, m) row numbers into points. `measure` returns the (1, b, m) float64 distances
+    from (1, b) other row numbers to those points.
     """
     xp, (_, n, d) = namespace(block.origin), block.X.shape
-    members = [_Members(block, partition) for partition in partitions]
+    room = block.allowance // (8 * TEMPORARIES)
+    ks = sorted(len(partition.weights) for partition in partitions)
+    # In the finest partition's order, a band meets no more of its clusters than it has rows.
+    order = np.argsort(max(partitions, key=lambda p: len(p.weights)).labels, stable=True)
+    step = max(1, min(math.isqrt(room), room // d, room // sum(ks)))
+    height = max(1, min(math.isqrt(room), room // max([1, *ks[:-1]])))
+    if sparse:  # such rows are short, and each band reads all the points
+        height = max(height, min(room // step, room // ks[-1]))
+    else:
+        height = max(1, min(height, room // d))
+    bands = [slice(start, min(start + height, n)) for start in range(0, n, height)]
+    placed = beside(order, block.origin)
+    weights = None if block.weights is None else xp.take(block.weights[0, :], placed)
+    members = [_Members(partition, order, block.origin) for partition in partitions]
     found = [(np.empty(n), np.empty(n)) for _ in partitions]
-    # The longer side of the problem sets the memory; a GPU's share grows with X.
-    room = max(DISTANCES, block.allowance // 64)
-    step = max(1, room // max(n, 2 * d))
     for start in range(0, n, step):
         rows = slice(start, min(start + step, n))
-        distances = distances_to(xp.arange(rows.start, rows.stop)[None, :])[0, ...]
-        for clusters, (own, nearest) in zip(members, found, strict=True):
-            own[rows], nearest[rows] = clusters.separation(distances, rows)
+        points = take(placed[None, rows])
+        sums = [xp.zeros((len(p.weights), points.shape[1]), dtype=xp.float64) for p in partitions]
+        for band in bands:
+            distances = measure(placed[None, band], points)[0, ...]
+            if weights is not None:
+                distances *= weights[band][:, None]
+            for clusters, total in zip(members, sums, strict=True):
+                clusters.add(total, band, distances)
+        for clusters, total, (own, nearest) in zip(members, sums, found, strict=True):
+            own[order[rows]], nearest[order[rows]] = clusters.separation(total, rows)
     return found
 
 
 class _Members:
-    """A partition's rows in order of cluster, so that a band of them meets few clusters."""
+    """A partition on the working device, with its rows in a given order."""
 
-    def __init__(self, block: Block, partition: Partition) -> None:
-        xp = self._xp = namespace(block.origin)
-        order, k = np.argsort(partition.labels, stable=True), len(partition.weights)
-        self._sorted = partition.labels[order]
-        self._order, self._labels = (beside(v, block.origin) for v in (order, partition.labels))
-        self._weights = None if block.weights is None else block.weights[0, :]
-        self._totals = beside(partition.weights, block.origin)[:, None]
-        self._clusters = xp.arange(k, dtype=xp.int32)[:, None]
-        self._band = max(BAND_VALUES // k, int(BAND_VALUES**0.5))
+    def __init__(self, partition: Partition, order: HostArray, like: Array) -> None:
+        xp = self._xp = namespace(like)
+        self._on_host = partition.labels[order]
+        self._labels = beside(self._on_host, like)
+        self._totals = beside(partition.weights, like)[:, None]
+        self._clusters = xp.arange(len(partition.weights), dtype=xp.int32)[:, None]
 
-    def separation(self, distances: Array, rows: slice) -> Separation:
-        """Return that of `rows`, from the (n, m) distances to them."""
-        xp, (n, m) = self._xp, distances.shape
-        sums = xp.zeros((self._clusters.shape[0], m), dtype=xp.float64)
-        if self._band >= n:
-            sums += self._shares(self._clusters, self._labels, self._weights) @ distances
-        else:
-            for start in range(0, n, self._band):
-                stop = min(start + self._band, n)
-                band = self._order[start:stop]
-                met = slice(int(self._sorted[start]), int(self._sorted[stop - 1]) + 1)
-                weights = None if self._weights is None else xp.take(self._weights, band)
-                shares = self._shares(self._clusters[met, :], xp.take(self._labels, band), weights)
-                sums[met, :] += shares @ xp.take(distances, band, axis=0)
+    def add(self, sums: Array, band: slice, distances: Array) -> None:
+        """Add the (b, m) distances from a band of rows to their clusters' (k, m) sums."""
+        met = slice(int(self._on_host[band].min()), int(self._on_host[band].max()) + 1)
+        belongs = self._clusters[met, :] == self._labels[band]
+        sums[met, :] += self._xp.astype(belongs, self._xp.float64) @ distances
+
+    def separation(self, sums: Array, rows: slice) -> Separation:
+        """Return that of `rows`, from their (k, m) sums."""
+        xp = self._xp
         mine, filled = self._clusters == self._labels[rows], self._totals > 0
         means = xp.where(filled & ~mine, sums / xp.where(filled, self._totals, 1.0), xp.inf)
         return to_host(xp.sum(xp.where(mine, sums, 0.0), axis=0)), to_host(xp.min(means, axis=0))
-
-    def _shares(self, clusters: Array, labels: Array, weights: Array | None) -> Array:
-        shares = self._xp.astype(clusters == labels, self._xp.float64)
-        return shares if weights is None else shares * weights
