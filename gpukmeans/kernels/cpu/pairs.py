@@ -26,7 +26,7 @@ from gpukmeans.kernels.cpu.threads import run
 NARROW = 32
 
 
-class Matrix(Pairing):
+class Tabulating(Pairing):
     """The arguments of `_matrix`."""
 
     down: int  # runs of rows in each problem
@@ -36,11 +36,11 @@ class Matrix(Pairing):
     out_doubles: F64
 
 
-_open = opener(Matrix)
+_open = opener(Tabulating)
 
 
 @routine
-def _write(job: Matrix, thread: int, item: int, room: Reals, out: Reals) -> None:
+def _write(job: Tabulating, thread: int, item: int, room: Reals, out: Reals) -> None:
     m = open_rows(job.points).n
     strip, first = item // job.across, item % job.across * RUN
     b, top = strip // job.down, strip % job.down * RUN
@@ -77,7 +77,7 @@ def distance_matrix(metric: str, block: Block, points: HostArray, dtype: Any) ->
     batch, n, d = block.X.shape
     result = np.empty((batch, n, points.shape[1]), dtype)
     rounded = result.dtype == np.float32
-    job = Matrix(metric, block, points, single=rounded and d > NARROW)
+    job = Tabulating(metric, block, points, single=rounded and d > NARROW)
     job.down, job.across, job.rounded = -(-n // RUN), -(-points.shape[1] // RUN), rounded
     job.out_singles = job.out_doubles = result
     run(_matrix, job, batch * job.down * job.across, *job.plan())
