@@ -82,3 +82,19 @@ def nearest(n: int, _folder) -> Contest:
         lambda: model.nearest(X, 10),
         {"scikit-learn": lambda: brute.kneighbors(X), "FAISS": lambda: flat.search(X, 10)},
     )
+
+
+@case("silhouette, sparse", (1_000, 2_000, 15_000))
+def sparse_silhouette(n: int, _folder) -> Contest:
+    """Rows like documents: a few words are in most of them, and most words in few."""
+    from scipy.sparse import csr_array
+    from sklearn.metrics import silhouette_score
+
+    rng, d, words = np.random.default_rng(0), 30_000, 60
+    places = np.repeat(np.arange(n), words), (d ** rng.random(n * words)).astype(int)
+    X, labels = csr_array((rng.random(n * words), places), (n, d)), rng.integers(10, size=n)
+    return Contest(
+        f"{n:,} × {d:,}, cosine, k = 10",
+        lambda: gk.silhouette_score(X, labels, metric="cosine"),
+        {"scikit-learn": lambda: silhouette_score(X, labels, metric="cosine")},
+    )
