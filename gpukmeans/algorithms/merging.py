@@ -4,31 +4,48 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.algorithms.moves import _merges
-from gpukmeans.arrays import Array, HostArray
+from gpukmeans.algorithms.moves import _ward
+from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.scatter import column_sums
+from gpukmeans.sources.blocks import make_block
+
+# The lighter of a cheap pair finds among its nearest a join that costs at most twice as much.
+NEIGHBOURS = 3
 
 
-def cheapest_groups(points: Array, weights: HostArray, joins: int) -> tuple[HostArray, float]:
-    """Make the `joins` cheapest joins, at most m / 2, among (1, m, d) points of these (m,) weights.
+def cheapest_partners(
+    points: Array, weights: HostArray, kernels: Kernels
+) -> tuple[HostArray, HostArray]:
+    """Return a partner for each of (1, m, d) points of (m,) weights, and the cost of joining it."""
+    count, numbers = min(NEIGHBOURS + 1, len(weights)), np.arange(len(weights))
+    found = kernels.nearest(make_block(points, None, kernels), points, count, points.dtype)
+    others, distances = (to_host(values)[0] for values in found)
+    costs = _ward(weights[:, None], weights[others], distances**2, squared=True)
+    costs[others == numbers[:, None]] = np.inf
+    best = costs.argmin(axis=1)
+    return others[numbers, best], costs[numbers, best]
 
-    Return each point's group, numbered in order of first member, and the cheapest join's cost.
-    """
-    partners, costs = (found[0] for found in _merges(points, weights[None], squared=True))
+
+def cheapest_groups(points: Array, weights: HostArray, joins: int, kernels: Kernels) -> HostArray:
+    """Return each point's group, in order of first member, after up to `joins` cheapest joins."""
+    partners, costs = cheapest_partners(points, weights, kernels)
     parents = list(range(len(weights)))
 
     def root(point: int) -> int:
         while parents[point] != point:
-            parents[point] = parents[parents[point]]
             point = parents[point]
         return point
 
     for point in np.argsort(costs, kind="stable").tolist():
         first, second = sorted((root(point), root(int(partners[point]))))
-        if joins and first != second:
-            parents[second], joins = first, joins - 1
-    roots = [root(point) for point in range(len(parents))]
-    return np.unique(roots, return_inverse=True)[1], float(costs.min())
+        parents[second], joins = first, joins - (first != second)
+        if joins == 0:
+            break
+    roots = np.array(parents)
+    while (roots != roots[roots]).any():
+        roots = roots[roots]
+    return np.unique(roots, return_inverse=True)[1]
 
 
 def pooled(points: HostArray, weights: HostArray, groups: HostArray) -> tuple[HostArray, HostArray]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpukmeans.algorithms.merging import cheapest_groups, pooled
+from gpukmeans.algorithms.merging import cheapest_groups, cheapest_partners, pooled
 from gpukmeans.algorithms.moves import _ward
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.sampling import sample
@@ -17,13 +17,17 @@ from gpukmeans.algorithms.search import search
 from gpukmeans.algorithms.seeding import Tick
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
 from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.views import View
 from gpukmeans.kernels.wrapper import WrappedKernels
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemoryAssignment, MemorySource
 
-# A mean of m rows leaves 1 / m more inertia than the true one, and small clusters must be seen.
-LEAST_SAMPLE, SAMPLE_A_CENTER = 3072, 16
+# A larger sample finds a better minimum, and clustering it takes some 20 passes over it.
+LEAST_SAMPLE, LEAST_A_CENTER = 1024, 8
+MOST_SAMPLE, MOST_A_CENTER = 2**14, 256  # beyond both, it gains nothing more
+ROWS_A_SAMPLED = 24  # then the sample takes about as long as the last pass
+FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed costs hide
 SAMPLE_RULES = Rules(max_iter=100, tol=1e-3)  # closer convergence would only fit the sample's noise
 SAMPLING = 10  # a purpose of random numbers
 ROWS_A_REASSIGNMENT = 10  # a centre, between looks at the light ones; as in scikit-learn
@@ -60,9 +64,12 @@ class Outcome:
     rows: int
 
 
-def sample_size(k: int) -> int:
-    """Return the default number of rows from which k centres start."""
-    return max(LEAST_SAMPLE, SAMPLE_A_CENTER * k)
+def sample_size(k: int, n: int, d: int) -> int:
+    """Return the default number of rows, of n, from which k centres start."""
+    affordable = max(n // ROWS_A_SAMPLED, FREE_WORK // ((d + 16) * (k + 16)))
+    useful = max(MOST_SAMPLE, MOST_A_CENTER * k)
+    size = max(LEAST_SAMPLE, LEAST_A_CENTER * k, min(affordable, useful))
+    return n if n < 1.8 * size else size  # so few are quicker taken whole than stepped through
 
 
 def seeded(
@@ -133,7 +140,8 @@ def step(
 def _novelties(state: Means, strains: HostArray) -> tuple[Means, HostArray]:
     """Return which clusters' new rows may deserve a centre, given the cost of adding them."""
     if strains.max() > NOVELTY * state.cheapest:  # merges mostly get dearer, so look only now
-        state = replace(state, cheapest=cheapest_groups(state.means, state.counts, 0)[1])
+        costs = cheapest_partners(state.means, state.counts, GenericKernels())[1]
+        state = replace(state, cheapest=float(costs.min()))
     return state, strains > NOVELTY * state.cheapest
 
 
@@ -143,7 +151,8 @@ def _regrouped(state: Means, arrivals: HostArray, weights: HostArray, sizes: Hos
     weights, sizes = np.concatenate([state.counts, weights]), np.concatenate([state.sizes, sizes])
     while len(means) > k:
         # One join can make another cheap, so half of them wait for the next round.
-        groups, _ = cheapest_groups(means[None], weights, (len(means) - k + 1) // 2)
+        points, joins = beside(means[None], state.means), (len(means) - k + 1) // 2
+        groups = cheapest_groups(points, weights, joins, GenericKernels())
         means, weights = pooled(means, weights, groups)
         sizes = np.bincount(groups, sizes).astype(np.int64)
     return Means(beside(means[None], state.means), weights, sizes, state.unchecked)

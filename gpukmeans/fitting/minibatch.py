@@ -13,7 +13,14 @@ import numpy as np
 from gpukmeans import queries, validation
 from gpukmeans.algorithms import sampling
 from gpukmeans.algorithms.lloyd import Solution
-from gpukmeans.algorithms.minibatch import Outcome, Policy, Stopping, descend, directions
+from gpukmeans.algorithms.minibatch import (
+    Outcome,
+    Policy,
+    Stopping,
+    descend,
+    directions,
+    sample_size,
+)
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.strays import rescue
 from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
@@ -35,7 +42,7 @@ from gpukmeans.sources.tallies import cluster_sums
 
 # A step has a fixed cost like that of a thousand rows on the CPU, and of far more on a GPU.
 CPU_BATCH, GPU_BATCH = 2048, 65536
-BATCH_A_CENTER = 4
+BATCH_A_CENTER = 16
 USUAL_STEPS = 30  # and iterations on the sample, for judging whether fused kernels pay
 MOST_RESCUES = 4  # each takes a pass
 BATCHING, STEPPING, RESCUING = range(11, 14)  # purposes of random numbers
@@ -47,8 +54,8 @@ def fit_minibatch(
     *,
     batch_size: int | None = None,
     max_iter: int = 100,
-    tol: float = 1e-4,
-    max_no_improvement: int | None = 10,
+    tol: float = 1e-3,
+    max_no_improvement: int | None = 3,
     init_size: int | None = None,
     reassignment_ratio: float | None = None,
     init: Any = "auto",
@@ -74,7 +81,7 @@ def fit_minibatch(
     X : array, table, sparse matrix or dataset of shape (n, d)
     n_clusters : int
     batch_size : int, optional
-        Rows a step, drawn in proportion to weight. By default 2,048 (65,536 on a GPU), or 4 a
+        Rows a step, drawn in proportion to weight. By default 2,048 (65,536 on a GPU), or 16 a
         cluster if that is more.
     max_iter : int
         The most epochs, of n / `batch_size` steps each.
@@ -84,8 +91,8 @@ def fit_minibatch(
     max_no_improvement : int or None
         Stop after this many steps in a row that fail to lower the batches' smoothed inertia.
     init_size : int, optional
-        Rows in the sample that is clustered to give the starting centres. By default 3,072, or 16
-        a cluster if that is more.
+        Rows in the sample that is clustered to give the starting centres. The default grows with n,
+        from 1,024 or 8 a cluster. A small X is taken whole.
     reassignment_ratio : float, optional
         A centre with less than this share of the heaviest one's weight moves to a random row,
         which also destroys real clusters that small. By default only centres without rows move.
@@ -135,14 +142,14 @@ def fit_minibatch(
     )
     usual = CPU_BATCH if problem.setup.gpu is None else GPU_BATCH
     size = min(n, int(batch_size or max(usual, BATCH_A_CENTER * k)))
-    seen = min(n, seeding.rows)
+    seen = min(n, seeding.init_size or sample_size(k, n, data.shape[2]))
     passes = 2 + USUAL_STEPS * (seeding.n_init * seen + size) // n
 
     with (
         problem.source(k, passes, whole=max(size, seen) == n) as source,
         closing(Progress(progress)) as bar,
     ):
-        state = seeding.start(problem, source, bar.seeding)
+        state = seeding.start(problem, source, seen, bar.seeding)
         batches = sampling.batches(
             source, size, rules.generator(BATCHING), problem.setup.memory_limit
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from gpukmeans.arrays import Array, HostArray, as_float64, beside, dense_copy, n
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import choose_gpu
 from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
-from gpukmeans.fitting.unlabelled import is_empty, unlabelled_model
+from gpukmeans.fitting.unlabelled import is_empty, take_in_block, unlabelled_model
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.frames import library_of
@@ -42,22 +43,17 @@ class Seeding:
     refine: bool
     seed: tuple[int, ...]
 
-    @property
-    def rows(self) -> int:
-        """The size of the sample."""
-        return self.init_size or minibatch.sample_size(self.k)
-
-    def start(self, problem: Problem, source: Source, tick: Tick = lambda: None) -> Means:
-        """Return the given centres, or those of a fit to a sample."""
+    def start(self, problem: Problem, source: Source, rows: int, tick: Tick) -> Means:
+        """Return the given centres, or those of a fit to a sample of that many rows."""
         init = check_init(self.init, problem.data, self.k)
 
-        def draw(rows: Source, rng: np.random.Generator) -> Array:
-            return starting_centers(init, problem, rows, self.k, rng, tick)
+        def draw(sample: Source, rng: np.random.Generator) -> Array:
+            return starting_centers(init, problem, sample, self.k, rng, tick)
 
         if not is_drawn(init):
             centers = as_float64(draw(source, np.random.default_rng(self.seed)))
             return Means(centers, np.zeros(self.k), np.zeros(self.k, np.int64))
-        return minibatch.seeded(source, self.rows, draw, self.n_init, self.refine, self.seed, tick)
+        return minibatch.seeded(source, rows, draw, self.n_init, self.refine, self.seed, tick)
 
 
 def check_seeding(
@@ -177,14 +173,9 @@ class MiniBatch:
         if is_empty(block):
             return self
         seen = self._seen
-        data = take_in(block, seen.columns)
+        data = take_in_block(block, seen.width, seen.columns)
         if seen.width is None:
             seen = replace(seen, width=data.shape[2], dtype=data.dtype, columns=data.columns)
-        elif data.shape[2] != seen.width:
-            raise ValueError(
-                f"block has {data.shape[2]} columns, but the earlier ones had {seen.width}. "
-                "Pass the same columns, in the same order."
-            )
         seen = replace(seen, n_steps=seen.n_steps + 1)
         problem, k = self._pose(data, sample_weight), self._seeding.k
         if seen.state is None and is_drawn(self._seeding.init) and data.shape[1] < k:
@@ -237,9 +228,13 @@ class MiniBatch:
         state, seeding, weights = seen.state, self._seeding, problem.weights
         passes = SEEDING_PASSES if state is None and is_drawn(seeding.init) else 1
         with problem.source(seeding.k, passes, whole=True) as source:
-            assert isinstance(source, MemorySource)
+            if not isinstance(source, MemorySource):
+                raise ValueError("The block does not fit in memory. Pass fewer rows at a time.")
             if state is None:  # the step below counts the rows that gave the centres
-                state = seeding.start(problem, source)
+                rows = seeding.init_size or minibatch.sample_size(
+                    seeding.k, sys.maxsize, source.shape[2]
+                )
+                state = seeding.start(problem, source, rows, lambda: None)
                 sizes = np.rint(np.minimum(self._counts, 2.0**62 / seeding.k)).astype(np.int64)
                 state = replace(state, counts=self._counts, sizes=sizes)
             state = replace(state, means=beside(state.means, source.block.origin))

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.clustering import Clustering
+from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input
 from gpukmeans.problem import Problem
 
@@ -14,6 +15,17 @@ def is_empty(block: Any) -> bool:
     """Return whether a stream's block is an array or table without rows, as a filter may leave."""
     shape: tuple[int, ...] = getattr(block, "shape", ())
     return len(shape) == 2 and shape[0] == 0
+
+
+def take_in_block(block: Any, width: int | None, columns: tuple[str, ...] | None) -> Input:
+    """Return the input of a block that must have the width and columns of earlier ones, if any."""
+    data = take_in(block, columns)
+    if width not in (None, data.shape[2]):
+        raise ValueError(
+            f"The block has {data.shape[2]} columns, but the earlier ones had {width}. "
+            "Pass the same columns, in the same order."
+        )
+    return data
 
 
 def unlabelled_model(

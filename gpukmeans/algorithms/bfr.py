@@ -1,0 +1,127 @@
+"""The one pass of Bradley, Fayyad and Reina (1998), in which rows become summaries.
+
+- The discard set holds the summaries that are large enough to have a shape. A row within the
+  nearest one's Mahalanobis radius is added to it and forgotten.
+- The retained set holds the other rows, as they are.
+- The compressed set holds small groups, made from the retained rows when those fill their room.
+  One that grows, by merging, passes into the discard set.
+
+The paper keeps one discard summary a cluster. When rows come sorted, the clusters so far say little
+about the final ones, and a summary cannot be split. So there are several to a cluster here, and
+only the end decides which belong together.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from gpukmeans.algorithms.lloyd import lloyd
+from gpukmeans.algorithms.merging import cheapest_groups
+from gpukmeans.algorithms.rules import Rules
+from gpukmeans.algorithms.summaries import Summaries
+from gpukmeans.arrays import Array, HostArray, beside, dense_copy, namespace, to_host
+from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.choice import euclidean_kernels
+from gpukmeans.kernels.rounding import SMALLEST_SPREAD
+from gpukmeans.sources.memory import MemorySource
+from gpukmeans.sources.tallies import cluster_sums
+
+LEAST_ROWS = 4  # in a summary of the discard set
+ROUND_ROWS = 8  # each column's variance counts this many more rows of the columns' mean variance
+# A summary takes no rows while its scatter would be this many times the mean. That bounds what is
+# lost if it should have been split, as when clusters come to lie within a wide, early one.
+FAIR_SHARE = 8.0
+COMPRESSING_PASSES = 20  # of generic seeding's cost, for judging whether fused kernels pay
+JOINS = 16  # one in this many is joined at once; with more, dear joins go before cheap ones
+COMPRESSING = 20  # a purpose of random numbers
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How much a pass may hold, and how readily it discards."""
+
+    summaries: int
+    retained: int  # rows
+    acceptance: float  # the share of a Gaussian's rows that lie within the radius
+
+
+class Sets:
+    """The discard, compressed and retained sets of the rows so far."""
+
+    def __init__(self, d: int, limits: Limits, rules: Rules, kernels: str) -> None:
+        self.summaries = Summaries.at(np.empty((0, d)))  # of the discard and compressed sets
+        self._retained: list[tuple[Array, Array]] = []  # (1, m, d) rows and their (1, m) weights
+        self._limits, self._rules, self._compressions = limits, rules, 0
+        self._kernels = kernels
+        # A Gaussian's squared distances are chi-squared. This is Wilson and Hilferty's quantile.
+        z, spread = NormalDist().inv_cdf(limits.acceptance), math.sqrt(2 / (9 * d))
+        self._sq_radius = d * max(1 - spread**2 + z * spread, spread**2) ** 3
+
+    def add(self, block: Block, weights: Array | None, kernels: Kernels) -> None:
+        """Take in a block's rows, with positive weights of any size, using Euclidean kernels."""
+        xp, rows = namespace(block.X), block.X
+        if sum(held.shape[1] for held, _ in self._retained) >= self._limits.retained:
+            self._compress()
+        if len(self.summaries):
+            means = beside(self.summaries.means[None], rows)
+            assigner = kernels.assigner(block, len(self.summaries))
+            assigner.assign(means)
+            costs = assigner.costs(means) * (1.0 if weights is None else weights)
+            radii = self._radii(cluster_sums(assigner.labels, costs, len(self.summaries))[0])
+            self.summaries, joined = self.summaries.absorbed(rows, weights, assigner.labels, radii)
+            (left,) = xp.nonzero(~joined)
+            rows = xp.take(rows, left, axis=1)
+            weights = None if weights is None else xp.take(weights, left, axis=1)
+        if rows.shape[1]:
+            weights = xp.ones(rows.shape[:2], dtype=xp.float64) if weights is None else weights
+            self._retained.append((dense_copy(rows, "float64"), dense_copy(weights, "float64")))
+
+    def points(self, like: Array) -> tuple[Array, Array]:
+        """Return the summaries' means and then the retained rows, (1, m, d), and their weights."""
+        held = self.summaries
+        parts = [(beside(held.means[None], like), beside(held.weights[None], like))]
+        return _joined(parts + self._retained)
+
+    def _radii(self, arriving: HostArray) -> HostArray:
+        """Return the (m, d) half-axes within which rows of these (m,) total costs may join."""
+        held = self.summaries
+        sizes = np.maximum(held.sizes, LEAST_ROWS)[:, None]
+        variances = held.scatter / held.weights[:, None]
+        variances += (variances.mean(axis=1, keepdims=True) - variances) * (
+            ROUND_ROWS / (ROUND_ROWS + sizes)
+        )
+        # A new row lies further from the mean than those that made it.
+        radii = np.sqrt(variances * (self._sq_radius * (sizes + 1) / (sizes - 1)))
+        scatter = held.scatter.sum(axis=1)
+        allowed = FAIR_SHARE * (scatter.sum() + arriving.sum()) / self._limits.summaries
+        accepts = (held.sizes >= LEAST_ROWS) & (scatter + arriving <= allowed)
+        return np.where(accepts[:, None], np.maximum(radii, SMALLEST_SPREAD), np.nan)
+
+    def _compress(self) -> None:
+        """Group the retained rows about k-means++ seeds, and merge summaries to make room."""
+        rows, weights = _joined(self._retained)
+        self._retained, self._compressions = [], self._compressions + 1
+        count = max(self._limits.summaries // 2, self._limits.summaries - len(self.summaries))
+        kernels = euclidean_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
+        source = MemorySource.of(rows, weights, kernels, "float64")
+        # Seeds drawn by squared distance leave no far row in a group of near ones.
+        uniforms = self._rules.generator(COMPRESSING, self._compressions).random((count, 1, 1))
+        first = source.draw(uniforms[0])[:, 0]
+        seeds = source.take(source.greedy_seeds(first, uniforms[1:], lambda: None))
+        found = lloyd(source, seeds, Rules(max_iter=1, empty="keep"))
+        fresh, _ = Summaries.at(to_host(found.centers)[0]).absorbed(rows, weights, found.labels)
+        held = self.summaries + fresh[fresh.sizes > 0]
+        while (excess := len(held) - self._limits.summaries) > 0:
+            points, joins = beside(held.means[None], rows), min(excess, -(-len(held) // JOINS))
+            held = held.merged(cheapest_groups(points, held.weights, joins, kernels))
+        self.summaries = held
+
+
+def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    xp = namespace(parts[0][0])
+    rows, weights = (xp.concat(list(arrays), axis=1) for arrays in zip(*parts, strict=True))
+    return rows, weights

@@ -1,0 +1,245 @@
+"""`fit_bfr`: summarise the rows in one pass, and cluster the summaries."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpukmeans import queries, validation
+from gpukmeans.algorithms.bfr import Limits, Sets
+from gpukmeans.algorithms.lloyd import Solution
+from gpukmeans.algorithms.rules import Rules
+from gpukmeans.algorithms.search import search
+from gpukmeans.algorithms.seeding import Tick, kmeans_plusplus
+from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.budget import too_small
+from gpukmeans.clustering import Clustering
+from gpukmeans.devices import working_on
+from gpukmeans.fitting.loads import Load, evened, is_stream, peek, read, read_blocks
+from gpukmeans.fitting.results import warn_if_unfilled
+from gpukmeans.fitting.unlabelled import unlabelled_model
+from gpukmeans.inputs import take_in
+from gpukmeans.inputs.base import Setup
+from gpukmeans.kernels.choice import euclidean_kernels
+from gpukmeans.kernels.rounding import UNIT64
+from gpukmeans.kernels.views import View
+from gpukmeans.problem import Problem, pose
+from gpukmeans.progress import Progress
+from gpukmeans.sources.blocks import make_block
+from gpukmeans.sources.memory import MemorySource
+
+# More summaries come closer to a full fit, and each row is compared with them all. Both effects
+# favour many in few dimensions. The number a cluster is SUMMARY_VALUES / (d + 16), within these.
+SUMMARY_VALUES, FEWEST_A_CLUSTER, MOST_A_CLUSTER, SUMMARIES_BESIDES = 512, 8, 24, 192
+# Larger loads repay the work on the summaries better, and take more memory.
+CPU_LOAD, GPU_LOAD, LOAD_A_SUMMARY = 8192, 131072, 4
+# The retained set may be this much larger than a load, which makes for better summaries.
+RETAINED_VALUES, RETAINED_ROWS = 2**20, 2**15
+# Copies in float64 that are alive at the worst moment, of a summary's mean and of a retained row.
+SUMMARY_COPIES, ROW_COPIES = 16, 10
+USUAL_PASSES = 30  # over the summaries, for judging whether fused kernels pay
+
+
+def fit_bfr(
+    X: Any,
+    n_clusters: int = 8,
+    *,
+    acceptance: float = 0.99,
+    max_summaries: int | None = None,
+    n_init: int = 1,
+    compute_labels: bool = True,
+    device: str | None = None,
+    metric: str = "euclidean",
+    scale: str | None = None,
+    sample_weight: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    kernels: str = "auto",
+    memory_limit: int | str | None = None,
+    progress: bool | str = "auto",
+) -> Clustering:
+    """Cluster rows that are read once, in any order, with the Bradley-Fayyad-Reina algorithm.
+
+    Rows near a summary by Mahalanobis distance are added to it and discarded. The others are
+    retained, and compressed into new summaries when there are many. At the end, k-means clusters
+    the summaries and the retained rows. Memory does not grow with the number of rows. Arguments
+    not listed here are as in `fit`.
+
+    Parameters
+    ----------
+    X : array, table or dataset of shape (n, d), or an iterator of such blocks
+        A list or another iterable of blocks counts as an iterator. How the rows are cut into
+        blocks does not affect the centres.
+    n_clusters : int
+    acceptance : float
+        Sets the Mahalanobis radius, as the share of a Gaussian's rows that lie within it.
+    max_summaries : int, optional
+        In the discard and compressed sets together; by default 192 and, for each cluster, from 24
+        in few dimensions to 8 in many. More come closer to a full fit, and take longer.
+    n_init : int
+        Runs on the summaries; the best is kept.
+    compute_labels : bool
+        Read X a second time, for labels and exact figures. An iterator never is.
+    scale : str, optional
+        Takes a pass of its own, so it cannot be used with an iterator.
+    sample_weight : array of shape (n,), or for an iterator an iterable with an array a block
+    memory_limit : int or str, optional
+        Fewer rows are then taken in at a time, which can change the result.
+
+    Returns
+    -------
+    Clustering
+        Without the second pass, `labels` is None, and `sizes` and `inertia` are those of the
+        partition in which each row of weight above 0 stays with its summary. So that inertia is
+        at least the one from each row's nearest centre. `n_iter` is 1.
+
+    Examples
+    --------
+    >>> blocks = ([[x], [x + 1.0]] for x in (0.0, 10.0))
+    >>> result = fit_bfr(blocks, 2, random_state=0)
+    >>> sorted(result.centers[:, 0].tolist()), result.inertia, result.labels
+    ([0.5, 10.5], 1.0, None)
+    """
+    streaming = is_stream(X)
+    k = validation.check_count(n_clusters, "n_clusters")
+    n_init = validation.check_count(n_init, "n_init")
+    if max_summaries is not None and validation.check_count(max_summaries, "max_summaries") < 2 * k:
+        raise ValueError(
+            f"max_summaries={max_summaries} is too few for n_clusters={k}. Use at least {2 * k}."
+        )
+    if not (isinstance(acceptance, numbers.Real) and 0 < acceptance < 1):
+        raise ValueError(f"acceptance={acceptance!r} is not between 0 and 1. The default is 0.99.")
+    validation.check_option(compute_labels, "compute_labels", (True, False))
+    validation.check_option(progress, "progress", ("auto", True, False))
+    rules = Rules(seed=(validation.check_seed(random_state),))
+    options: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
+    options["memory_limit"] = memory_limit
+    if streaming:
+        problem, loads = _pose_stream(iter(X), scale, sample_weight, options)
+    else:
+        data = take_in(X)
+        validation.check_count(k, "n_clusters", data.shape[1], "rows of X")
+        problem = pose("fit_bfr", data, scale=scale, sample_weight=sample_weight, **options)
+        loads = read(data, problem.weights, _halved(problem.setup))
+    data, setup = problem.data, problem.setup
+    size, limits = _plan(setup, k, data.shape[2], max_summaries, float(acceptance))
+    sets = Sets(data.shape[2], limits, rules, setup.kernels)
+
+    with working_on(setup.gpu), closing(Progress(progress)) as bar:
+        like = _summarise(sets, evened(loads, size), setup, k, bar)
+        found = _cluster(sets, like, setup, k, n_init, rules, bar.seeding)
+        warn_if_unfilled(found)
+        centers = setup.view.undo(found.centers, data.dtype)
+        if streaming or not compute_labels:
+            inertia, sizes = _partition(sets, centers, setup)
+            model = unlabelled_model(problem, data, centers, inertia, sizes, 1)
+        else:
+            labels, costs = data.answer(queries.labels_and_costs, centers, setup)
+            inertias, counts = data.totals(labels, costs, problem.weights, k)
+            model = unlabelled_model(problem, data, centers, inertias[0], counts[0], 1)
+            model = replace(model, labels=data.give_back(labels))
+    return replace(model, converged=bool(found.converged[0]))
+
+
+def _pose_stream(
+    blocks: Iterator[Any], scale: str | None, weights: Any, options: dict[str, Any]
+) -> tuple[Problem, Iterator[Load]]:
+    """Return the problem of the first block, and the rows of all."""
+    if scale is not None:
+        raise ValueError(
+            f"scale={scale!r} cannot be used with an iterator of blocks, which is read only once. "
+            "Scale each block before it is passed."
+        )
+    if weights is not None and (
+        getattr(weights, "ndim", 2) < 2 or not isinstance(weights, Iterable)
+    ):
+        raise TypeError(
+            "sample_weight must give an array for each block of an iterator. Pass a list or an "
+            "iterator of arrays."
+        )
+    pose("fit_bfr", np.ones((1, 1)), **options)  # a bad option must not use up a block
+    first, blocks = peek(blocks)
+    problem = pose("fit_bfr", first, **options)
+    weights = None if weights is None else iter(weights)
+    return problem, read_blocks(blocks, weights, first, _halved(problem.setup))
+
+
+def _halved(setup: Setup) -> Setup:
+    """Return the setup for reading, which leaves half of the memory to the sets."""
+    return replace(setup, memory_limit=setup.memory_limit and setup.memory_limit // 2)
+
+
+def _plan(
+    setup: Setup, k: int, d: int, summaries: int | None, acceptance: float
+) -> tuple[int, Limits]:
+    """Return the number of rows that are taken in at a time, and the limits of the sets."""
+    each = min(max(SUMMARY_VALUES // (d + 16), FEWEST_A_CLUSTER), MOST_A_CLUSTER)
+    summaries = int(summaries or SUMMARIES_BESIDES + each * k)
+    load = max(CPU_LOAD if setup.gpu is None else GPU_LOAD, LOAD_A_SUMMARY * summaries)
+    retained = max(load, min(RETAINED_VALUES // d, RETAINED_ROWS))
+    if setup.memory_limit is not None:
+        row = 2 * 8 * (d + 8)  # doubled for the half that reading gets
+        room = (setup.memory_limit // row - SUMMARY_COPIES * summaries) // ROW_COPIES
+        if room < 2 * summaries:
+            needed = row * summaries * (SUMMARY_COPIES + 2 * ROW_COPIES)
+            reason = f"it must hold {summaries:,} summaries and twice as many rows"
+            raise too_small(setup.memory_limit, needed, reason)
+        load, retained = min(load, room), min(retained, room)
+    return load, Limits(summaries, retained, acceptance)
+
+
+def _summarise(sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Progress) -> Array:
+    """Check the rows and add those with weight to the sets. Return an array of their library."""
+    count = 0
+    for number, load in enumerate(loads):
+        rows, weights, xp = load.rows, load.weights, namespace(load.rows)
+        kernels = euclidean_kernels(setup.kernels, rows, len(sets.summaries), 1 + number)
+        block = make_block(rows, None, kernels, view=setup.view, naming=load.naming)
+        if weights is not None and not bool(xp.all(weights > 0)):
+            (kept,) = xp.nonzero(weights[0, :] > 0)
+            block = replace(block, X=xp.take(block.X, kept, axis=1))
+            weights = xp.take(weights, kept, axis=1)
+        if block.X.shape[1]:
+            sets.add(block, weights, kernels)
+        count += block.X.shape[1]
+        bar.iterated(np.array([len(load)]))
+    validation.check_count(k, "n_clusters", count, "rows of X that have weight")
+    return block.origin
+
+
+def _cluster(
+    sets: Sets, like: Array, setup: Setup, k: int, n_init: int, rules: Rules, tick: Tick
+) -> Solution:
+    """Return the k-means of the summaries and retained rows."""
+    points, weights = sets.points(like)
+    xp = namespace(points)
+    if setup.metric == "cosine":  # a group pulls on its centre as much as its rows agree
+        lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
+        points = xp.where(lengths > 0, points, 1.0)
+        weights = weights * xp.maximum(lengths[..., 0], beside(np.array(UNIT64), points))
+    kernels = setup.choose_kernels(points, k, n_init * USUAL_PASSES)
+    source = MemorySource.of(points, weights, kernels, "float64", view=View(unit=setup.view.unit))
+    return search(
+        source,
+        lambda rng: kmeans_plusplus(source, k, rng, tick),
+        rules,
+        n_init=n_init,
+        observe=lambda _: tick(),
+    )
+
+
+def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[float, HostArray]:
+    """Return the inertia and sizes if each summary's rows go to the centre nearest its mean."""
+    points, weights = sets.points(centers)
+    k, held = centers.shape[1], sets.summaries
+    centers = setup.view.apply(centers)
+    kernels = euclidean_kernels(setup.kernels, points, k, 1)
+    labels, costs = queries.labels_and_costs(kernels, make_block(points, None, kernels), centers)
+    inertia = to_host(costs)[0] @ to_host(weights)[0] + held.scatter.sum()
+    sizes = np.concatenate([held.sizes, np.ones(points.shape[1] - len(held), np.int64)])
+    share = 0.5 if setup.metric == "cosine" else 1.0
+    return inertia * share, np.bincount(to_host(labels)[0], sizes, k).astype(np.int64)

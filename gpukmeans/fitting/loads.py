@@ -1,0 +1,135 @@
+"""Read any dense X, or an iterator of blocks, once and in loads of one size."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpukmeans.arrays import Array, beside, dense_copy, namespace
+from gpukmeans.fitting.unlabelled import is_empty, take_in_block
+from gpukmeans.inputs import take_in
+from gpukmeans.inputs.base import Input, Setup
+from gpukmeans.inputs.frames import library_of
+from gpukmeans.interop import adopt
+from gpukmeans.sources.blocks import Naming
+from gpukmeans.support import check_support
+
+
+@dataclass(frozen=True)
+class Load:
+    """Consecutive rows (1, m, d) as they were given, and their (1, m) weights."""
+
+    rows: Array
+    weights: Array | None
+    naming: Naming
+
+    def __len__(self) -> int:
+        """Return the number of rows."""
+        return int(self.rows.shape[1])
+
+    def part(self, start: int, stop: int) -> Load:
+        """Return some of the rows, without a copy."""
+        weights = None if self.weights is None else self.weights[:, start:stop]
+        naming = replace(self.naming, first=self.naming.first + start)
+        return Load(self.rows[:, start:stop, :], weights, naming)
+
+    def copy(self) -> Load:
+        """Return the load in float64 arrays of its own."""
+        weights = None if self.weights is None else dense_copy(self.weights, "float64")
+        return Load(dense_copy(self.rows, "float64"), weights, self.naming)
+
+
+def read(data: Input, weights: Array | None, setup: Setup, first: int = 0) -> Iterator[Load]:
+    """Yield the input's rows, which are numbered from `first`, with their checked weights."""
+    start = 0
+    for rows, naming in data.blocks(setup):
+        stop = start + rows.shape[1]
+        own = None if weights is None else beside(weights[:, start:stop], rows)
+        yield Load(rows, own, replace(naming, first=naming.first + first))
+        start = stop
+
+
+def is_stream(X: Any) -> bool:
+    """Return whether X gives blocks of rows, rather than holds rows."""
+    if isinstance(X, list | tuple):
+        return bool(X) and len(getattr(X[0], "shape", ())) == 2
+    if not isinstance(X, Iterable) or isinstance(X, str | bytes | Input) or library_of(X):
+        return False
+    return isinstance(X, Iterator) or not (hasattr(X, "shape") or hasattr(X, "__array__"))
+
+
+def peek(blocks: Iterator[Any]) -> tuple[Input, Iterator[Any]]:
+    """Return the first block that has rows, and all blocks as if none had been read."""
+    skipped: list[Any] = []
+    for block in blocks:
+        if not is_empty(block):
+            data = take_in(block)
+            return data, itertools.chain(skipped, [data], blocks)
+        skipped.append(block)
+    raise ValueError("X gave no rows. If the iterator has been used before, pass a new one.")
+
+
+def read_blocks(
+    blocks: Iterator[Any], weights: Iterator[Any] | None, like: Input, setup: Setup
+) -> Iterator[Load]:
+    """Yield the rows of blocks that have the columns of `like`, with an array of weights each."""
+    first = 0
+    for number, block in enumerate(blocks):
+        given = None if weights is None else next(weights, None)
+        if weights is not None and given is None:
+            raise ValueError(f"sample_weight has nothing for block {number}. Give each an array.")
+        if is_empty(block):
+            continue
+        try:
+            data = take_in_block(block, like.shape[2], like.columns)
+            check_support("fit_bfr", data.kind)
+            checked = _checked(data, given)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In block {number}: {error}") from error
+        yield from read(data, checked, setup, first)
+        first += data.shape[1]
+    if weights is not None and next(weights, None) is not None:
+        raise ValueError("sample_weight has more arrays than X has blocks. Give each block one.")
+
+
+def _checked(data: Input, weights: Any) -> Array | None:
+    """Return a block's checked weights. Unlike a whole X's, they may all be zero."""
+    if weights is None:
+        return None
+    xp = namespace(weights := adopt(weights, "sample_weight"))
+    if bool(xp.any(weights != 0)):
+        return data.check_weights(weights)
+    ones: Array = data.check_weights(xp.ones_like(weights))
+    return ones * 0.0
+
+
+def evened(loads: Iterable[Load], size: int) -> Iterator[Load]:
+    """Yield the same rows in loads of `size`, so that no result depends on how they were cut."""
+    waiting: list[Load] = []
+    count = 0
+    for load in loads:
+        start = 0
+        while count + len(load) - start >= size:
+            stop = start + size - count
+            yield _joined([*waiting, load.part(start, stop)])
+            waiting, count, start = [], 0, stop
+        if start < len(load):  # its maker may fill the same buffer again
+            waiting.append(load.part(start, len(load)).copy())
+            count += len(waiting[-1])
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(loads: list[Load]) -> Load:
+    if len(loads) == 1:
+        return loads[0]
+    *loads, last = loads
+    loads.append(last.copy())
+    first, xp = loads[0], namespace(loads[0].rows)
+    rows = xp.concat([beside(load.rows, first.rows) for load in loads], axis=1)
+    if first.weights is None:
+        return Load(rows, None, first.naming)
+    weights = xp.concat([beside(load.weights, rows) for load in loads], axis=1)
+    return Load(rows, weights, first.naming)
