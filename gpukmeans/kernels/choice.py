@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import warnings
+from typing import cast
 
 import numpy as np
 from array_api_compat import is_cupy_array
@@ -12,7 +14,8 @@ from array_api_compat import is_cupy_array
 from gpukmeans.arrays import Array
 from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.norms import NORMS, NormKernels
+from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
+from gpukmeans.kernels.norms.passes import Passes
 from gpukmeans.kernels.spherical import SphericalKernels
 
 METRICS = ("euclidean", "cosine", *NORMS)
@@ -22,6 +25,7 @@ WORTH_FUSING = 2e8
 # Many small calls are worth it too. The array calls of one pass take as long as this much work.
 PASS_OVERHEAD = 1e6
 WORTH_FUSING_IN_ALL = 4e8
+NORM_PASS = 4  # a pass with no matrix product to call counts as this many
 _small_work = [0.0]
 
 
@@ -29,9 +33,9 @@ def choose_kernels(
     kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean"
 ) -> Kernels:
     """Return the kernel set for about `passes` assignments of X to k centres."""
-    euclidean = euclidean_kernels(kernels, X, k, passes)
+    euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1))
     if metric in NORMS:
-        return NormKernels(euclidean, metric)
+        return NormKernels(euclidean, metric, norm_passes(euclidean))
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 
@@ -63,6 +67,14 @@ def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
     if kernels == "fused":
         raise ValueError(f"kernels='fused' cannot be used, because {problem}. Use kernels='auto'.")
     return GenericKernels()
+
+
+def norm_passes(euclidean: Kernels) -> MakePasses:
+    """Return the passes that go with a set. Fused ones are imported only now that they are used."""
+    if euclidean.name == "generic":
+        return Passes
+    package = importlib.import_module(f"{type(euclidean).__module__}.norms")
+    return cast("MakePasses", package.passes_for)
 
 
 @functools.cache

@@ -8,22 +8,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpukmeans.arrays import Array, HostArray, namespace
+from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Kernels, Updater
-from gpukmeans.kernels.norms.passes import Passes, cost_tiles
+from gpukmeans.kernels.norms.passes import Passes
 from gpukmeans.kernels.norms.seeds import seeds_by_cost
 from gpukmeans.kernels.norms.steps import NormAssigner, NormUpdater
+from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.wrapper import WrappedKernels
 
 NORMS = ("manhattan", "chebyshev")
+MakePasses = Callable[[str, Block, int], Passes]
 
 
 class NormKernels(WrappedKernels):
     """See `Kernels`. A cost is the distance itself, not its square."""
 
-    def __init__(self, euclidean: Kernels, metric: str) -> None:
+    def __init__(self, euclidean: Kernels, metric: str, passes: MakePasses = Passes) -> None:
         super().__init__(euclidean)
-        self.metric = metric
+        self.metric, self._passes_for = metric, passes
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""
@@ -41,21 +43,11 @@ class NormKernels(WrappedKernels):
 
     def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
         """See `Kernels.distances`."""
-        xp = namespace(centers)
-        result = xp.empty((*block.X.shape[:2], centers.shape[1]), dtype=dtype)
-        for tile, costs in cost_tiles(self.metric, block.X, centers):
-            result[(*tile, ...)] = xp.astype(costs, dtype)
-        return result
+        return pair_distances(self, block, centers, dtype)
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
         """See `Kernels.nearest`."""
-        xp, shape = namespace(centers), (*block.X.shape[:2], count)
-        indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
-        for tile, costs in cost_tiles(self.metric, block.X, centers):
-            ranks = xp.argsort(costs, axis=2, stable=True)[..., :count]
-            indices[(*tile, ...)] = xp.astype(ranks, xp.int32)
-            distances[(*tile, ...)] = xp.astype(xp.take_along_axis(costs, ranks, axis=2), dtype)
-        return indices, distances
+        return self._passes(block, centers.shape[1]).nearest(centers, count, dtype)
 
     def _passes(self, block: Block, k: int) -> Passes:
-        return Passes(self.metric, block, k)
+        return self._passes_for(self.metric, block, k)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Passes:
     def label(self, centers: Array, tracked: bool) -> None:
         """Label the rows. If `tracked`, keep `moved` and `versions` up to date."""
         xp = self.xp
-        for tile, labels in self._nearest(centers):
+        for tile, labels in self._new_labels(centers):
             if tracked:
                 old = self.labels[tile]
                 changed = labels != old
@@ -81,6 +82,16 @@ class Passes:
             result[tile] = rounding.costs(self.metric, X[(*tile, ...)], own)
         return result
 
+    def nearest(self, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        """See `Kernels.nearest`."""
+        xp, shape = self.xp, (*self.labels.shape, count)
+        indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
+        for tile, costs in cost_tiles(self.metric, self.block.X, centers):
+            ranks = xp.argsort(costs, axis=2, stable=True)[..., :count]
+            indices[(*tile, ...)] = xp.astype(ranks, xp.int32)
+            distances[(*tile, ...)] = xp.astype(xp.take_along_axis(costs, ranks, axis=2), dtype)
+        return indices, distances
+
     def totals(self, centers: Array) -> tuple[HostArray, HostArray]:
         """Return each cluster's weight and weighted cost, both (batch, k)."""
         costs, weights = self.costs(centers), self.block.weights
@@ -96,14 +107,14 @@ class Passes:
         """
         return sorted_medians(X, self.block.weights, self.labels, as_float64(guesses), scale)
 
-    def pulls(self, centers: Array, widths: HostArray, scale: HostArray) -> Array:
-        """Return how hard the rows pull each float64 centre up and down, (2, batch, k, d).
+    def pulls(self, points: HostArray, widths: HostArray, scale: HostArray) -> HostArray:
+        """Return how hard the rows pull their clusters' `points` up and down, (2, batch, k, d).
 
         A row's pull, weight × its cluster's `scale`, goes to its farthest column, and is shared
         with those that are less than the cluster's width nearer. Each share is a whole number.
         """
         xp, (X, weights) = self.xp, (self.block.X, self.block.weights)
-        batch, k, d = centers.shape
+        (batch, k, d), centers = points.shape, beside(points, self.labels)
         sums = xp.zeros((batch * k, 2 * d), dtype=xp.int64)
         figures = beside(np.stack([widths, scale], axis=2), centers)
         for tile in tiles(X, 6 * d):
@@ -118,7 +129,7 @@ class Passes:
             shares = xp.astype(xp.round(xp.concat([up, down], axis=2) * pull), xp.int64)
             clusters = xp.reshape(self._clusters(tile, self.labels[tile]), (-1,))
             segment_add(sums, clusters, xp.reshape(shares, (-1, 2 * d)))
-        return xp.permute_dims(as_float64(xp.reshape(sums, (batch, k, 2, d))), (2, 0, 1, 3))
+        return to_host(sums).astype(np.float64).reshape(batch, k, 2, d).transpose(2, 0, 1, 3)
 
     def cover(self, near: Array, seeds: Array) -> None:
         """Lower `near` (batch, n) to the costs to the last of `seeds` (batch, m, d)."""
@@ -140,7 +151,7 @@ class Passes:
             sums[tile[0], :] += xp.sum(xp.floor(drops * factors[tile[0], ...]), axis=1)
         return sums
 
-    def _nearest(self, centers: Array) -> Iterator[tuple[Tile, Array]]:
+    def _new_labels(self, centers: Array) -> Iterator[tuple[Tile, Array]]:
         for tile, costs in cost_tiles(self.metric, self.block.X, centers):
             yield tile, self.xp.astype(self.xp.argmin(costs, axis=2), self.xp.int32)
 

@@ -78,15 +78,16 @@ class NormUpdater:
         potentials: HostArray,
     ) -> Array:
         versions = to_host(passes.versions).reshape(weights.shape)
-        changed = versions != self._versions
+        replaced = self._versions < 0  # by the caller, as in refilling
         if self._placed is not None:
-            changed |= to_host(passes.xp.any(centers != self._placed, axis=2))
+            replaced |= to_host(passes.xp.any(centers != self._placed, axis=2))
+        changed = replaced | (versions != self._versions)
         # A cluster that costs nothing is empty, or lies on its centre.
         scale = whole_scale(weights) * (running[:, None] & (potentials > 0))
         if self._descent is None:
             new = passes.medians(passes.block.X, centers, scale * changed)
         else:
-            new = self._descent(passes, centers, scale, changed, potentials)
+            new = self._descent(passes, centers, scale, potentials, changed, replaced)
         self._placed = dense_copy(new, dtype_name(centers))
         self._versions = np.where(running[:, None], versions, -1)
         return dense_copy(self._placed, dtype_name(centers))
