@@ -16,6 +16,7 @@ from gpukmeans.kernels.cpu.sparse_costs import Costs
 from gpukmeans.kernels.cpu.sparse_exact import exact_distances
 from gpukmeans.kernels.cpu.sparse_means import Clusters
 from gpukmeans.kernels.cpu.sparse_scores import CONTESTED, Product
+from gpukmeans.kernels.rounding import LANES, UNIT64
 from gpukmeans.kernels.sparse import SparseKernels
 from gpukmeans.kernels.sparse.assign import SparseAssigner
 from gpukmeans.kernels.sparse.rows import SparseRows
@@ -26,17 +27,12 @@ from gpukmeans.kernels.spherical import SphericalKernels
 class CpuRuler(Ruler):
     """See `Ruler`."""
 
-    def __init__(
-        self,
-        X: SparseRows,
-        centers: Array,
-        norms: HostArray | None = None,
-        product: Product | None = None,
-    ) -> None:
-        """Work out the centres' `norms` and their `product`, unless they are given."""
+    def __init__(self, X: SparseRows, centers: Array, product: Product | None = None) -> None:
+        """Take over a `product` that holds the centres, with norms that are plain sums."""
         super().__init__(X, _readable(centers))
-        self._costs, self._given = Costs(X, self.centers, norms), product
-        self._norms = self._costs.norms
+        if product is not None:
+            self._product = product
+            self.gamma += (X.d / LANES + 4) * UNIT64
 
     def label(self, labels: Array, rows: Array | None = None) -> None:
         """See `Ruler.label`."""
@@ -62,11 +58,17 @@ class CpuRuler(Ruler):
         return self._costs.between(rows, chosen)
 
     @cached_property
+    def _costs(self) -> Costs:
+        return Costs(self.X, self.centers)
+
+    @cached_property
+    def _norms(self) -> Array:
+        return self._costs.norms
+
+    @cached_property
     def _product(self) -> Product:
-        product = self._given or Product(self.X, len(self.centers), self.centers.dtype)
-        if self._given is None:
-            product.pack(self.centers)
-        product.center_norms[: product.k] = self._norms[1] + self._norms[2]
+        product = Product(self.X, len(self.centers), self.centers.dtype)
+        product.pack(self.centers, self._norms[1] + self._norms[2])
         return product
 
 
@@ -80,9 +82,8 @@ class _OwnTotals(Totals):
 class CpuSparseAssigner(SparseAssigner):
     """See `Assigner`."""
 
-    _product: Product | None = None  # which only `update` writes to
-    # The centres that it last returned, which are read-only, and their ruler.
-    _latest: tuple[HostArray, CpuRuler] | tuple[None, None] = (None, None)
+    _latest: HostArray | None = None  # the centres that `update` last made, which are read-only
+    _product: Product | None = None  # holds them
 
     def ruler(self, centers: Array) -> Ruler:
         """See `SparseAssigner.ruler`."""
@@ -90,8 +91,8 @@ class CpuSparseAssigner(SparseAssigner):
 
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
-        latest, ruler = self._latest
-        (ruler if ruler and centers is latest else self.ruler(centers)).label(self.labels[0])
+        product = self._product if centers is self._latest else None
+        CpuRuler(self._block.X, centers, product).label(self.labels[0])
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
         """See `Assigner.step`."""
@@ -100,17 +101,16 @@ class CpuSparseAssigner(SparseAssigner):
 
     def update(self, centers: Array, running: HostArray, spherical: bool) -> Update:
         """See `Updater`."""
-        X, old = self._block.X, _readable(centers)
-        if centers is not self._latest[0]:
-            self._clusters.include(old)
+        old, clusters = _readable(centers), self._clusters
+        if centers is not self._latest:
+            clusters.include(old)
         if running[0] and (self._product is None or self._product.table.dtype != old.dtype):
-            self._product = Product(X, self._k, old.dtype)
-        product = self._product if running[0] else None
-        new, norms, figures = self._clusters.update(old, product, spherical)
+            self._product = Product(self._block.X, self._k, old.dtype)
+            clusters.fill(self._product)
+        new = clusters.update(old, bool(running[0]), spherical)
         if running[0]:
-            new.flags.writeable = False
-            self._latest = new, CpuRuler(X, new, norms, product)
-        weights, shifts, potentials = figures[:, None, :]
+            new.flags.writeable, self._latest = False, new
+        weights, shifts, potentials = clusters.figures[:, None, :].copy()
         report = Report(weights, shifts, potentials, self._moved.copy())
         return Update(new, running > weights.all(axis=1), lambda: report)
 
@@ -123,7 +123,7 @@ class CpuSparseAssigner(SparseAssigner):
 
     @cached_property
     def _sums(self) -> Array:
-        return self._clusters.sums.mT[None, None]
+        return self._clusters.sums[None, None, :, :, : self._block.X.d + 1]
 
 
 class CpuSparseKernels(SparseKernels, CpuKernels):

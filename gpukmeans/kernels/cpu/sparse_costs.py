@@ -6,7 +6,7 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I64, Kernel, opener, routine
+from gpukmeans.kernels.cpu.jit import F64, I64, Kernel, opener
 from gpukmeans.kernels.cpu.sparse_rows import Matrix, column, eight, one
 from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.sparse.rows import SparseRows
@@ -23,13 +23,12 @@ class Costs(Matrix):
     chosen: I64
     out: F64
 
-    def __init__(self, X: SparseRows, centers: HostArray, norms: HostArray | None) -> None:
-        """Find the norms of dense (k, d) centres, unless they are given."""
+    def __init__(self, X: SparseRows, centers: HostArray) -> None:
+        """Find the norms of dense (k, d) centres."""
         super().__init__(X)
         self.k, self.centers, self.single_centers = len(centers), centers, centers.itemsize == 4
-        self.norms = np.empty((3, self.k)) if norms is None else norms
-        if norms is None:
-            run(_norms, self, self.k, centers.size, thread_count(centers.size))
+        self.norms = np.empty((3, self.k))
+        run(_norms, self, self.k, centers.size, thread_count(centers.size))
 
     def between(self, rows: HostArray, chosen: HostArray) -> HostArray:
         """Return the squared distance from each of `rows` to the centre chosen for it."""
@@ -43,27 +42,21 @@ class Costs(Matrix):
 _open = opener(Costs)
 
 
-@routine
-def split_norm(values: F64, single: int, at: int, count: int, norms: F64, step: int) -> None:
-    """Write R and the two parts of ‖c‖² to `norms`, `step` apart, for `count` values from `at`."""
-    rough = high = low = simd.zeros8()
-    for start in range(0, count, 8):
-        some = eight(values, single, at + start, count - start)
-        rough = rough + some * some
-    rounder = norms[0] = 2 * simd.total(rough)
-    for start in range(0, count, 8):
-        some = eight(values, single, at + start, count - start)
-        part = (some * some + rounder) - rounder
-        high, low = high + part, low + (some * some - part)
-    norms[step], norms[2 * step] = simd.total(high), simd.total(low)
-
-
 @Kernel
 def _norms(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
+    d = job.d
     for j in range(first, end):
-        norms = simd.advance(job.norms, j)
-        split_norm(job.centers, job.single_centers, j * job.d, job.d, norms, job.k)
+        rough = high = low = simd.zeros8()
+        for start in range(0, d, 8):
+            values = eight(job.centers, job.single_centers, j * d + start, d - start)
+            rough = rough + values * values
+        rounder = job.norms[j] = 2 * simd.total(rough)
+        for start in range(0, d, 8):
+            values = eight(job.centers, job.single_centers, j * d + start, d - start)
+            part = (values * values + rounder) - rounder
+            high, low = high + part, low + (values * values - part)
+        job.norms[job.k + j], job.norms[2 * job.k + j] = simd.total(high), simd.total(low)
 
 
 @Kernel

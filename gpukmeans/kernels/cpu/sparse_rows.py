@@ -91,12 +91,6 @@ def put_eight(values: F64, single: int, at: int, left: int, new: simd.Vector) ->
         simd.store(values, at, new)
 
 
-@inlined
-def add_in_lane(lanes: simd.Vector, where: int, term: float) -> simd.Vector:
-    """Add the term of column `where` to its lane of an `ordered_sum`."""
-    return lanes + simd.where(simd.lane_numbers8() == (where & 7), term, simd.zeros8())
-
-
 class Preparing(Matrix):
     """The arguments of this module's kernels."""
 
@@ -165,7 +159,8 @@ def _to_unit(address: int, thread: int, first: int, end: int) -> None:
         size = simd.greatest(largest)
         for p in range(start, stop):
             value = one(data, single, p) / size
-            squares = add_in_lane(squares, column(job, p), value * value)
+            own = simd.lane_numbers8() == (column(job, p) & 7)
+            squares = squares + simd.where(own, value * value, simd.zeros8())
         length = math.sqrt(simd.total(squares))
         for p in range(start, stop, 8):
             values = eight(data, single, p, stop - p) / size / length

@@ -57,9 +57,9 @@ class Product(Matrix):
         self.table = aligned((self.lines, self.pitch), dtype)
         self.single_centers, self.center_norms = dtype.itemsize == 4, np.full(self.pitch, math.inf)
 
-    def pack(self, centers: HostArray) -> None:
-        """Fill the table from dense (k, d) centres."""
-        self.centers, cost = centers, 2 * self.table.size
+    def pack(self, centers: HostArray, norms: HostArray) -> None:
+        """Fill the table from dense (k, d) centres, whose ‖c‖² are `norms`."""
+        self.centers, self.center_norms[: self.k], cost = centers, norms, 2 * self.table.size
         run(_pack, self, -(-self.lines // PACKED_AT_ONCE), cost, thread_count(cost))
 
     def score(self, rows: HostArray, scores: HostArray) -> HostArray:
@@ -77,7 +77,7 @@ class Product(Matrix):
     def _run(self, kernel: Kernel, items: int) -> None:
         cost = items * (8 + len(self.data) / (len(self.indptr) - 1)) * (3 + self.pitch / 4)
         threads = thread_count(cost)
-        self.scratch = aligned((threads, self.pitch + 8), np.float64)
+        self.scratch = np.empty((threads, self.pitch + 8))
         run(kernel, self, items, cost, threads)
 
 
@@ -114,21 +114,26 @@ def _pack(address: int, thread: int, first: int, end: int) -> None:
 @inlined
 def _strip(job: Product, i: int, j: int, vectors: int, single: int, out: F64) -> float:
     """Write row i's scores for up to four vectors of centres from j on, and return its ‖x‖²."""
-    table, pitch, size, norm = job.table, job.pitch, 4 if single else 8, 0.0
+    table, pitch, size = job.table, job.pitch, 4 if single else 8
+    norm = other = 0.0
     a = b = c = e = simd.zeros8()
     for p in range(job.indptr[i], job.indptr[i + 1]):
         value, at = one(job.data, job.single, p), job.slots[p] * pitch + j
         norm += value * value
-        ahead = simd.address_of(table) + (job.slots[min(p + AHEAD, job.last)] * pitch + j) * size
-        for offset in range(0, 8 * vectors * size, CACHE_LINE):
-            simd.prefetch(ahead + offset)
         a = simd.fma(eight(table, single, at, 8), value, a)
-        if vectors > 1:
+        if vectors == 1:  # two sums in turn, so that neither waits for its last addition
+            a, b, norm, other = b, a, other, norm
+        else:
             b = simd.fma(eight(table, single, at + 8, 8), value, b)
+            ahead = job.slots[min(p + AHEAD, job.last)] * pitch + j
+            for offset in range(0, 8 * vectors * size, CACHE_LINE):
+                simd.prefetch(simd.address_of(table) + ahead * size + offset)
         if vectors > 2:
             c = simd.fma(eight(table, single, at + 16, 8), value, c)
         if vectors > 3:
             e = simd.fma(eight(table, single, at + 24, 8), value, e)
+    if vectors == 1:
+        a, norm = a + b, norm + other
     for vector in range(vectors):
         products, at = (a, b, c, e)[vector], j + 8 * vector
         scores = simd.load8(job.center_norms, at) - products * 2.0 + norm
