@@ -11,6 +11,7 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans import validation
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, to_host
+from gpukmeans.budget import too_small
 from gpukmeans.devices import choose_gpu, move, working_on
 from gpukmeans.inputs.base import Input, Query, Setup, joined
 from gpukmeans.inputs.dense import VIEWED_VALUES
@@ -21,6 +22,10 @@ from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import check_spread
 from gpukmeans.sources.sparse import SparseSource, query_block, sparse_block, usable
 from gpukmeans.sources.weights import normalized
+
+# A fit holds its starting, old and new centres, the kernels' table, and two limbs for each sum.
+CENTER_COPIES, SUM_BYTES = 5, 16
+ROW_BYTES = 128  # mostly the costs of k-means++'s candidates
 
 
 class SparseInput(Input):
@@ -58,6 +63,7 @@ class SparseInput(Input):
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
         """See `Input.source`."""
+        self._check_room(setup, k)
         rows = self.rows(setup)
         kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
         weights, unit = normalized(None if weights is None else beside(weights, rows.data))
@@ -83,6 +89,15 @@ class SparseInput(Input):
             with working_on(self.choose_gpu(None)):
                 self._rows = self._tidied(setup.kernels)
         return _moved(self._rows, setup.gpu)
+
+    def _check_room(self, setup: Setup, k: int) -> None:
+        """Refuse a `memory_limit` that a fit cannot keep: sparse rows are not streamed."""
+        (_, n, d), size = self.shape, np.dtype(self.dtype).itemsize
+        needed = k * d * (CENTER_COPIES * size + SUM_BYTES) + (2 * size + 8) * self._stored
+        needed += ROW_BYTES * n
+        if setup.memory_limit is not None and setup.memory_limit < needed:
+            reason = f"{k} dense centres of {d:,} columns and their sums must be held at once"
+            raise too_small(setup.memory_limit, needed, reason)
 
     def _tidied(self, kernels: str) -> SparseRows:
         X, stored = self._matrix, self._stored

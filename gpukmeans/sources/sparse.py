@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
 import math
 from dataclasses import replace
 
@@ -15,7 +17,7 @@ from gpukmeans.kernels.sparse.survey import frame
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.blocks import Naming, grid_for, lightest, refuse
 from gpukmeans.sources.memory import MemoryAssignment, MemorySource
-from gpukmeans.sources.ranking import top_distinct
+from gpukmeans.sources.ranking import leading_rows, top_distinct
 from gpukmeans.sources.weights import normalized
 
 # Far more than the relative error of a sparse row's cost. Less would recheck fewer rows.
@@ -44,6 +46,27 @@ class SparseSource(MemorySource):
     def take(self, rows: Array) -> Array:
         """See `Source.take`."""
         return self.block.X.take(rows[0, :]).dense(self.dtype)
+
+    def outermost(self, point: Array, count: int) -> list[tuple[HostArray, HostArray]]:
+        """See `MemorySource.outermost`. Rows are told apart by digests, not by dense copies."""
+        assigner = self.kernels.assigner(self.block, 1)
+        assigner.resume(namespace(point).zeros_like(assigner.labels))
+        costs = assigner.costs(point)
+        if self.block.weights is not None:
+            costs = namespace(costs).where(self.block.weights > 0, costs, -1.0)
+        return leading_rows(costs, self._digests, count)
+
+    def _digests(self, rows: HostArray) -> HostArray:
+        """Return (1, m, 8) numbers that are equal only for equal rows."""
+        part = self.block.X.take(rows[0])
+        values, columns, edges = (to_host(a) for a in (part.data, part.indices, part.indptr))
+        digests = []
+        for start, stop in itertools.pairwise(edges):
+            held = start + np.flatnonzero(values[start:stop])
+            digests.append(
+                hashlib.sha256(values[held].tobytes() + columns[held].tobytes()).digest()
+            )
+        return np.frombuffer(b"".join(digests), np.uint32).reshape(1, -1, 8)
 
     def assignment(self, k: int) -> SparseAssignment:
         """See `Source.assignment`."""

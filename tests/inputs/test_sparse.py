@@ -62,6 +62,11 @@ def test_default_fit_is_exact_and_repeatable(setup):
     assert_same_bits(result, gk.fit(X, 7, random_state=1, **setup))
 
 
+def test_the_farthest_rows_are_different_ones():
+    rows = X[[*range(20)] * 3]
+    assert gk.fit(rows, 20, init="farthest", max_iter=1).inertia == 0
+
+
 def test_a_callable_init_gets_the_matrix():
     result = gk.fit(X, 5, init=lambda rows, k, random_state: rows[:k], refine=False)
     assert_same_bits(result, gk.fit(X, 5, init=START))
@@ -178,6 +183,7 @@ def altered(name, place, value):
         (altered("indices", X.indptr[4], 61), {}, ValueError, "column 61 at row 4.*61 columns"),
         (altered("indices", 0, -1), {}, ValueError, "column -1 at row 0"),
         (altered("indptr", 3, 10**6), {}, ValueError, "indptr must"),
+        (X, {"memory_limit": "10kB"}, ValueError, "too small.*dense centres.*Pass memory_limit"),
         (X, {"scale": "zscore"}, ValueError, "sparse.*toarray"),
         (X, {"sample_weight": X[:, :1]}, TypeError, "sample_weight is a sparse"),
     ],
@@ -196,18 +202,18 @@ def test_bisecting_equals_the_dense_one(metric, rng):
 
 
 @pytest.mark.large
-@each_setup
 @each_metric
-def test_a_million_columns_take_a_few_copies_of_the_centres(setup, metric, rng):
-    n, d, k = 5000, 10**6, 4
+@pytest.mark.parametrize("init", ["auto", "k-means||", "farthest"])
+def test_a_million_columns_take_a_few_copies_of_the_centres(init, metric, rng):
+    n, d, k = 5000, 10**6, 8
     parts = rng.random(20 * n), rng.integers(0, d, 20 * n), np.arange(n + 1) * 20
-    rows = sparse.csr_array(parts, (n, d))
-    gk.fit(X, k, metric=metric, **setup)
+    rows, options = sparse.csr_array(parts, (n, d)), {"init": init, "metric": metric}
+    gk.fit(X, k, **options)
     tracemalloc.start()
-    gk.fit(rows, k, metric=metric, max_iter=3, random_state=0, **setup)
+    gk.fit(rows, k, refine=False, max_iter=3, random_state=0, **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (20 if setup.get("kernels") == "generic" else 10) * k * d * 8
+    assert peak < 8 * k * d * 8
 
 
 @pytest.mark.gpu

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import gpukmeans as gk
+from gpukmeans.inputs.base import Setup
+from gpukmeans.inputs.sparse import SparseInput
 from gpukmeans.kernels.base import Totals
 from gpukmeans.problem import pose
 from tests.support.checks import assert_same_bits
@@ -56,6 +59,17 @@ def test_totals_from_elsewhere_give_the_same_update(metric):
 
 def test_rows_that_cancel_out_keep_their_centre():
     X = documents()[:1]
-    rows = type(X)(np.concatenate([X.toarray(), -X.toarray()]))
+    rows = sparse.csr_array(np.concatenate([X.toarray(), -X.toarray()]))
     init = np.eye(1, 61, 60)
     assert_array_equal(gk.fit(rows, 1, init=init, metric="cosine").centers, init)
+
+
+@pytest.mark.parametrize("longest", [70, 3000])
+def test_rows_of_any_length_are_sorted(longest, rng):
+    lengths = np.array([*range(70), longest])
+    indices = np.concatenate([rng.permutation(4000)[:length] for length in lengths])
+    indptr = np.cumulative_sum(lengths, include_initial=True)
+    X = sparse.csr_array((rng.random(len(indices)), indices, indptr), (71, 4000))
+    rows, expected = SparseInput(X).rows(Setup()), X.sorted_indices()
+    assert_array_equal(rows.indices, expected.indices)
+    assert_array_equal(rows.data, expected.data)
