@@ -6,6 +6,7 @@ require("sklearn", "sklearn", "An estimator such as gpukmeans.KMeans")
 
 from gpukmeans.estimators.bisecting import BisectingKMeans  # noqa: E402
 from gpukmeans.estimators.kmeans import KMeans  # noqa: E402
+from gpukmeans.estimators.medoids import KMedoids  # noqa: E402
 from gpukmeans.estimators.minibatch import MiniBatchKMeans  # noqa: E402
 
-__all__ = ["BisectingKMeans", "KMeans", "MiniBatchKMeans"]
+__all__ = ["BisectingKMeans", "KMeans", "KMedoids", "MiniBatchKMeans"]

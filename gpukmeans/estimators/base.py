@@ -136,8 +136,12 @@ class Clusterer(
         (centers, setup), weights = self._prepare(data), data.check_weights(sample_weight)
         with working_on(setup.gpu):
             labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-            inertia = data.totals(labels, costs, weights, centers.shape[1])[0]
+            inertia = data.totals(labels, self._losses(costs), weights, centers.shape[1])[0]
             return data.give_back(labels), float(inertia[0])
+
+    def _losses(self, costs: Array) -> Array:
+        """Return what each row adds to the inertia, from what it would add in k-means."""
+        return costs
 
     def _prepare(self, data: Input) -> tuple[Array, Setup]:
         """Return the centres (1, k, d) as they are now, and the setup for a query of these rows."""
@@ -214,5 +218,9 @@ def starts(init: Any, n_init: Any, unguided_runs: int) -> dict[str, Any]:
             RuntimeWarning,
             stacklevel=4,
         )
-    # Estimators match columns by position.
-    return {"init": np.asarray(init) if library_of(init) else init, "n_init": n_init}
+    return {"init": by_position(init), "n_init": n_init}
+
+
+def by_position(init: Any) -> Any:
+    """Return `init` without any column names, which the engine would match."""
+    return np.asarray(init) if library_of(init) else init
