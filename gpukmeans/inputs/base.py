@@ -16,6 +16,8 @@ from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_
 from gpukmeans.devices import choose_gpu
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.kernels.generic import direct
+from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import PLAIN, Naming, make_block, robust_origin
@@ -25,8 +27,6 @@ from gpukmeans.support import KINDS
 
 # From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
 Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
-# The queries that a few rows can answer without a block, and how many arrays each returns.
-LABELLING: dict[Query, int] = {queries.labels: 1, queries.labels_and_costs: 2}
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,29 @@ class Setup:
         kernels = self.choose_kernels(X, centers.shape[1], 1, n)
         centers = beside(centers, X)
         plain = self.metric == "euclidean" and not self.view and isinstance(X, np.ndarray)
-        if plain and kernels.name == "fused" and query in LABELLING:
-            from gpukmeans.kernels.cpu import direct
-
-            if found := direct.labels_and_costs(X, centers):
-                return found[: LABELLING[query]]
+        if plain and (found := _answer_directly(query, kernels, X, centers)):
+            return found
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         block = make_block(X, None, kernels, robust_origin(centers), view=self.view, naming=naming)
         return query(kernels, block, centers)
+
+
+def _answer_directly(
+    query: Query, kernels: Kernels, X: HostArray, centers: HostArray
+) -> tuple[Array, ...] | None:
+    """Return the Euclidean labels, or labels and costs, of rows too few to repay a block."""
+    measured = query is queries.labels_and_costs
+    if not (measured or query is queries.labels):
+        return None
+    if kernels.name == "fused":
+        from gpukmeans.kernels.cpu.direct import labels_and_costs
+
+        found = labels_and_costs(X, centers)
+        return found if found is None or measured else found[:1]
+    labels = direct.labels(X, centers)
+    if labels is None:
+        return None
+    return (labels, sq_distances(X, centers.take(labels[0], axis=1))) if measured else (labels,)
 
 
 class Input(ABC):
