@@ -30,6 +30,8 @@ def take_rows(estimator: Any, X: Any, reset: bool) -> Input:
 
 
 def _input(estimator: Any, X: Any) -> Input:
+    if library_of(X) and not hasattr(X, "__len__"):
+        return take_in(X)  # which says to collect a lazy frame
     shape = getattr(X, "shape", ())
     if len(shape) != 2 or 0 in shape:
         if hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):  # it may be on a GPU
@@ -37,7 +39,7 @@ def _input(estimator: Any, X: Any) -> Input:
         return _converted(estimator, X)
     if isinstance(X, np.ndarray) and X.dtype.kind in "OcSU":
         return _converted(estimator, X)
-    if library_of(X) == "pandas" and hasattr(X, "sparse"):
+    if library_of(X) == "pandas" and all(getattr(t, "fill_value", 1) == 0 for t in X.dtypes):
         return take_in(X.sparse.to_coo())
     try:
         return take_in(X)

@@ -20,7 +20,7 @@ NOT_NUMBERS = {
 def listed_shape(series: Any, label: str) -> tuple[int, ...]:
     """Return (width,) for a column of lists, and () for one of numbers. Refuse any other."""
     dtype = series.dtype
-    if dtype.is_numeric() or dtype.is_boolean():
+    if dtype.is_numeric() or str(dtype) == "Boolean":
         return ()
     _refuse_nulls(series[:1], label, 0)
     kind = NOT_NUMBERS.get(type(dtype).__name__)
@@ -41,6 +41,10 @@ def read(series: Any, shape: tuple[int, ...], label: str, start: int) -> HostArr
     dtype = series.dtype
     if not dtype.is_float():  # a missing float becomes NaN, which the survey of the rows finds
         _refuse_nulls(series, label, start)
+    if dtype.is_integer() and str(dtype).endswith("128"):  # NumPy has none so wide
+        import narwhals
+
+        series = series.cast(narwhals.Float64)
     try:
         values: HostArray = _lists(series, *shape) if shape else series.to_numpy()
         if values.dtype == object:

@@ -125,6 +125,7 @@ def test_grid_search(model, n_jobs):
 def test_sparse_rows(kind, store):
     model = kind(3, random_state=0).fit(store(X))
     np.testing.assert_array_equal(model.predict(X), model.labels_)
+    np.testing.assert_array_equal(model.predict(store(X)), model.labels_)
     np.testing.assert_allclose(model.transform(store(X)), model.transform(X))
     assert model.score(store(X)) == pytest.approx(-model.inertia_)
 

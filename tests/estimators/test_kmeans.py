@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import cluster
 
@@ -17,6 +18,12 @@ def test_the_same_start_gives_scikit_learns_result(tol):
     np.testing.assert_array_equal(ours.labels_, theirs.labels_)
     np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
     assert (ours.n_iter_, ours.inertia_) == (theirs.n_iter_, pytest.approx(theirs.inertia_))
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0])
+def test_a_frame_of_sparse_columns(fill):
+    frame = pd.DataFrame({"a": pd.arrays.SparseArray([0.0, 1.0, 5.0], fill_value=fill)})
+    assert gk.KMeans(1).fit(frame).cluster_centers_.tolist() == [[2.0]]
 
 
 def test_our_parameters_reach_the_engine():

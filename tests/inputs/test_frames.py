@@ -168,6 +168,10 @@ def test_weights_as_a_series_and_centres_as_a_frame(make):
     np.testing.assert_array_equal(result.centers, expected.centers)
 
 
+def test_integers_wider_than_numpys():
+    assert rows(pl.DataFrame({"n": [1, 2]}).cast(pl.Int128)).tolist() == [[1], [2]]
+
+
 def test_a_lazy_frame_is_refused():
     with pytest.raises(TypeError, match=r"X\.collect\(\)"):
         gk.fit(pl.LazyFrame(COLUMNS), 2)
