@@ -24,6 +24,7 @@ def seeds_by_cost(
         costs = near if weights is None else near * weights
         trials = draw(costs, draws[count - 1, ...], start)
         scale = whole_scale(to_host(over_rows(xp.sum, costs)))
+        del costs  # before the next step makes another
         gains = passes.gains(near, seeds[:, :count, :], as_float64(take_rows(X, trials)), scale)
         rows.append(xp.take_along_axis(trials, xp.argmax(gains, axis=1, keepdims=True), axis=1))
         tick()

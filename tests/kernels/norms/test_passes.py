@@ -125,6 +125,18 @@ def test_medians_of_clusters_too_large_for_the_scratch(backend, weighted, rng):
     assert_medians(backend, X, np.zeros((1, n), int), counts, guesses)
 
 
+@only("numpy-generic", "strict-generic", "cupy-generic")
+@pytest.mark.parametrize("weighted", [False, True])
+def test_medians_of_clusters_too_large_to_sort(backend, weighted, rng, monkeypatch):
+    monkeypatch.setattr("gpukmeans.kernels.norms.medians.SPARE_BYTES", 0)
+    monkeypatch.setattr("gpukmeans.kernels.norms.medians.PIVOTS", 4)
+    X = rng.normal(size=(2, 200, 2))
+    X[..., 0] = np.round(X[..., 0])
+    counts = rng.choice([0, 1, 1, 2], (2, 200)) if weighted else None
+    labels = rng.choice(4, (2, 200), p=[0.05, 0.45, 0.25, 0.25])
+    assert_medians(backend, X, labels, counts, [np.zeros((2, 4, 2))])
+
+
 @only(*COMPILED)
 @pytest.mark.parametrize("width", [1e-9, 0.3, 1e3])
 def test_pulls_share_out_each_weight_alike(backend, width):
