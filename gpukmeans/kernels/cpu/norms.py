@@ -99,12 +99,11 @@ class CpuPasses(Passes):
 
     def pulls(self, points: HostArray, widths: HostArray, scale: HostArray) -> HostArray:
         """See `Passes.pulls`."""
-        job, shape = self._adding, (self._batch, self.k, 2, self._adding.pitch)
-        job.points, job.widths, job.scale = dense(points), widths, scale
-        threads = self._affordable(16 * scale.size * job.pitch)
-        job.out = aligned((threads, *shape), np.float64)
+        job = self._pulling
+        job.points[...], job.widths[...], job.scale[...] = points, widths, scale
+        job.out.fill(0)
         cost = self.labels.size * (2 + (20 + 2 * job.d) * np.count_nonzero(scale) / scale.size)
-        run(norm_sums.pull, job, self._batch * job.chunks, cost, threads)
+        run(norm_sums.pull, job, self._batch * job.chunks, cost, len(job.out))
         sums: HostArray = np.add.reduce(job.out)
         return sums.transpose(2, 0, 1, 3)[..., : job.d]
 
@@ -162,8 +161,15 @@ class CpuPasses(Passes):
 
     @cached_property
     def _adding(self) -> norm_sums.Sums:
-        job = self._job(norm_sums.Sums, self.block.X)
-        job.batch = self._batch
+        return self._job(norm_sums.Sums, self.block.X)
+
+    @cached_property
+    def _pulling(self) -> norm_sums.Sums:
+        job, shape = self._job(norm_sums.Sums, self.block.X), (self._batch, self.k)
+        job.batch, job.widths, job.scale = self._batch, np.empty(shape), np.empty(shape)
+        job.points = aligned((*shape, job.d), np.float64)
+        threads = self._affordable(16 * job.scale.size * job.pitch)
+        job.out = aligned((threads, *shape, 2, job.pitch), np.float64)
         return job
 
     @cached_property
