@@ -35,7 +35,7 @@ class NormRows(Rows):
     doubles: F64  # (threads, 2 × pitch + 16) scratch
 
 
-class Search(NormRows):
+class NormSearch(NormRows):
     """The arguments of `prepare`, `search` and `rank`."""
 
     labelling: int  # otherwise only `own` is brought up to date
@@ -64,7 +64,7 @@ class Search(NormRows):
     ranked_costs: F64
 
 
-_open = opener(Search)
+_open = opener(NormSearch)
 
 
 @inlined
@@ -126,7 +126,7 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
 
 
 @inlined
-def _doubtful(job: Search, thread: int, item: int, rows: I32) -> int:
+def _doubtful(job: NormSearch, thread: int, item: int, rows: I32) -> int:
     """Bring an item's costs and bounds up to date, list the rows to score, and count them."""
     b, start, stop = chunk_rows(job, item)
     buffer, scale, count = row_buffer(job, thread), job.scale[b] * (1 + job.share), 0
@@ -147,7 +147,7 @@ def _doubtful(job: Search, thread: int, item: int, rows: I32) -> int:
 
 
 @routine
-def _fill(job: Search, thread: int, item: int, rows: I32, count: int, tile: F32) -> None:
+def _fill(job: NormSearch, thread: int, item: int, rows: I32, count: int, tile: F32) -> None:
     """Set `tile` (pitch, TILE) to the columns of the listed rows, shifted and scaled."""
     b, start, _ = chunk_rows(job, item)
     d, buffer, squares = job.d, row_buffer(job, thread), simd.advance(tile, job.pitch * TILE)
@@ -179,7 +179,7 @@ def _panel(tile: F32, centers: F32, d: int, chebyshev: int, scores: F32) -> None
 
 
 @routine
-def _score(job: Search, b: int, tile: F32, scores: F32, winners: I32) -> int:
+def _score(job: NormSearch, b: int, tile: F32, scores: F32, winners: I32) -> int:
     """Fill `scores` (places, TILE), then a row each of limits, lower bounds and errors.
 
     A centre that scores above a row's limit cannot be its nearest. Return a bit for each row that
@@ -213,7 +213,7 @@ def _score(job: Search, b: int, tile: F32, scores: F32, winners: I32) -> int:
 
 
 @routine
-def _recheck(job: Search, thread: int, b: int, i: int, scores: F32, limit: float) -> int:
+def _recheck(job: NormSearch, thread: int, b: int, i: int, scores: F32, limit: float) -> int:
     """Return the nearest of the centres whose scores, TILE apart, are within `limit`."""
     row, form = locate(job, b, i, job.d, row_buffer(job, thread))
     label, least = 0, math.inf
@@ -226,7 +226,7 @@ def _recheck(job: Search, thread: int, b: int, i: int, scores: F32, limit: float
 
 
 @inlined
-def _relabel(job: Search, thread: int, item: int, b: int, i: int, label: int) -> None:
+def _relabel(job: NormSearch, thread: int, item: int, b: int, i: int, label: int) -> None:
     at, first = b * job.n + i, b * job.k
     old = job.labels[at]
     if label != old or job.fresh:
@@ -241,7 +241,7 @@ def _relabel(job: Search, thread: int, item: int, b: int, i: int, label: int) ->
 
 
 @inlined
-def _scratch(job: Search, thread: int) -> tuple[I32, I32, F32, F32]:
+def _scratch(job: NormSearch, thread: int) -> tuple[I32, I32, F32, F32]:
     """Return a thread's list of rows, and its winners, tile and scores."""
     rows = simd.advance(job.ints, thread * (CHUNK + TILE))
     tile = simd.advance(job.floats, thread * (2 * job.pitch + job.places + 4) * TILE)
@@ -272,7 +272,7 @@ def search(address: int, thread: int, first: int, end: int) -> None:
 
 
 @inlined
-def _rank_row(job: Search, thread: int, b: int, i: int, scores: F32) -> None:
+def _rank_row(job: NormSearch, thread: int, b: int, i: int, scores: F32) -> None:
     """Insert each centre into the row's ranks, unless its score shows that it is too far."""
     row, form = locate(job, b, i, job.d, row_buffer(job, thread))
     at, last, limit = (b * job.n + i) * job.ranks, job.ranks - 1, math.inf

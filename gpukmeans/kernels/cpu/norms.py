@@ -12,7 +12,7 @@ from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import MOST_COLUMNS, medians, norm_labels, norm_sums
 from gpukmeans.kernels.cpu.jit import Kernel
 from gpukmeans.kernels.cpu.medians import Medians
-from gpukmeans.kernels.cpu.norm_labels import CHUNK, PANEL, ROW_EXPONENT, TILE, NormRows, Search
+from gpukmeans.kernels.cpu.norm_labels import CHUNK, PANEL, ROW_EXPONENT, TILE, NormRows, NormSearch
 from gpukmeans.kernels.cpu.rows import aligned, padded, readable
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.threads import run, thread_count
@@ -173,8 +173,8 @@ class CpuPasses(Passes):
         return job
 
     @cached_property
-    def _search(self) -> Search:
-        job, frame = self._job(Search, self.block.X), self.block.frame
+    def _search(self) -> NormSearch:
+        job, frame = self._job(NormSearch, self.block.X), self.block.frame
         batch, k, d = shape = (self._batch, self.k, job.d)
         job.fresh, job.stamp, job.places = True, 0, padded(k, PANEL)
         # A sum of d terms rounds d times, and a maximum not at all. The bounds add a few more.
