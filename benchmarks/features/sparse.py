@@ -72,7 +72,7 @@ def cosine(n: int, _: Path) -> Contest:
     return _from_centers(tfidf(n, dtype="float32"), "cosine")
 
 
-@case("sparse fit, 2**20 hashed columns", ROWS)
+@case("sparse fit, 2**20 hashed columns", (1_000, 5_000, 50_000))
 def hashed(n: int, _: Path) -> Contest:
     """The centres are larger than the rows."""
     return _from_centers(tfidf(n, dtype="float32", hashed=2**20))
