@@ -12,13 +12,17 @@ import numpy as np
 from gpukmeans.algorithms.lloyd import Solution, conclude, iterate, lloyd
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.trace import Trace
-from gpukmeans.arrays import Array, HostArray, namespace
-from gpukmeans.kernels.trees import labels_of, sides
+from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.kernels.generic.seeds import draw
+from gpukmeans.kernels.trees import Halver, Halves, halver, labels_of, sides
 from gpukmeans.sources.memory import MemorySource
 
 STRATEGIES = ("inertia", "size")
-# From a cluster's source and the numbers of its rows, two starting centres (1, 2, d).
+# From the source of a cluster and the numbers of its rows, two starting centres (1, 2, d).
 Starter = Callable[[MemorySource, Array, np.random.Generator], Array]
+# By default a split starts from the best pair of so many rows. More find a better split, at a
+# cost that grows with their cube.
+AUDITIONED = 16
 
 
 @dataclass(frozen=True)
@@ -41,51 +45,56 @@ def bisect(
     source: MemorySource,
     k: int,
     strategy: str,
-    start: Starter,
+    start: Starter | None,
     n_init: int,
     rules: Rules,
     tick: Callable[[HostArray], None],
 ) -> Bisection:
     """Split the costliest or heaviest cluster until there are k, or none holds different rows.
 
-    A cluster is known by its centre's place in `Bisection.pairs`, and the root by -1.
+    A cluster is known by its centre's place in `Bisection.pairs`, and the root by -1. Without
+    `start`, splits start from `_best_pair`.
     """
     xp = namespace(source.block.origin)
     clusters = {-1: _Cluster(xp.arange(source.shape[1]), 1.0, math.inf)}
-    waiting, cost = [(0.0, -1)], 0.0
-    splits: list[Solution] = []
+    waiting, converged = [(0.0, -1)], True
+    splits: list[Array] = []
+    rng, fused = rules.generator(), halver(source.kernels, source.block, source.dtype)
     children = np.zeros(2 * (k - 1), np.int64)
-    history = []
+    lines = []
     while waiting and len(clusters) < k:
         place = heapq.heappop(waiting)[1]
         parent = clusters[place]
         if parent.cost == 0 or parent.rows.shape[0] < 2:
             continue
-        part = source if place < 0 else source.subset(parent.rows[None, :])
-        own = replace(rules, tol=_tolerance(source, parent, rules), seed=(*rules.seed, place + 1))
-        split = _split(part, parent.rows, start, n_init, own)
-        if not split.weights.all():
+        own = replace(rules, tol=_tolerance(source, parent, rules))
+        split = _split(source, parent.rows, start, n_init, own, rng, fused)
+        if split is None:
             continue
-        del clusters[place], part
+        del clusters[place]
         if place >= 0:
             children[place] = len(splits)
-        for side, rows in enumerate(sides(parent.rows, split.labels)):
-            child = _Cluster(rows, split.weights[0, side], split.costs[0, side])
+        for side, child in enumerate(map(_Cluster, split.rows, split.weights, split.costs)):
             clusters[2 * len(splits) + side] = child
             rank = child.cost if strategy == "inertia" else child.weight
             heapq.heappush(waiting, (-rank, 2 * len(splits) + side))
-        splits.append(replace(split, labels=None))
-        cost = math.fsum(cluster.cost for cluster in clusters.values())
-        history.append((cost * source.inertia_unit[0], split.history[0, -1, 1], split.sizes.min()))
-        tick(split.sizes.min(axis=1))
+        splits.append(split.centers)
+        converged &= split.converged
+        moved = min(rows.shape[0] for rows in split.rows)
+        lines.append((max(0.0, parent.cost - sum(split.costs)), split.shift, moved))
+        tick(np.array([moved]))
     if not splits:
         whole = lloyd(source, source.take(np.zeros((1, 1), np.int64)), rules)
         return Bisection(whole.centers[:, :0, :], np.zeros((0, 2), np.int64), whole)
-    pairs = xp.concat([split.centers for split in splits], axis=1)
+    pairs = xp.concat(splits, axis=1)
     children = children[: 2 * len(splits)]
     order = _left_to_right(children)
     children[order] = ~np.arange(len(order))
     leaves = [clusters[place] for place in order]
+    cost, history = math.fsum(leaf.cost for leaf in leaves), np.array([lines])
+    # The inertia after a split is the final one plus what the later splits saved.
+    saved = np.append(history[0, 1:, 0], 0.0)[::-1].cumsum()[::-1]
+    history[0, :, 0] = (cost + saved) * source.inertia_unit
     solution = Solution(
         centers=xp.take(pairs, xp.asarray(order), axis=1),
         labels=labels_of([leaf.rows for leaf in leaves]),
@@ -94,8 +103,8 @@ def bisect(
         weights=np.array([[leaf.weight for leaf in leaves]]),
         costs=np.array([[leaf.cost for leaf in leaves]]),
         n_iter=np.array([len(splits)], np.int64),
-        converged=np.array([all(split.converged[0] for split in splits)]),
-        history=np.array([history]),
+        converged=np.array([converged]),
+        history=history,
     )
     return Bisection(pairs, children.reshape(-1, 2), solution)
 
@@ -110,18 +119,68 @@ def flatten(source: MemorySource, leaves: Solution, k: int, rules: Rules) -> Sol
     return replace(flat, n_iter=leaves.n_iter + 1, converged=leaves.converged, history=history)
 
 
-def _split(part: MemorySource, rows: Array, start: Starter, n_init: int, rules: Rules) -> Solution:
-    """Return the best of `n_init` runs with two centres, with each side's cost."""
-    rng = rules.generator()
+def _split(
+    source: MemorySource,
+    rows: Array,
+    start: Starter | None,
+    n_init: int,
+    rules: Rules,
+    rng: np.random.Generator,
+    fused: Halver | None,
+) -> Halves | None:
+    """Return the best of `n_init` runs with two centres, or None if the rows are all the same."""
+    part = source if rows.shape[0] == source.shape[1] else None
+    best, allowed = None, rules.tol * float(source.frame.variance[0])
+    for _ in range(n_init):
+        if start is None:
+            centers = _best_pair(source, rows, rng)
+        else:
+            part = part or source.subset(rows[None, :])
+            centers = start(part, rows, rng)
+        halves = None if fused is None else fused(rows, centers, allowed, rules.max_iter)
+        if halves is None:
+            part = part or source.subset(rows[None, :])
+            halves = _two_means(part, rows, centers, rules)
+        if best is None or (halves is not None and sum(halves.costs) < sum(best.costs)):
+            best = halves
+    return best
 
-    def run() -> Solution:
-        centers, assignment = start(part, rows, rng), part.assignment(2)
-        trace = Trace.start(np.ones(1, bool))
-        assignment.step(centers)
-        centers = iterate(part, assignment, centers, rules, trace)
-        return conclude(part, assignment, centers, rules, trace, by_cluster=True)
 
-    return min((run() for _ in range(n_init)), key=lambda solution: solution.inertia[0])
+def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) -> Halves | None:
+    assignment, trace = part.assignment(2), Trace.start(np.ones(1, bool))
+    assignment.step(centers)
+    centers = iterate(part, assignment, centers, rules, trace)
+    found = conclude(part, assignment, centers, rules, trace, by_cluster=True)
+    if not found.weights.all():
+        return None
+    return Halves(
+        found.centers,
+        sides(rows, found.labels),
+        found.weights[0].tolist(),
+        found.costs[0].tolist(),
+        float(found.history[0, -1, 1]),
+        bool(found.converged[0]),
+    )
+
+
+def _best_pair(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
+    """Draw a few of `rows`, and return the two that are the best centres for those.
+
+    That needs no pass over the cluster, and splits it about as well as k-means++ does.
+    """
+    xp, uniforms, weights = namespace(rows), rng.random((1, AUDITIONED)), source.block.weights
+    if weights is None:
+        places = beside((uniforms * rows.shape[0]).astype(np.int64), rows)
+    else:
+        weights = xp.take(weights, rows, axis=1)
+        places = draw(weights, beside(uniforms, rows), xp.zeros(1, dtype=xp.int64))
+    drawn = source.take(xp.take(rows, places[0, :])[None, :])
+    points = as_float64(to_host(drawn))[0]
+    points = points - points[0]
+    products = np.einsum("ik,jk", points, points)  # unlike BLAS, it has one order of addition
+    squares = products.diagonal()[:, None] - 2 * products  # less a term that no choice changes
+    pair = divmod(int(np.minimum(squares[:, None], squares).sum(axis=2).argmin()), AUDITIONED)
+    return xp.take(drawn, beside(np.array(pair), rows), axis=1)
 
 
 def _tolerance(source: MemorySource, cluster: _Cluster, rules: Rules) -> float:

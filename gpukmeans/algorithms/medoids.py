@@ -9,7 +9,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Block, Kernels
-from gpukmeans.kernels.swaps import GROUP, TIE, Swaps, start_swaps
+from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE, Swaps, start_swaps
 
 # Distances are measured for a panel of groups at a time. Wider panels repay their set-up better,
 # and narrower ones stay in cache. An odd number keeps a panel's rows from crowding a few sets.
@@ -52,7 +52,7 @@ def search(
     groups = -(-len(candidates) // GROUP)
     candidates = np.resize(candidates, groups * GROUP)
     width = GROUP * max(1, min(PANEL_GROUPS, min(PANEL_BYTES, allowance // 4) // (8 * n * GROUP)))
-    each = 32 * n + 8 * (k + 8) * (d + GROUP)
+    each = 8 * (4 * n + min(k * n, TABLED_DISTANCES) + (k + 8) * (d + GROUP))
     together = max(1, min(len(starts), min(STATE_BYTES, allowance // 4) // each))
     room = (allowance - RESERVE - together * each) // (8 * n * width) - 2
     kept: dict[int, Array] = {}

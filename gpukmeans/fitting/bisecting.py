@@ -60,7 +60,8 @@ def fit_bisecting(
         Split the cluster of the largest inertia, or that with the most rows (or weight). A
         cluster of identical rows is never split.
     init : "auto", "k-means++", "k-means||", "random", "farthest" or callable
-        How each split starts. A callable gets the cluster's rows, as
+        How each split starts. "auto" takes the best pair among 16 random rows of the cluster,
+        or k-means++ for sparse X. A callable gets the cluster's rows, as
         ``init(rows, 2, random_state=numpy.random.RandomState)``, and returns two centres.
     n_init : int
         Runs for each split; the one of lowest inertia is kept.
@@ -203,7 +204,9 @@ def _grow(
     passes = n_init * min(max_iter + 1, USUAL_PASSES) * k.bit_length()
     with problem.source(k, passes, whole=True) as rows, closing(Progress(progress)) as bar:
         source = cast("MemorySource", rows)
-        grown = bisect(source, k, strategy, start, n_init, rules, bar.iterated)
+        # Drawn rows are made dense, which sparse ones may be far too long for.
+        own = None if init == "auto" and data.kind != "sparse" else start
+        grown = bisect(source, k, strategy, own, n_init, rules, bar.iterated)
         return problem, grown, flatten(source, grown.leaves, k, rules) if flat else grown.leaves
 
 
@@ -221,6 +224,5 @@ def _leaves_and_costs(
     (labels,) = descend(children, kernels, block, centers)
     leaves = centers[:, children.size :, :]
     assigner = kernels.assigner(block, leaves.shape[1])
-    assigner.assign(leaves)  # it can measure only once it has labelled
     assigner.resume(labels)
     return labels, assigner.costs(leaves) * inertia_share(kernels)

@@ -12,7 +12,7 @@ from gpukmeans import queries, validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.medoids import Course, best_of, search
 from gpukmeans.algorithms.sampled_medoids import nearest_rows, search_sample
-from gpukmeans.arrays import HostArray, beside, dense_copy, namespace, nbytes, take_rows, to_host
+from gpukmeans.arrays import HostArray, dense_copy, namespace, nbytes, take_rows, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.results import as_model, warn_if_unfilled
@@ -30,8 +30,9 @@ EXACT_WORK = 2e9
 # Otherwise it takes this many rows, and more for many clusters. Time grows with their square.
 SAMPLE_ROWS, SAMPLE_A_CLUSTER, MOST_SAMPLED = 2000, 40, 50_000
 MOST_ROWS = 200_000  # in a search: a group of candidates must fit the memory promise
-# Searches share their distances, so two cost little more than one. Small ones cost almost nothing.
-RUNS, SMALL_RUNS, SMALL_ROWS = 2, 10, 300
+# Searches share their distances, so two cost little more than one. Below this many pairs in all,
+# more hide in the cost of a call.
+RUNS, MOST_RUNS, SMALL_PAIRS = 2, 10, 225_000
 
 
 def fit_medoids(
@@ -67,7 +68,7 @@ def fit_medoids(
         Centres move to their nearest rows. "auto" starts the exact search from random rows.
     n_init : "auto" or int
         Searches from different starts, of which the best is kept; a given start runs once. "auto"
-        is 10 up to 300 rows and 2 beyond, and those 2 share a sample if there is one.
+        is 10 up to 150 rows, falling to 2 from 275 on. Those share a sample if there is one.
     max_iter : int
         Passes over the candidates.
     sample_size : int, optional
@@ -97,11 +98,8 @@ def fit_medoids(
     _, n, d = data.shape
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     auto = isinstance(n_init, str) and n_init == "auto"
-    runs = (
-        (SMALL_RUNS if n <= SMALL_ROWS else RUNS)
-        if auto
-        else validation.check_count(n_init, "n_init")
-    )
+    runs = min(max(SMALL_PAIRS // n**2, RUNS), MOST_RUNS)
+    runs = runs if auto else validation.check_count(n_init, "n_init")
     max_iter = validation.check_count(max_iter, "max_iter")
     rng = np.random.default_rng(validation.check_seed(random_state))
     validation.check_option(progress, "progress", ("auto", True, False))
@@ -228,11 +226,7 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
     path = np.array(course.medoids)
     k = path.shape[1]
     centers = dense_copy(take_rows(data.rows, path[-1:]), data.dtype)
-    if setup.view:
-        labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-    else:
-        on_device = beside(centers, source.block.X)
-        labels, costs = queries.labels_and_costs(source.kernels, source.block, on_device)
+    labels, costs = data.answer(queries.labels_and_costs, centers, setup)
     costs = namespace(costs).sqrt(costs) if setup.metric == "euclidean" else costs
     inertia, sizes = data.totals(labels, costs, problem.weights, k)
     weights = sizes if problem.weights is None else to_host(tally(labels, source.block.weights, k))

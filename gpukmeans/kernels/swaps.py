@@ -14,12 +14,14 @@ import numpy as np
 from gpukmeans.arrays import Array, HostArray, beside, namespace, take_rows, tiles, to_host
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.pairs import pair_distances
+from gpukmeans.kernels.trees import fused_on_cpu
 
 # Candidates judged together. More fill vectors and GPUs better, and waste more at each swap.
 GROUP = 32
 # Losses within this share of each other count as equal. It is far above their rounding errors,
 # so every kernel set makes the same swaps, even where rows tie.
 TIE = 1e-9
+TABLED_DISTANCES = 2**18  # from rows to medoids, that a run may keep to make its swaps cheaper
 
 
 class Swaps(Protocol):
@@ -47,12 +49,10 @@ def start_swaps(
 
     A run whose `left` is more than `groups` sits out the difference first.
     """
-    if kernels.name == "fused" and isinstance(block.X, np.ndarray):
-        from gpukmeans.kernels.cpu.rows import readable
+    if fused_on_cpu(kernels, block):
         from gpukmeans.kernels.cpu.swaps import CpuSwaps
 
-        if readable(block.X):
-            return CpuSwaps(kernels.metric, block, medoids, left, groups)
+        return CpuSwaps(kernels.metric, block, medoids, left, groups)
     return GenericSwaps(kernels, block, medoids, left, groups)
 
 

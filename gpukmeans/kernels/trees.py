@@ -1,14 +1,48 @@
-"""Send rows down a binary tree of centres."""
+"""Split clusters in two, and send rows down the tree that this makes."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, namespace, take_rows
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.sparse.rows import SparseRows
+
+# Beyond these, a row's number does not fit the fused lists, or its rounding their bounds.
+MOST_ROWS, MOST_COLUMNS = 2**31 - 1, 2**20
+
+
+@dataclass(frozen=True)
+class Halves:
+    """The two sides of a cluster, each of which has weight."""
+
+    centers: Array  # (1, 2, d)
+    rows: tuple[Array, Array]  # their numbers in the whole block
+    weights: list[float]
+    costs: list[float]
+    shift: float  # in the last iteration
+    converged: bool
+
+
+class Halver(Protocol):
+    """A fused form of Lloyd's loop with two centres, which gives the loop's own bits."""
+
+    def __call__(self, rows: Array, centers: Array, allowed: float, max_iter: int) -> Halves | None:
+        """Split `rows`, until the summed squared shift is `allowed`. None if a side is empty."""
+
+
+def halver(kernels: Kernels, block: Block, dtype: str) -> Halver | None:
+    """Return the fused loop for centres of that dtype, if there is one for these rows."""
+    _, n, d = block.X.shape
+    fits = kernels.metric == "euclidean" and n <= MOST_ROWS and d <= MOST_COLUMNS
+    if not (fits and fused_on_cpu(kernels, block)):
+        return None
+    from gpukmeans.kernels.cpu.halves import CpuHalver
+
+    return CpuHalver(block, dtype)
 
 
 def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -> tuple[Array]:
@@ -20,12 +54,10 @@ def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -
     xp, n = namespace(pairs), block.X.shape[1]
     if not len(children):
         return (xp.zeros((1, n), dtype=xp.int32),)
-    if kernels.name == "fused" and isinstance(block.X, np.ndarray):
+    if fused_on_cpu(kernels, block):
         from gpukmeans.kernels.cpu import trees
-        from gpukmeans.kernels.cpu.rows import readable
 
-        if readable(block.X):
-            return (trees.descend(children, kernels.metric, block.X, pairs),)
+        return (trees.descend(children, kernels.metric, block.X, pairs),)
     members, stack = [xp.arange(0)] * (len(children) + 1), [(0, xp.arange(n))]
     while stack:
         split, rows = stack.pop()
@@ -36,6 +68,15 @@ def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -
             assigner.assign(pairs[:, 2 * split : 2 * split + 2, :])
             stack += zip(children[split].tolist(), sides(rows, assigner.labels), strict=True)
     return (labels_of(members),)
+
+
+def fused_on_cpu(kernels: Kernels, block: Block) -> bool:
+    """Return whether the Numba kernels were chosen, and can read the block."""
+    if kernels.name != "fused" or not isinstance(block.X, np.ndarray):
+        return False
+    from gpukmeans.kernels.cpu.rows import readable
+
+    return readable(block.X)
 
 
 def _part(block: Block, rows: Array) -> Block:

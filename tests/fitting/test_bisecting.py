@@ -118,6 +118,30 @@ def test_sparse_rows_give_the_tree_of_dense_ones(backend, rng, metric):
     assert_array_equal(result.labels, result.predict(X))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", ">f4"])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_iter": 2, "n_init": 2}, {"tol": 0, "init": "random", "strategy": "size"}]
+)
+def test_fused_splits_have_the_bits_of_the_shared_loop(rng, dtype, options):
+    noisy = rng.gamma(2, 9, (1200, 11)), None
+    tied = rng.integers(0, 4, (300, 2)), rng.integers(0, 3, 300) * 0.3
+    for X, weights in (noisy, tied):
+        both = {"sample_weight": weights, "random_state": 0} | options
+        fused, generic = (
+            gk.fit_bisecting(X.astype(dtype), 6, kernels=kernels, **both)
+            for kernels in ("fused", "generic")
+        )
+        assert_same_bits(fused, generic)
+
+
+def test_threads_share_a_large_split_and_change_nothing(rng, monkeypatch):
+    X, options = rng.normal(size=(3000, 20)), {"kernels": "fused", "random_state": 0}
+    whole = gk.fit_bisecting(X, 4, **options)
+    for module in ("threads", "halves"):
+        monkeypatch.setattr(f"gpukmeans.kernels.cpu.{module}.WORTH_A_THREAD", 100)
+    assert_same_bits(gk.fit_bisecting(X, 4, **options), whole)
+
+
 def test_a_far_group_does_not_cut_later_splits_short(rng):
     X = rng.normal(size=(400, 2))
     alone = gk.fit_bisecting(X, 4, init=ends)

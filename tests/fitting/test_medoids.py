@@ -78,6 +78,15 @@ def test_finds_the_best_medoids_of_iris(metric, best):
     assert np.isclose(losses, best, rtol=1e-7).sum() >= 49
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("k", [1, 2, 19])
+def test_measuring_only_affected_rows_makes_the_same_swaps(rng, monkeypatch, metric, k):
+    X, options = rng.integers(1, 7, (150, 3)), {"metric": metric, "n_init": 1, "random_state": 0}
+    tabled = gk.fit_medoids(X, k, kernels="fused", **options)
+    monkeypatch.setattr("gpukmeans.kernels.cpu.swaps.TABLED_MEDOIDS", 0)
+    assert_same_bits(gk.fit_medoids(X, k, kernels="fused", **options), tabled)
+
+
 def test_threads_and_memory_change_nothing(rng, monkeypatch, tmp_path):
     X, options = rng.normal(size=(700, 40)), {"kernels": "fused", "random_state": 1, "n_init": 4}
     gk.fit_medoids(X, 9, **options).save(tmp_path / "model")

@@ -9,14 +9,17 @@ import numpy as np
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, inlined, opener, routine
+from gpukmeans.kernels.cpu.jit import F64, I64, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.pair_tile import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, METRICS
 from gpukmeans.kernels.cpu.pairs import distance_matrix
 from gpukmeans.kernels.cpu.rows import Rows, aligned, gather, padded, row_address
 from gpukmeans.kernels.cpu.simd import Vector
 from gpukmeans.kernels.cpu.threads import run, thread_count
-from gpukmeans.kernels.swaps import GROUP, TIE
+from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE
 
+# Up to this many medoids, ranking them all afresh in vectors beats measuring only the rows that a
+# swap affects.
+TABLED_MEDOIDS = 64
 AHEAD = 12  # rows of distances to prefetch, since they lie too far apart for the processor to
 
 
@@ -35,8 +38,11 @@ class Search(Rows):
     losses: F64  # ()
     left: I64  # ()
     columns: F64  # (slots / 8, d, 8) the medoids' values
-    reach: F64  # (n, 2) each row's distances to its nearest two medoids
-    owners: I32  # (n, 2) their slots
+    length: int  # n, rounded up to whole vectors by rows at no distance
+    reach: F64  # (2, length) each row's distances to its nearest two medoids
+    owners: I64  # (2, length) their slots
+    tabled: int
+    table: F64  # (k, length) if `tabled`, each row's distance to every medoid
     room: int
     scratch: F64  # (room,) the (k, GROUP) losses of swaps, and then a row
 
@@ -77,49 +83,78 @@ def _measure(job: Search, r: int, i: int, row: F64) -> None:
         slots = simd.lane_numbers8() + first
         costs = simd.maximum(even, odd) if metric == CHEBYSHEV else even + odd
         costs = simd.where(slots < job.k, costs, math.inf)
+        for lane in range(min(8, job.k - first) if job.tabled else 0):
+            cell = (r * job.k + first + lane) * job.length + i
+            job.table[cell] = _as_distance(metric, simd.lane(costs, lane))
         other = simd.where(costs < near, own, simd.where(costs < far, slots, other))
         own = simd.where(costs < near, slots, own)
         near, far = simd.minimum(near, costs), simd.minimum(far, simd.maximum(near, costs))
-    at = 2 * (r * job.n + i)
     for rank in range(2):
-        cost = simd.least(near)
+        at, cost = (2 * r + rank) * job.length + i, simd.least(near)
         lane = simd.lowest_bit(simd.bits(near == cost))
-        job.reach[at + rank] = _as_distance(metric, cost)
-        job.owners[at + rank] = simd.lane(own, lane)
+        job.reach[at] = _as_distance(metric, cost)
+        job.owners[at] = simd.lane(own, lane)
         taken = simd.lane_numbers8() == lane
         near, own = simd.where(taken, far, near), simd.where(taken, other, own)
 
 
 @routine
-def _swap(job: Search, r: int, slot: int, column: int, row: F64) -> None:
-    """Put a candidate in `slot`. With a slot of -1, measure the starting medoids instead."""
-    n, d = job.n, job.d
-    if slot >= 0:
-        job.medoids[r * job.k + slot] = job.candidates[column]
-    for s in range(max(slot, 0), job.k if slot < 0 else slot + 1):
-        address = row_address(job, 0, job.medoids[r * job.k + s])
-        gather(job.form, job.swapped, address, job.offsets, d, row)
-        for j in range(d):
-            job.columns[(r * job.slots + s - s % 8) * d + 8 * j + s % 8] = row[j]
-    reach, owners = simd.advance(job.reach, 2 * r * n), simd.advance(job.owners, 2 * r * n)
-    loss = 0.0
-    for i in range(n):
-        distance = job.distances[i * job.count + column]
-        if slot < 0 or (owners[2 * i] == slot) | (owners[2 * i + 1] == slot):
-            if slot < 0 or distance > reach[2 * i + 1]:
+def _place(job: Search, r: int, slot: int, row: F64) -> None:
+    """Copy a medoid's values to `columns`."""
+    address = row_address(job, 0, job.medoids[r * job.k + slot])
+    gather(job.form, job.swapped, address, job.offsets, job.d, row)
+    for j in range(job.d):
+        job.columns[(r * job.slots + slot - slot % 8) * job.d + 8 * j + slot % 8] = row[j]
+
+
+@routine
+def _rank_all(job: Search, r: int, slot: int, distances: F64) -> None:
+    """Put a new medoid's distances in the table, and find each row's nearest two."""
+    length = job.length
+    table, at = simd.advance(job.table, r * job.k * length), 2 * r * length
+    for i in range(job.n):
+        table[slot * length + i] = distances[i * job.count]
+    for i in range(0, job.n, 8):
+        near, own = simd.load8(table, i), simd.lane_numbers8() & 0
+        far = near + math.inf
+        for s in range(1, job.k):
+            x = simd.load8(table, s * length + i)
+            own = simd.where(x < near, s, own)
+            near, far = simd.minimum(near, x), simd.minimum(far, simd.maximum(near, x))
+        simd.store(job.reach, at + i, near)
+        simd.store(job.reach, at + length + i, far)
+        simd.store(job.owners, at + i, own)
+
+
+@routine
+def _rank_affected(job: Search, r: int, slot: int, distances: F64, row: F64) -> None:
+    """Bring each row's nearest two up to date, given a new medoid's distances."""
+    _place(job, r, slot, row)
+    reach, owners = job.reach, job.owners
+    for i in range(job.n):
+        distance, one = distances[i * job.count], 2 * r * job.length + i
+        two = one + job.length
+        if (owners[one] == slot) | (owners[two] == slot):
+            if distance > reach[two]:
                 _measure(job, r, i, row)
-                distance = math.inf
-            else:  # the new medoid is among the nearest two, so only the other one need stay
-                stays = 2 * i + (owners[2 * i] == slot)
-                reach[2 * i], owners[2 * i] = reach[stays], owners[stays]
-                reach[2 * i + 1] = math.inf
-        if distance < reach[2 * i]:
-            reach[2 * i + 1], owners[2 * i + 1] = reach[2 * i], owners[2 * i]
-            reach[2 * i], owners[2 * i] = distance, slot
-        elif distance < reach[2 * i + 1]:
-            reach[2 * i + 1], owners[2 * i + 1] = distance, slot
-        loss += reach[2 * i] * job.weights[i] if job.weighted else reach[2 * i]
-    job.losses[r] = loss
+                continue
+            stays = two if owners[one] == slot else one
+            reach[one], owners[one] = reach[stays], owners[stays]
+            reach[two] = math.inf
+        if distance < reach[one]:
+            reach[two], owners[two] = reach[one], owners[one]
+            reach[one], owners[one] = distance, slot
+        elif distance < reach[two]:
+            reach[two], owners[two] = distance, slot
+
+
+@routine
+def _total(job: Search, r: int) -> None:
+    loss = simd.zeros8()
+    for i in range(0, job.n, 8):
+        near = simd.load8(job.reach, 2 * r * job.length + i)
+        loss = loss + (near * simd.load8(job.weights, i) if job.weighted else near)
+    job.losses[r] = simd.total(loss)
 
 
 @inlined
@@ -131,19 +166,20 @@ def _price(x: Vector, near: float, far: float, weight: float, cell: F64, total: 
 
 
 @routine
-def _best_swap(job: Search, r: int, first: int, table: F64) -> int:
+def _best_swap(job: Search, r: int, first: int, prices: F64) -> int:
     """Return slot × GROUP + column of the group's best swap, or -1 if none lowers the loss."""
     n, cells = job.n, job.k * GROUP
-    reach, owners = simd.advance(job.reach, 2 * r * n), simd.advance(job.owners, 2 * r * n)
+    near = simd.advance(job.reach, 2 * r * job.length)
+    far, owners = simd.advance(near, job.length), simd.advance(job.owners, 2 * r * job.length)
     t0 = t1 = t2 = t3 = simd.zeros8()
     for cell in range(0, cells, 8):
-        simd.store(table, cell, t0)
+        simd.store(prices, cell, t0)
     for i in range(n):
         x = simd.advance(job.distances, i * job.count + first)
-        own = simd.advance(table, owners[2 * i] * GROUP)
+        own = simd.advance(prices, owners[i] * GROUP)
         for line in range(0, GROUP, 8):
             simd.prefetch(simd.address_of(simd.advance(x, AHEAD * job.count + line)))
-        a, b, w = reach[2 * i], reach[2 * i + 1], job.weights[i] if job.weighted else 1.0
+        a, b, w = near[i], far[i], job.weights[i] if job.weighted else 1.0
         t0 = _price(simd.load8(x, 0), a, b, w, own, t0)
         t1 = _price(simd.load8(x, 8), a, b, w, simd.advance(own, 8), t1)
         t2 = _price(simd.load8(x, 16), a, b, w, simd.advance(own, 16), t2)
@@ -152,13 +188,13 @@ def _best_swap(job: Search, r: int, first: int, table: F64) -> int:
     for cell in range(0, cells, 8):
         part = cell % GROUP // 8
         total = t0 if part == 0 else t1 if part == 1 else t2 if part == 2 else t3
-        losses = simd.load8(table, cell) + total
-        simd.store(table, cell, losses)
+        losses = simd.load8(prices, cell) + total
+        simd.store(prices, cell, losses)
         least = simd.minimum(least, losses)
     best, tie, found = simd.least(least), TIE * job.losses[r], -1
     if best < job.losses[r] - 2 * tie:
         for cell in range(0, cells, 8):
-            winners = simd.bits(simd.load8(table, cell) <= best + tie)
+            winners = simd.bits(simd.load8(prices, cell) <= best + tie)
             if winners:
                 found = cell + simd.lowest_bit(winners)
                 break
@@ -169,20 +205,30 @@ def _best_swap(job: Search, r: int, first: int, table: F64) -> int:
 def _sweep(address: int, thread: int, start: int, end: int) -> None:
     job = _open(address)
     for r in range(start, end):
-        table = simd.advance(job.scratch, r * job.room)
-        row = simd.advance(table, job.k * GROUP)
+        prices = simd.advance(job.scratch, r * job.room)
+        row = simd.advance(prices, job.k * GROUP)
         if job.fresh:
-            _swap(job, r, -1, 0, row)
+            for slot in range(job.k):
+                _place(job, r, slot, row)
+            for i in range(job.n):
+                _measure(job, r, i, row)
+            _total(job, r)
         for first in range(0, job.count, GROUP):
             if job.left[r] == 0:
                 break
             job.left[r] -= 1
             before = math.inf if job.left[r] < job.groups else -math.inf
             while job.losses[r] < before:
-                before, best = job.losses[r], _best_swap(job, r, first, table)
+                before, best = job.losses[r], _best_swap(job, r, first, prices)
                 if best < 0:
                     break
-                _swap(job, r, best // GROUP, first + best % GROUP, row)
+                slot, column = best // GROUP, first + best % GROUP
+                job.medoids[r * job.k + slot] = job.candidates[column]
+                if job.tabled:
+                    _rank_all(job, r, slot, simd.advance(job.distances, column))
+                else:
+                    _rank_affected(job, r, slot, simd.advance(job.distances, column), row)
+                _total(job, r)
                 job.left[r] = job.groups - 1
 
 
@@ -194,14 +240,18 @@ class CpuSwaps:
     ) -> None:
         (runs, k), (_, n, d) = medoids.shape, block.X.shape
         self._metric, self._block = metric, block
-        job = self._job = Search(block.X, block.weights)
+        length = padded(n, 8)
+        weights = None if block.weights is None else np.append(block.weights, np.zeros(length - n))
+        job = self._job = Search(block.X, weights)
         job.metric, job.k, job.slots = METRICS.index(metric), k, padded(k, 8)
         job.groups, job.fresh, job.room = groups, True, k * GROUP + padded(d + 1, 8)
         self.medoids = job.medoids = np.array(medoids, np.int64, order="C")
         self.losses = job.losses = np.zeros(runs)
         self.left = job.left = left.astype(np.int64)
         job.columns = aligned((runs, job.slots, d), np.float64)
-        job.reach, job.owners = np.empty((runs, n, 2)), np.empty((runs, n, 2), np.int32)
+        job.reach, job.owners = np.zeros((runs, 2, length)), np.empty((runs, 2, length), np.int64)
+        job.length, job.tabled = length, k <= TABLED_MEDOIDS and k * n <= TABLED_DISTANCES
+        job.table = np.zeros((runs, k, length)) if job.tabled else None
         job.scratch = aligned((runs, job.room), np.float64)
 
     def measure(self, candidates: HostArray) -> HostArray:

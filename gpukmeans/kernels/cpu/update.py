@@ -34,7 +34,7 @@ class Means(Struct):
     figures: F64  # (3, batch, k) weights, shifts and potentials
 
 
-_open = opener(Means)
+open_means = opener(Means)
 
 
 @inlined
@@ -50,32 +50,38 @@ def _join(job: Means, cluster: int, column: int) -> simd.Vector:
     return total
 
 
+@inlined
+def move_center(job: Means, cluster: int) -> None:
+    """Move one centre, and set its figures."""
+    d, pitch = job.d, job.pitch
+    b = cluster // job.k
+    weight = job.figures[cluster] = simd.lane(_join(job, cluster, d & -8), d % 8) / job.one
+    movable = job.running[b] != 0 and weight > 0
+    shift = potential = simd.zeros8()
+    for j in range(0, d, 8):
+        cell, total = cluster * pitch + j, _join(job, cluster, j)
+        new = old = simd.load8(job.centers, cell)
+        if movable:
+            mean = total / weight
+            far = simd.magnitude(mean - old) > simd.magnitude(mean) * MEAN_ROUNDING
+            new = simd.where(far, mean, old)
+        if job.single:
+            new = simd.to_float64(simd.to_float32(new))
+        origin = simd.load8(job.origin, b * pitch + j)
+        simd.store(job.centers, cell, new)
+        inside = simd.lane_numbers8() < d - j
+        shift = shift + simd.where(inside, (new - old) * (new - old), 0.0)
+        term = (old - origin) * ((old + origin) * weight - total * 2.0)
+        potential = potential + simd.where(inside, term, 0.0)
+    job.figures[job.clusters + cluster] = simd.total(shift)
+    job.figures[2 * job.clusters + cluster] = simd.total(potential)
+
+
 @Kernel
 def _move(address: int, thread: int, first: int, end: int) -> None:
-    job = _open(address)
-    d, pitch = job.d, job.pitch
+    job = open_means(address)
     for cluster in range(first, end):
-        b = cluster // job.k
-        weight = job.figures[cluster] = simd.lane(_join(job, cluster, d & -8), d % 8) / job.one
-        movable = job.running[b] != 0 and weight > 0
-        shift = potential = simd.zeros8()
-        for j in range(0, d, 8):
-            cell, total = cluster * pitch + j, _join(job, cluster, j)
-            new = old = simd.load8(job.centers, cell)
-            if movable:
-                mean = total / weight
-                far = simd.magnitude(mean - old) > simd.magnitude(mean) * MEAN_ROUNDING
-                new = simd.where(far, mean, old)
-            if job.single:
-                new = simd.to_float64(simd.to_float32(new))
-            origin = simd.load8(job.origin, b * pitch + j)
-            simd.store(job.centers, cell, new)
-            inside = simd.lane_numbers8() < d - j
-            shift = shift + simd.where(inside, (new - old) * (new - old), 0.0)
-            term = (old - origin) * ((old + origin) * weight - total * 2.0)
-            potential = potential + simd.where(inside, term, 0.0)
-        job.figures[job.clusters + cluster] = simd.total(shift)
-        job.figures[2 * job.clusters + cluster] = simd.total(potential)
+        move_center(job, cluster)
 
 
 class CpuUpdater:
@@ -109,6 +115,12 @@ class CpuUpdater:
         report = Report(weights, shifts, potentials, totals.moved.copy())
         has_empty = running > np.logical_and.reduce(weights, axis=1)
         return Update(self._centers.astype(centers.dtype), has_empty, lambda: report)
+
+    def reading(self, sums: HostArray, dtype: str) -> Means:
+        """Return the job for kernels that call `move_center` on an assigner's `sums`."""
+        self._adopt(sums)
+        self._job.single = dtype == "float32"
+        return self._job
 
     def _adopt(self, sums: HostArray) -> None:
         """Read `sums` in place if it is padded as the assigner's are, and otherwise a copy."""
