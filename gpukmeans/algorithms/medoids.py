@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray
+from gpukmeans.arrays import HostArray, nbytes
 from gpukmeans.kernels.base import Block, Kernels
-from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE, Swaps, start_swaps
+from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE, Panel, Swaps, start_swaps
+from gpukmeans.kernels.trees import fused_on_cpu
 
 # Distances are measured for a panel of groups at a time. Wider panels repay their set-up better,
 # and narrower ones stay in cache. An odd number keeps a panel's rows from crowding a few sets.
@@ -17,6 +18,8 @@ PANEL_GROUPS = 7
 PANEL_BYTES = 16_000_000
 STATE_BYTES = 16_000_000  # for the runs that go side by side, sharing each panel
 RESERVE = 24_000_000  # for the rest: temporaries and compiled code
+# Fused kernels measure rows this short faster than they read distances back from beyond the cache.
+CHEAP_COLUMNS, CACHED = 48, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,12 @@ class Course:
 
 def best_of(courses: list[Course]) -> Course:
     """Return the first course whose loss ties with the lowest."""
-    lowest = min(course.losses[-1] for course in courses)
-    return next(course for course in courses if course.losses[-1] <= lowest * (1 + TIE))
+    return courses[_first_lowest([course.losses[-1] for course in courses])]
+
+
+def _first_lowest(losses: list[float]) -> int:
+    limit = min(losses) * (1 + TIE)
+    return next(place for place, loss in enumerate(losses) if loss <= limit)
 
 
 def search(
@@ -50,19 +57,22 @@ def search(
     """
     (_, n, d), k = block.X.shape, starts.shape[1]
     groups = -(-len(candidates) // GROUP)
-    candidates = np.resize(candidates, groups * GROUP)
+    candidates = candidates[np.arange(groups * GROUP) % len(candidates)]
     width = GROUP * max(1, min(PANEL_GROUPS, min(PANEL_BYTES, allowance // 4) // (8 * n * GROUP)))
     each = 8 * (4 * n + min(k * n, TABLED_DISTANCES) + (k + 8) * (d + GROUP))
     together = max(1, min(len(starts), min(STATE_BYTES, allowance // 4) // each))
-    room = (allowance - RESERVE - together * each) // (8 * n * width) - 2
-    kept: dict[int, Array] = {}
+    spare = allowance - RESERVE - together * each - nbytes(block.X)
+    if d <= CHEAP_COLUMNS and fused_on_cpu(kernels, block) and 8 * n * len(candidates) > CACHED:
+        spare = 0
+    kept: list[Panel] = []
 
-    def sweep(swaps: Swaps, first: int) -> None:
-        panel = candidates[first : first + width]
-        distances = kept[first] if first in kept else swaps.measure(panel)
-        if len(kept) < room:
-            kept[first] = distances
-        swaps.sweep(distances, panel)
+    def sweep(swaps: Swaps, index: int) -> None:
+        if index < len(kept):
+            return swaps.sweep(kept[index])
+        panel = swaps.measure(candidates[index * width : (index + 1) * width], kept)
+        if 8 * n * width * (len(kept) + 3) <= spare:
+            kept.append(panel)
+        return swaps.sweep(panel)
 
     # Runs that met the same candidates first would mostly end alike, so each joins a group later.
     left, courses = groups + np.arange(len(starts)) % groups, []
@@ -75,15 +85,13 @@ def search(
         passes = np.zeros(len(swaps.left), np.int64)
         while np.count_nonzero(swaps.left) and len(losses) < max_iter:
             passes += swaps.left > 0
-            for first in range(0, len(candidates), width):
+            for index in range(-(-len(candidates) // width)):
                 if np.count_nonzero(swaps.left):
-                    sweep(swaps, first)
+                    sweep(swaps, index)
                     tick(swaps.medoids != medoids[-1])
             medoids.append(swaps.medoids.copy())
             losses.append(swaps.losses.copy())
-        by_run = zip(np.stack(medoids, 1), np.stack(losses, 1).tolist(), passes, strict=True)
-        courses += [
-            Course(list(rows[: count + 1]), own[:count], not rest)
-            for (rows, own, count), rest in zip(by_run, swaps.left, strict=True)
-        ]
+        r = _first_lowest(losses[-1].tolist())
+        path, own = [rows[r] for rows in medoids], [float(loss[r]) for loss in losses]
+        courses.append(Course(path[: passes[r] + 1], own[: passes[r]], not swaps.left[r]))
     return best_of(courses)

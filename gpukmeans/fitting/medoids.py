@@ -32,7 +32,7 @@ SAMPLE_ROWS, SAMPLE_A_CLUSTER, MOST_SAMPLED = 2000, 40, 50_000
 MOST_ROWS = 200_000  # in a search: a group of candidates must fit the memory promise
 # Searches share their distances, so two cost little more than one. Below this many pairs in all,
 # more hide in the cost of a call.
-RUNS, MOST_RUNS, SMALL_PAIRS = 2, 10, 225_000
+RUNS, MOST_RUNS, SMALL_PAIRS = 2, 6, 135_000
 
 
 def fit_medoids(
@@ -68,7 +68,7 @@ def fit_medoids(
         Centres move to their nearest rows. "auto" starts the exact search from random rows.
     n_init : "auto" or int
         Searches from different starts, of which the best is kept; a given start runs once. "auto"
-        is 10 up to 150 rows, falling to 2 from 275 on. Those share a sample if there is one.
+        is 6 up to 150 rows, and falls to 2 by 250. Those share a sample if there is one.
     max_iter : int
         Passes over the candidates.
     sample_size : int, optional
@@ -204,7 +204,7 @@ class _Starts:
     def exact(self, runs: int) -> HostArray:
         """Return (runs, k) rows. Swaps from random ones end as low as from careful seeds."""
         if isinstance(self._init, str) and self._init == "auto":
-            return np.resize(self.shuffled(), (runs, self._k))
+            return self.shuffled().take(np.arange(runs * self._k), mode="wrap").reshape(runs, -1)
         return np.stack([self.one() for _ in range(runs)])
 
     def one(self) -> HostArray:

@@ -7,7 +7,7 @@ min(x, b) if its own medoid is the one that goes. So one pass over the rows pric
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,13 @@ TIE = 1e-9
 TABLED_DISTANCES = 2**18  # from rows to medoids, that a run may keep to make its swaps cheaper
 
 
+class Panel(NamedTuple):
+    """Whole groups of candidates."""
+
+    candidates: HostArray  # (m,) int64 rows
+    distances: Array  # (n, m) float64, from every row
+
+
 class Swaps(Protocol):
     """Independent searches among one block's rows. The arrays are on the host, and change."""
 
@@ -31,11 +38,11 @@ class Swaps(Protocol):
     losses: HostArray  # (runs,) the weighted sums of distances
     left: HostArray  # (runs,) groups that must yet pass without a swap; at 0 a run is over
 
-    def measure(self, candidates: HostArray) -> Array:
-        """Return the (n, m) float64 distances from all rows to the rows `candidates` (m,)."""
+    def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
+        """Return the panel of these rows. Some of its distances may be in the `known` ones."""
 
-    def sweep(self, distances: Array, candidates: HostArray) -> None:
-        """Take each group of `candidates` (m,) in turn, given their (n, m) distances.
+    def sweep(self, panel: Panel) -> None:
+        """Take each group of the panel's candidates in turn.
 
         While a swap for one of the group lowers the loss, make the best: on a tie, that of the
         first medoid and then the first candidate.
@@ -67,13 +74,15 @@ class GenericSwaps:
         self._runs = [_Run(kernels, block, own) for own in self.medoids]
         self.losses = np.array([run.loss for run in self._runs])
 
-    def measure(self, candidates: HostArray) -> Array:
+    def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
         """See `Swaps.measure`."""
         points = take_rows(self._block.X, candidates[None, :])
-        return pair_distances(self._kernels, self._block, points, namespace(points).float64)[0, ...]
+        distances = pair_distances(self._kernels, self._block, points, namespace(points).float64)
+        return Panel(candidates, distances[0, ...])
 
-    def sweep(self, distances: Array, candidates: HostArray) -> None:
+    def sweep(self, panel: Panel) -> None:
         """See `Swaps.sweep`."""
+        candidates, distances = panel
         for r, run in enumerate(self._runs):
             for first in range(0, len(candidates), GROUP):
                 if self.left[r] == 0:

@@ -88,10 +88,10 @@ def test_measuring_only_affected_rows_makes_the_same_swaps(rng, monkeypatch, met
 
 
 def test_threads_and_memory_change_nothing(rng, monkeypatch, tmp_path):
-    X, options = rng.normal(size=(700, 40)), {"kernels": "fused", "random_state": 1, "n_init": 4}
+    X, options = rng.normal(size=(500, 200)), {"kernels": "fused", "random_state": 1, "n_init": 4}
     gk.fit_medoids(X, 9, **options).save(tmp_path / "model")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    tight, usual = gk.fit_medoids(X, 9, memory_limit="2MB", **options), gk.load(tmp_path / "model")
+    tight, usual = gk.fit_medoids(X, 9, memory_limit="3MB", **options), gk.load(tmp_path / "model")
     assert_same_bits(tight, usual)
     assert_array_equal(tight.medoids, usual.medoids)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from gpukmeans.kernels.cpu.pairs import distance_matrix
 from gpukmeans.kernels.cpu.rows import Rows, aligned, gather, padded, row_address
 from gpukmeans.kernels.cpu.simd import Vector
 from gpukmeans.kernels.cpu.threads import run, thread_count
-from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE
+from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE, Panel
 
 # Up to this many medoids, ranking them all afresh in vectors beats measuring only the rows that a
 # swap affects.
-TABLED_MEDOIDS = 64
+TABLED_MEDOIDS = 32
+MIRRORED_COLUMNS = 192  # from here on, looking a distance up the other way round beats measuring
 AHEAD = 12  # rows of distances to prefetch, since they lie too far apart for the processor to
 
 
@@ -254,15 +256,23 @@ class CpuSwaps:
         job.table = np.zeros((runs, k, length)) if job.tabled else None
         job.scratch = aligned((runs, job.room), np.float64)
 
-    def measure(self, candidates: HostArray) -> HostArray:
-        """See `Swaps.measure`."""
-        points = self._block.X[:, candidates]
-        distances: HostArray = distance_matrix(self._metric, self._block, points, np.float64)[0]
-        return distances
+    def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
+        """See `Swaps.measure`. Distances are symmetric to the last bit."""
+        block, points = self._block, self._block.X[:, candidates]
+        _, n, d = block.X.shape
+        if d < MIRRORED_COLUMNS or not known:
+            return Panel(candidates, distance_matrix(self._metric, block, points, np.float64)[0])
+        distances, missing = np.empty((n, len(candidates))), np.ones(n, bool)
+        for other in known:
+            distances[other.candidates] = other.distances[candidates].T
+            missing[other.candidates] = False
+        block = replace(block, X=block.X[:, missing])
+        distances[missing] = distance_matrix(self._metric, block, points, np.float64)[0]
+        return Panel(candidates, distances)
 
-    def sweep(self, distances: HostArray, candidates: HostArray) -> None:
+    def sweep(self, panel: Panel) -> None:
         """See `Swaps.sweep`."""
-        job, cost = self._job, distances.size * int(np.count_nonzero(self.left))
-        job.distances, job.candidates, job.count = distances, candidates, len(candidates)
+        job, cost = self._job, panel.distances.size * int(np.count_nonzero(self.left))
+        (job.candidates, job.distances), job.count = panel, len(panel.candidates)
         run(_sweep, job, len(self.left), cost, thread_count(cost))
         job.fresh, job.distances = False, None
