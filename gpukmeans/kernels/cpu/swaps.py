@@ -25,7 +25,7 @@ MIRRORED_COLUMNS = 192  # from here on, looking a distance up the other way roun
 AHEAD = 12  # rows of distances to prefetch, since they lie too far apart for the processor to
 
 
-class Search(Rows):
+class Swapping(Rows):
     """The arguments of `_sweep`. An item is a run, and shapes leave out the axis of runs."""
 
     metric: int  # index into METRICS
@@ -49,7 +49,7 @@ class Search(Rows):
     scratch: F64  # (room,) the (k, GROUP) losses of swaps, and then a row
 
 
-_open = opener(Search)
+_open = opener(Swapping)
 
 
 @inlined
@@ -68,7 +68,7 @@ def _as_distance(metric: int, cost: float) -> float:
 
 
 @routine
-def _measure(job: Search, r: int, i: int, row: F64) -> None:
+def _measure(job: Swapping, r: int, i: int, row: F64) -> None:
     """Find row i's nearest two medoids."""
     d, metric = job.d, job.metric
     gather(job.form, job.swapped, row_address(job, 0, i), job.offsets, d, row)
@@ -101,7 +101,7 @@ def _measure(job: Search, r: int, i: int, row: F64) -> None:
 
 
 @routine
-def _place(job: Search, r: int, slot: int, row: F64) -> None:
+def _place(job: Swapping, r: int, slot: int, row: F64) -> None:
     """Copy a medoid's values to `columns`."""
     address = row_address(job, 0, job.medoids[r * job.k + slot])
     gather(job.form, job.swapped, address, job.offsets, job.d, row)
@@ -110,7 +110,7 @@ def _place(job: Search, r: int, slot: int, row: F64) -> None:
 
 
 @routine
-def _rank_all(job: Search, r: int, slot: int, distances: F64) -> None:
+def _rank_all(job: Swapping, r: int, slot: int, distances: F64) -> None:
     """Put a new medoid's distances in the table, and find each row's nearest two."""
     length = job.length
     table, at = simd.advance(job.table, r * job.k * length), 2 * r * length
@@ -129,7 +129,7 @@ def _rank_all(job: Search, r: int, slot: int, distances: F64) -> None:
 
 
 @routine
-def _rank_affected(job: Search, r: int, slot: int, distances: F64, row: F64) -> None:
+def _rank_affected(job: Swapping, r: int, slot: int, distances: F64, row: F64) -> None:
     """Bring each row's nearest two up to date, given a new medoid's distances."""
     _place(job, r, slot, row)
     reach, owners = job.reach, job.owners
@@ -151,7 +151,7 @@ def _rank_affected(job: Search, r: int, slot: int, distances: F64, row: F64) -> 
 
 
 @routine
-def _total(job: Search, r: int) -> None:
+def _total(job: Swapping, r: int) -> None:
     loss = simd.zeros8()
     for i in range(0, job.n, 8):
         near = simd.load8(job.reach, 2 * r * job.length + i)
@@ -168,7 +168,7 @@ def _price(x: Vector, near: float, far: float, weight: float, cell: F64, total: 
 
 
 @routine
-def _best_swap(job: Search, r: int, first: int, prices: F64) -> int:
+def _best_swap(job: Swapping, r: int, first: int, prices: F64) -> int:
     """Return slot × GROUP + column of the group's best swap, or -1 if none lowers the loss."""
     n, cells = job.n, job.k * GROUP
     near = simd.advance(job.reach, 2 * r * job.length)
@@ -244,7 +244,7 @@ class CpuSwaps:
         self._metric, self._block = metric, block
         length = padded(n, 8)
         weights = None if block.weights is None else np.append(block.weights, np.zeros(length - n))
-        job = self._job = Search(block.X, weights)
+        job = self._job = Swapping(block.X, weights)
         job.metric, job.k, job.slots = METRICS.index(metric), k, padded(k, 8)
         job.groups, job.fresh, job.room = groups, True, k * GROUP + padded(d + 1, 8)
         self.medoids = job.medoids = np.array(medoids, np.int64, order="C")
