@@ -12,7 +12,7 @@ from gpukmeans.interop import adopt
 
 def check_labels(labels: Any, n: int) -> HostArray:
     """Return (n,) int32 numbers from 0 up, without gaps, that are equal where `labels` are."""
-    values = _as_array(labels)
+    values = as_array(labels)
     if values.shape not in ((n,), (n, 1)):
         raise ValueError(
             f"labels has shape {values.shape}, but X has {n} rows. Give one label a row, such as "
@@ -33,7 +33,7 @@ def check_labels(labels: Any, n: int) -> HostArray:
     return numbers.astype(np.int32, copy=False)
 
 
-def _as_array(labels: Any) -> HostArray:
+def as_array(labels: Any) -> HostArray:
     if hasattr(labels, "__dlpack__") and not isinstance(labels, np.ndarray):
         return to_host(adopt(labels, "labels"))
     values = np.asarray(adopt(labels, "labels") if hasattr(labels, "filled") else labels)

@@ -20,7 +20,7 @@ from gpukmeans.arrays import HostArray, beside, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.results import to_model, warn_if_unfilled
-from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
+from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import frozen
 from gpukmeans.inputs import take_in
 from gpukmeans.problem import Problem, pose
@@ -144,7 +144,7 @@ def choose_k(
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
     validation.check_option(progress, "progress", ("auto", True, False))
-    validation.check_option(refine, "refine", ("auto", True, False))
+    refine = check_refine(refine, init, data.kind == "sparse")
     if not is_drawn(init):
         raise ValueError("init holds centres, which fixes k. Name a method instead, or use fit.")
     check_init(init, data, counts[-1])

@@ -20,6 +20,7 @@ from benchmarks import features
 
 ENOUGH_SECONDS = 0.5  # of timed calls, for a median
 LONG_CALL = 1.0  # a peer's first call counts if it takes this long: it has nothing to compile
+WARM_SECONDS = 0.4
 SETTLE_SECONDS = 0.15  # lets the threads of the library before stop spinning
 
 
@@ -41,7 +42,11 @@ def _time(call: Callable[[], Any], compiles: bool) -> tuple[float, Any]:
     first, result = once()
     if first > LONG_CALL and not compiles:
         return first, result
-    runs = [once()[0] for _ in range(30 if first < 0.05 else 1)]
+    # Small calls switch to the fused kernels once there have been a few hundred.
+    warm = time.perf_counter() + WARM_SECONDS
+    while compiles and time.perf_counter() < warm:
+        once()
+    runs = [once()[0]]
     while sum(runs) < ENOUGH_SECONDS:
         runs.append(once()[0])
     return statistics.median(runs), result

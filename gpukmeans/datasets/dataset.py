@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import hashlib
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
@@ -17,8 +16,6 @@ from gpukmeans.datasets.shard import RUN_BYTES, Shard
 from gpukmeans.datasets.wrapped import ArrayShard
 
 JOIN_BYTES = 2**22  # a smaller shard shares a block: that costs a copy, but saves a block's work
-FINGERPRINT_ROWS = 4096  # in all: more notice smaller edits, and take longer on a cold disk
-FINGERPRINT_ROWS_A_SHARD = 3
 
 
 class Dataset:
@@ -147,17 +144,6 @@ class Dataset:
             raise IndexError(f"Row {row} is outside the {len(self)} rows.")
         shard, first = self._find(row)
         return shard.locate(row - first)
-
-    def fingerprint(self) -> str:
-        """Return a digest of the shape, the dtype and a sample of every shard.
-
-        It tells data sets apart wherever they are stored, but may miss an edit to a few rows.
-        """
-        digest = hashlib.sha256(f"{self.shape} {self.dtype} {self._starts}".encode())
-        for shard in self._shards if self.shape[1] else ():
-            count = max(FINGERPRINT_ROWS_A_SHARD, FINGERPRINT_ROWS * shard.rows // len(self))
-            digest.update(shard.sample(count))
-        return digest.hexdigest()
 
     def __getitem__(self, key: Any) -> Any:
         rows, *rest = key if isinstance(key, tuple) else (key,)

@@ -15,12 +15,11 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.datasets import schema
-from gpukmeans.datasets.shard import Shard, check_size, reopen, spread
+from gpukmeans.datasets.shard import Shard, check_size, reopen
 
 BATCH_VALUES = 2**20  # decoded at once: fewer calls, more memory
 BUFFER_BYTES = 2**16  # read ahead in each column. Without a buffer, Arrow reads a whole group
 PARKED_CURSORS = 2  # a pass over the rows keeps its place while another reader cuts in
-SAMPLE_BYTES = 2**10  # in each piece of a fingerprint
 
 
 class _Unheld(io.RawIOBase):
@@ -238,12 +237,3 @@ class ParquetFile(Shard):
                 f"Column {field!r} has a null at {self.locate(rows[at * len(rows) // len(values)])}"
                 ". Drop or fill missing values first."
             )
-
-    def sample(self, count: int) -> bytes:
-        """Return pieces of the file as stored, since reaching a row decodes all before it."""
-        pieces = [repr(self.fields).encode()]
-        with reopen(self.path, self.name, self.size) as file:
-            for piece in spread(-(-self.size // SAMPLE_BYTES), count).tolist():
-                file.seek(max(0, min(piece * SAMPLE_BYTES, self.size - SAMPLE_BYTES)))
-                pieces.append(file.read(SAMPLE_BYTES))
-        return b"".join(pieces)

@@ -11,10 +11,9 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.datasets import pages
-from gpukmeans.datasets.shard import RUN_BYTES, Shard, check_size, spread
+from gpukmeans.datasets.shard import RUN_BYTES, Shard, check_size
 
 SCATTERED_ROWS = 16  # far-apart rows that are mapped at once, each with the pages around it
-SAMPLED_CHUNKS = 16  # of a store, decoded for a fingerprint
 
 
 class ArrayShard(Shard):
@@ -129,12 +128,6 @@ class StoreShard(Shard):
     def piece_end(self, start: int) -> int:
         """Return the end of a chunk."""
         return -(-super().piece_end(start) // self.chunk) * self.chunk
-
-    def sample(self, count: int) -> bytes:
-        """Return the rows of a few stretches, since each costs a whole chunk."""
-        length = min(self.rows, max(1, count // SAMPLED_CHUNKS))
-        starts = spread(self.rows - length + 1, SAMPLED_CHUNKS)
-        return self.take(np.unique(starts[:, None] + np.arange(length))).tobytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self.array, "file"):

@@ -15,7 +15,7 @@ from gpukmeans.algorithms.search import Step, search
 from gpukmeans.clustering import Clustering
 from gpukmeans.files import PathLike
 from gpukmeans.fitting.results import to_model, warn_if_unfilled
-from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
+from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import Iteration, figure
 from gpukmeans.inputs import take_in
 from gpukmeans.problem import pose
@@ -66,7 +66,7 @@ def fit(
         Runs from different seeds; the one of lowest inertia is kept. Given centres run once.
     refine : "auto" or bool
         Once Lloyd's algorithm has converged, merge and split clusters where that lowers the
-        inertia. "auto" does so unless centres are given.
+        inertia. "auto" does so unless centres are given or X is sparse.
     max_iter : int
     tol : float
     stop : "shift", "max-shift", "inertia" or "labels"
@@ -106,12 +106,11 @@ def fit(
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
     validation.check_option(progress, "progress", ("auto", True, False))
-    validation.check_option(refine, "refine", ("auto", True, False))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback={callback!r} is not callable. Pass a function of one argument.")
     init = check_init(init, data, k)
     n_init = n_init if is_drawn(init) else 1
-    refine = is_drawn(init) if refine == "auto" else refine
+    refine = check_refine(refine, init, data.kind == "sparse")
     saved = None
     if checkpoint is not None:
         from gpukmeans.checkpoints import Checkpoint

@@ -25,6 +25,12 @@ def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Arr
     return init if is_drawn(init) else validation.check_centers(init, data.shape, data.dtype, k)
 
 
+def check_refine(refine: Any, init: Any, sparse: bool) -> bool:
+    """Return whether to refine. On sparse rows it triples the time and gains next to nothing."""
+    validation.check_option(refine, "refine", ("auto", True, False))
+    return is_drawn(init) and not sparse if refine == "auto" else bool(refine)
+
+
 def is_drawn(init: Any) -> bool:
     """Return whether `init` makes centres, rather than holds them."""
     return isinstance(init, str) or callable(init)

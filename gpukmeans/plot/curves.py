@@ -9,7 +9,7 @@ import numpy as np
 from gpukmeans.arrays import to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.interop import adopt
-from gpukmeans.labelling import _as_array, check_labels
+from gpukmeans.labelling import as_array, check_labels
 from gpukmeans.plot import style
 from gpukmeans.scores import silhouette_samples
 from gpukmeans.selection import Selection
@@ -121,7 +121,7 @@ def silhouette(
     values = to_host(adopt(found, "silhouette"))
     owners = check_labels(labels, len(values))
     _, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
-    names, n, k = _as_array(labels).ravel()[firsts], len(owners), len(sizes)
+    names, n, k = as_array(labels).ravel()[firsts], len(owners), len(sizes)
     gap = n * min(0.02, 0.2 / k)
     tops = np.cumsum(sizes + gap) - sizes - gap
     outlines = []

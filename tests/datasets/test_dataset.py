@@ -1,5 +1,4 @@
 import pickle
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -67,14 +66,6 @@ def test_locate_names_the_file_and_its_row(shards):
     assert dataset.locate(0).startswith("row 0 of part5.")
     assert dataset.locate(57).startswith("row 17 of part20.")
     assert repr(dataset).startswith("Dataset(6,000 rows, 65 columns, ")
-
-
-def test_the_fingerprint_follows_contents_and_not_paths(shards, write):
-    folder, X = shards
-    before = open_dataset(folder).fingerprint()
-    assert open_dataset(shutil.copytree(folder, folder.with_name("copy"))).fingerprint() == before
-    write(next(folder.glob("part10.*")), X[1:40][::-1].copy())
-    assert open_dataset(folder).fingerprint() != before
 
 
 def test_tiny_shards_share_a_block_and_large_ones_do_not(tmp_path, write):

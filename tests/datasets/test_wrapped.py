@@ -78,7 +78,6 @@ def test_stores_are_read_by_chunk(tmp_path, check_reads, rng, store):
     dataset = pickle.loads(pickle.dumps(as_dataset(array)))
     check_reads(dataset, X)
     assert dataset.blocks(300)[0] == (0, 250 if store == "hdf5" else 256)
-    assert dataset.fingerprint() == as_dataset(array).fingerprint()
 
 
 def test_rows_in_memory_are_no_dataset_unless_wrapped(tmp_path, check_reads):

@@ -47,7 +47,7 @@ class _Record(types.Type):
 
     def __init__(self, name: str, fields: dict[str, Any]) -> None:
         self.fields = fields
-        super().__init__(f"gpukmeans.{name}")
+        super().__init__(name)
 
 
 @register_model(_Record)
@@ -89,7 +89,10 @@ class Struct:
         """Lay the annotated fields out after the inherited ones."""
         own = cls.__annotations__.items()
         cls._fields = cls._fields + [(name, *_FIELDS[kind]) for name, kind in own]
-        cls.record = _Record(cls.__name__, {name: kind for name, _, kind in cls._fields})
+        # Numba tells types apart by name alone.
+        cls.record = _Record(
+            f"{cls.__module__}.{cls.__name__}", {name: kind for name, _, kind in cls._fields}
+        )
         layout = {"_fields_": [(name, kind) for name, kind, _ in cls._fields]}
         cls._layout = type(cls.__name__, (ctypes.Structure,), layout)
 
