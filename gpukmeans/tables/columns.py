@@ -42,7 +42,10 @@ class _Column:
 
 
 class Columns:
-    """The columns of a table's data rows, each examined once and only if asked for."""
+    """The columns of a table's data rows, each examined once and only if asked for.
+
+    `values(name)` gives a column as floats with null for what is missing, or refuses a stray word.
+    """
 
     def __init__(self, table: Table, hints: Hints) -> None:
         self.table = table
@@ -51,6 +54,7 @@ class Columns:
         self._hints = hints
         self._cells = table.cells if table.is_data.all() else table.cells.filter(table.is_data)
         self._column = functools.cache(self._examine)
+        self.values = functools.cache(self._values)
         self._mark = functools.cache(lambda name: numbers.decimal_mark(self.cells(name)))
 
     def kind(self, name: str) -> str:
@@ -70,8 +74,7 @@ class Columns:
         """The decimal mark of the file, for numbers that are added to it."""
         return self._hints.decimal or ("," if self._proven == {","} else ".")
 
-    def values(self, name: str) -> pl.Series:
-        """Return a column as floats with null for what is missing, or refuse what is no number."""
+    def _values(self, name: str) -> pl.Series:
         column = self._column(name)
         if column.kind in (FLAGS, EMPTY) and column.values is not None:
             return column.values
@@ -168,24 +171,36 @@ class Columns:
             if values.count() == cells.count():
                 return _Column(FLAGS, cells, values.cast(pl.Float64))
             kind = TEXT
-        values = cells.cast(pl.Float64, strict=False)
-        if values.count() == cells.count():
-            return _Column(NUMBERS, cells, values)
+        if not sample.cast(pl.Float64, strict=False).has_nulls():
+            values = cells.cast(pl.Float64, strict=False)
+            if values.count() == cells.count():
+                return _Column(NUMBERS, cells, values)
         bare = numbers.without_unit(cells)
-        if numbers.are_numbers(bare).sum() * 2 >= cells.count():
+        if share == 1 or numbers.are_numbers(bare).sum() * 2 >= cells.count():
             return _Column(NUMBERS, bare)
         return _Column(kind, cells)
 
     @functools.cached_property
+    def _typed(self) -> list[str]:
+        """The columns of numbers that are typed as text."""
+        strings = [name for name, dtype in self._cells.schema.items() if dtype == pl.String]
+        return [name for name in strings if self.kind(name) == NUMBERS]
+
+    @functools.cached_property
+    def _plain(self) -> bool:
+        """Whether nothing in the file, neither a number nor a semicolon, hints at a comma."""
+        semicolons = self.table.dialect is not None and self.table.dialect.delimiter == ";"
+        return not semicolons and all(self._column(n).values is not None for n in self._typed)
+
+    @functools.cached_property
     def _proven(self) -> set[str]:
-        """The decimal marks that the columns of numbers typed as text leave no doubt about."""
-        typed = [name for name, dtype in self._cells.schema.items() if dtype == pl.String]
-        marks = (self._mark(name)[0] for name in typed if self.kind(name) == NUMBERS)
+        """The decimal marks that those columns leave no doubt about."""
+        marks = ["."] if self._plain else [self._mark(name)[0] for name in self._typed]
         return {mark for mark in marks if mark}
 
     def _decimal(self, name: str) -> str:
-        if self._hints.decimal:
-            return self._hints.decimal
+        if self._hints.decimal or self._plain:
+            return self._hints.decimal or "."
         mark, doubtful = self._mark(name)
         if doubtful is None:
             return mark or "."
@@ -208,7 +223,9 @@ class Columns:
         return str(mark)
 
     def _parse(self, name: str, decimal: str) -> pl.Series:
-        cells = numbers.present(self.cells(name), self._hints.na)
+        cells = self.cells(name)
+        if self.kind(name) != NUMBERS or self._column(name).values is not None:
+            cells = numbers.present(cells, self._hints.na)  # examining it did not need to
         values = numbers.parse(cells, decimal)
         stray = values.is_null() & cells.is_not_null()
         if stray.any():

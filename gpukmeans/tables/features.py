@@ -80,7 +80,8 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
     table = columns.table
     names = table.cells.columns
     if chosen:
-        reasons = {name: "not in --columns" for name in names if name not in chosen} | excluded
+        others = set(names) - set(chosen)
+        reasons = {name: "not in --columns" for name in names if name in others} | excluded
         kept = [name for name in chosen if name not in excluded]
         if not kept:
             raise ValueError("--exclude leaves none of --columns. Name each column in only one.")
@@ -94,7 +95,9 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
     if vectors:
         beside = {name: "beside the vectors" for name in names if name != vectors[0]}
         return _gather(columns, vectors, beside | excluded)
-    reasons = {name: excluded.get(name) or _reason(columns, j) for j, name in enumerate(names)}
+    reasons = {
+        name: excluded.get(name) or _reason(columns, names, j) for j, name in enumerate(names)
+    }
     kept = [name for name in names if not reasons[name]]
     if len(names) == 1 and reasons[names[0]] == "id" and not identifiers.named_as_id(names[0]):
         kept = names
@@ -106,22 +109,24 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
         )
     margins = {position_name(j) for j in range(len(names))}  # with neither name nor contents
     told = [n for n in names if reasons[n] and not (reasons[n] == EMPTY and n in margins)]
-    return _gather(columns, kept, {name: reasons[name] for name in told if name not in kept})
+    return _gather(columns, kept, {name: reasons[name] for name in told if kept is not names})
 
 
 def model_features(columns: Columns, stored: Sequence[str]) -> Features:
     """Return the columns that have a model's `stored` names, in its order."""
     table = columns.table
     names = table.cells.columns
-    wanted = dict.fromkeys(n if n in names else re.sub(r"\[\d+\]$", "", n) for n in stored)
-    found = {name: _same_name(name, names) for name in wanted}
+    there = set(names)
+    wanted = dict.fromkeys(n if n in there else re.sub(r"\[\d+\]$", "", n) for n in stored)
+    found = {name: name if name in there else _same_name(name, names) for name in wanted}
     if absent := [name for name, match in found.items() if match is None]:
         raise ValueError(
             f"{table.name} lacks the model's column {listing(map(repr, absent))}. It has "
             f"{listing(names, 20)}. Rename them, or give all in the model's order with --columns."
         )
     kept = [match for match in found.values() if match is not None]
-    return _gather(columns, kept, {name: "not in the model" for name in names if name not in kept})
+    there.difference_update(kept)
+    return _gather(columns, kept, {name: "not in the model" for name in names if name in there})
 
 
 def named_apart(table: Table, stored: Sequence[str]) -> bool:
@@ -132,10 +137,9 @@ def named_apart(table: Table, stored: Sequence[str]) -> bool:
     return made_up and not set(stored) <= set(table.cells.columns)
 
 
-def _reason(columns: Columns, j: int) -> str:
+def _reason(columns: Columns, names: list[str], j: int) -> str:
     """Return why column j is no feature, or an empty string."""
-    names, header = columns.table.cells.columns, columns.table.header
-    name = names[j]
+    name, header = names[j], columns.table.header
     if _is_result(names, j):
         return EARLIER_RESULT
     if columns.kind(name) != NUMBERS:
@@ -147,7 +151,7 @@ def _reason(columns: Columns, j: int) -> str:
         if stripped.cast(pl.Float64, strict=False).count() < stripped.count():
             return "id"
     typed = header[j] if header else None
-    first = all(columns.kind(other) == EMPTY for other in names[:j])
+    first = all(columns.kind(names[i]) == EMPTY for i in range(j))
     values = columns.values(name).cast(pl.Float64)
     return identifiers.not_a_measure(typed, first, cells, values) or ""
 

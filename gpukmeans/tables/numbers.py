@@ -91,6 +91,10 @@ def decimal_mark(cells: pl.Series) -> tuple[str | None, int | None]:
 
 def parse(cells: pl.Series, decimal: str) -> pl.Series:
     """Return float64 values, with null for any cell that is not a number with that decimal mark."""
+    if not cells.str.contains("," if decimal == "." else ".", literal=True).any():
+        plain = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count() and plain.is_finite().all():
+            return plain
     digits = cells.str.replace_all(f"{_CURRENCY}|[^0-9eE+\\-{decimal}]", "")
     digits = digits.str.strip_chars("+-").str.replace(",", ".", literal=True)
     size = digits.cast(pl.Float64, strict=False)
@@ -100,9 +104,9 @@ def parse(cells: pl.Series, decimal: str) -> pl.Series:
 
 def odd_unit(cells: pl.Series, values: pl.Series) -> tuple[int, int] | None:
     """Return two rows that cannot be compared, such as $1 and €1, or 12% and 0.12."""
-    counted = (values != 0).arg_true()
-    if not cells.str.contains(f"%|{_CURRENCY}").any() or counted.is_empty():
+    if not cells.str.contains("[^-0-9.,]").any():
         return None
+    counted = (values != 0).arg_true()
     units = cells.gather(counted).str.extract(f"(%|{_CURRENCY})")
     if (units == "%").any():
         units = units.fill_null("")

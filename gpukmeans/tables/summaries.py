@@ -59,9 +59,11 @@ def summary_rows(body: pl.DataFrame, is_data: HostArray) -> HostArray:
 def _labelled(body: pl.DataFrame, rows: HostArray, gappy: HostArray) -> HostArray:
     """Mark those of `rows` with a word like Total, unless it recurs in whole rows as a category."""
     marked = np.zeros(body.height, bool)
-    for column, cells in zip(body, body[rows], strict=True):
-        labels = cells.filter(cells.str.contains(_LABEL)).unique()
-        if len(labels):
+    some = body[rows]
+    labelled = some.select(pl.all().str.contains(_LABEL).any()).row(0) if len(rows) else ()
+    for column, cells, has_label in zip(body, some, labelled, strict=False):
+        if has_label:
+            labels = cells.filter(cells.str.contains(_LABEL)).unique()
             whole = column.filter(column.is_in(labels.to_list()) & pl.Series(~gappy))
             labels = labels.filter(
                 ~labels.is_in(whole.filter(whole.is_duplicated()).unique().to_list())
@@ -82,15 +84,14 @@ def _is_footnote(body: pl.DataFrame, row: int) -> bool:
 
 def _peaks(body: pl.DataFrame, row: int) -> int:
     """Count the columns in which `row` may be a sum, going by the first rows. That is quick."""
-    first = body.head(min(row, numbers.SAMPLE_CELLS)).cast(pl.Float64, strict=False)
-    tops = first.select(pl.all().abs().max()).row(0)
-    cells = pl.Series(body.row(row), dtype=pl.String).str.strip_chars()
-    sizes = cells.cast(pl.Float64, strict=False).abs().fill_null(math.inf)
-    return int(
-        (
-            numbers.are_numbers(cells) & (sizes > pl.Series(tops, dtype=pl.Float64).fill_null(0))
-        ).sum()
-    )
+    rows = [*range(min(row, numbers.SAMPLE_CELLS)), row]
+    sizes = (_values(column).abs() for column in body[rows, :CHECKED_COLUMNS])
+    return sum((size[-1] or 0) > (size[:-1].max() or 0) for size in sizes)
+
+
+def _values(column: pl.Series) -> pl.Series:
+    cells = column.str.strip_chars()
+    return numbers.parse(cells, numbers.decimal_mark(cells)[0] or ".")
 
 
 def _adds_up(body: pl.DataFrame, row: int, others: HostArray, labelled: bool, fewest: int) -> bool:
@@ -104,12 +105,9 @@ def _adds_up(body: pl.DataFrame, row: int, others: HostArray, labelled: bool, fe
                 return True
         if not numbers.is_number(cell):
             continue
-        values = column.cast(pl.Float64, strict=False)
-        if values.null_count() > column.null_count():
-            cells = column.str.strip_chars()
-            values = numbers.parse(cells, numbers.decimal_mark(cells)[0] or ".")
+        values = _values(column)
         value, rest = values[row], values.filter(others).drop_nulls().to_numpy()
-        if value and np.count_nonzero(rest) > 1 and np.isfinite(rest).all():
+        if value and np.count_nonzero(rest) > 1:
             close = functools.partial(math.isclose, value, rel_tol=tolerance)
             if labelled and close(rest.sum()) and len(rest) >= FEWEST_ADDENDS:
                 return True
