@@ -11,7 +11,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from gpukmeans.cli.arguments import build_parser
+from gpukmeans.cli.arguments import parse
 from gpukmeans.cli.messages import complain, explain
 
 # What a shell reports for a process that SIGINT or SIGPIPE has ended.
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return the exit status. Any failure is one line on stderr."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = build_parser().parse_args(argv)
+    args = parse(argv)
     if argv is None:
         # The process is ours, and looking through the imports' objects for garbage takes 0.3 s.
         gc.set_threshold(GARBAGE_THRESHOLD)

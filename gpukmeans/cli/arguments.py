@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import codecs
 import re
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gpukmeans import __version__
@@ -23,8 +23,20 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"gpukmeans: error: {printable(message)}. See {self.prog} --help.\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """Return the parser. Each subcommand is the `run` of the module of its name."""
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Return the arguments. Each subcommand is the `run` of the module of its name."""
+    parser = _build_parser()
+    args, rest = parser.parse_known_args(argv)
+    unknown = [word for word in rest if "files" not in args or re.match("-.", word)]
+    if unknown:
+        parser.prog += f" {args.command}"
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if rest:  # argparse does not take files that follow a flag
+        args.files = [*args.files, *rest]
+    return args
+
+
+def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         "gpukmeans",
         description="K-means clustering of tables, arrays and images.",
@@ -215,6 +227,7 @@ def _header(text: str) -> int:
 
 def _encoding(text: str) -> str:
     try:
-        return codecs.lookup(text).name
+        "a".encode(text)
     except LookupError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not an encoding") from error
+    return text

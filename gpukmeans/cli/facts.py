@@ -24,8 +24,7 @@ PLACES_SHOWN = 5
 
 def of_input(rows: Rows, missing: str) -> Facts:
     """Return which rows and columns were clustered."""
-    n, d = rows.X.shape
-    table = rows.table
+    n, table = rows.X.shape[0], rows.table
     return {
         "files": [name_of(path) for path in rows.paths],
         "n_rows": int(table.is_data.sum()) if table else n,
@@ -33,7 +32,7 @@ def of_input(rows: Rows, missing: str) -> Facts:
         "n_rows_missing": rows.n_incomplete,
         "missing": missing,
         "missing_by_column": rows.missing,
-        "columns": rows.names or [f"column_{j + 1}" for j in range(d)],
+        "columns": rows.columns,
         "left_out": rows.left_out,
         "is_table": rows.is_table,
         "notes": list(rows.notes),

@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> None:
 
     if isinstance(k, int):
         options.check_rows_suffice(k, rows)
-        result = gk.fit(rows.X, k, **settings)
+        with inputs.placing(rows):
+            result = gk.fit(rows.X, k, **settings)
     else:
         selection = options.select(k, rows, settings)
         result = selection.best
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         found["silhouette"] = choice["silhouettes"][choice["ks"].index(choice["best_k"])]
         found["silhouette_rows"] = choice["silhouette_rows"]
     if args.out:
-        distances = None if labelled.labels_only(args.out) else result.nearest(rows.X, 1)[1][:, 0]
+        distances = None if outputs.labels_only(args.out) else result.nearest(rows.X, 1)[1][:, 0]
         found["notes"] += labelled.write(args.out, rows, result.labels, distances)
     if args.plot:
         shown, labels = rows.X, result.labels

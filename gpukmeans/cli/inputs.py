@@ -8,7 +8,8 @@ import glob
 import io
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ import numpy as np
 
 import gpukmeans as gk
 from gpukmeans.arrays import HostArray
+from gpukmeans.cli.outputs import labels_only
 from gpukmeans.tables import features, reading
 from gpukmeans.tables.columns import Columns
-from gpukmeans.tables.table import Hints, Table, array_table, listing
+from gpukmeans.tables.table import Hints, Table, array_table, listing, position_name
 from gpukmeans.validation import check_bytes
 
 ARRAY_SUFFIXES = (".npy", ".fvecs", ".bvecs")
@@ -57,6 +59,28 @@ class Rows:
     n_incomplete: int = 0
     notes: list[str] = field(default_factory=list)
     decimal: str = "."
+
+    @property
+    def columns(self) -> list[str]:
+        """What to call the columns of X."""
+        return self.names or [position_name(j) for j in range(self.X.shape[1])]
+
+
+@contextmanager
+def placing(rows: Rows) -> Iterator[None]:
+    """Make the library's errors point at the file, since skipped rows shift those of X."""
+
+    def place(found: re.Match[str]) -> str:
+        if rows.table is None or rows.used is None:
+            return found[0]
+        where = f"at {rows.table.place(rows.used[int(found[1])])}"
+        return where if found[2] is None else f"{where}, column {rows.columns[int(found[2])]!r}"
+
+    try:
+        yield
+    except ValueError as error:
+        message = re.sub(r"at row (\d+)(?:, column (\d+))?", place, str(error))
+        raise ValueError(re.sub("^X ", "The input ", message)) from error
 
 
 def expand(patterns: Sequence[str]) -> list[str]:
@@ -113,7 +137,7 @@ def _is_one_column(path: str) -> bool:
 
 def _stdin_is_array() -> bool:
     stream = sys.stdin.buffer
-    return isinstance(stream, io.BufferedReader) and stream.peek(6).startswith(b"\x93NUMPY")
+    return isinstance(stream, io.BufferedReader) and stream.peek(6).startswith(reading.NPY_MAGIC)
 
 
 def _streamed(dataset: Any, paths: list[str], args: argparse.Namespace, start: Rows | None) -> Rows:
@@ -142,15 +166,18 @@ def _from_array(
     model: gk.Clustering | None,
 ) -> Rows:
     name = reading.name_of(paths[0]) if len(paths) == 1 else "the shards"
-    table = array_table(X, name)
+    if X.ndim not in (1, 2) or X.dtype.kind not in "biuf" or not X.size:
+        raise ValueError(f"{name} holds {X.dtype} of shape {X.shape}, not rows of real numbers.")
     X = X.reshape(len(X), -1)
-    if args.columns or args.exclude or args.na or getattr(args, "weights", None):
-        everything = argparse.Namespace(**vars(args) | {"columns": args.columns or ["*"]})
-        return dataclasses.replace(
-            _from_table(table, paths, hints, everything, model), is_table=False
-        )
-    rows = Rows(X, paths, None, table, np.arange(len(X)))
-    return _without_gaps(rows, args.missing, model)
+    some = bool(model and model.columns and features.are_positions(model.columns))
+    if some or args.columns or args.exclude or args.na or getattr(args, "weights", None):
+        chosen = argparse.Namespace(**vars(args) | {"columns": args.columns or ["*"] * (not some)})
+        rows = _from_table(array_table(X, name), paths, hints, chosen, model)
+        return dataclasses.replace(rows, is_table=False)
+    # A table is a copy of X, and unless it is to be written it only numbers the rows.
+    out = getattr(args, "out", None)
+    table = array_table(X if out and not labels_only(out) else X[:, :1], name)
+    return _without_gaps(Rows(X, paths, None, table, np.arange(len(X))), args.missing, model)
 
 
 def _from_table(
@@ -165,10 +192,10 @@ def _from_table(
     excluded = dict.fromkeys(features.find_columns(table, args.exclude, "--exclude"), "excluded")
     weights = None
     if getattr(args, "weights", None):
-        name, *others = features.find_columns(table, [args.weights], "--weights")
-        if others:
-            raise ValueError(f"--weights {args.weights} names several columns. Name one.")
-        weights, excluded[name] = columns.weights(name), "the weights"
+        named = features.find_columns(table, [args.weights], "--weights")
+        if len(named) != 1:
+            raise ValueError(f"--weights {args.weights} names {len(named)} columns. Name one.")
+        weights, excluded[named[0]] = columns.weights(named[0]), "the weights"
     if model is None:
         found = features.choose_features(columns, chosen, excluded)
     elif model.columns and not chosen and not features.named_apart(table, model.columns):
@@ -200,7 +227,7 @@ def _without_gaps(rows: Rows, policy: str, model: gk.Clustering | None) -> Rows:
     assert used is not None
     if not len(X):
         raise ValueError(f"{table.name} has no rows of data.")
-    names = rows.names or table.cells.columns
+    names = rows.columns
     if model is not None and len(names) != model.centers.shape[-1]:
         wanted = f" ({listing(model.columns)})" if model.columns else ""
         raise ValueError(

@@ -6,16 +6,12 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.cli.inputs import Rows
+from gpukmeans.cli.outputs import labels_only
 from gpukmeans.files import replacing
 from gpukmeans.tables import reading, writing
 from gpukmeans.tables.table import Table, array_table
 
 NO_CLUSTER = -1  # in a .npy file, which cannot leave a value empty
-
-
-def labels_only(path: str) -> bool:
-    """Return whether `path` gets the clusters alone."""
-    return path.lower().endswith(".npy")
 
 
 def check_format(path: str | None, rows: Rows | None = None) -> None:
@@ -50,4 +46,4 @@ def _without_vectors(rows: Rows) -> Table:
     """Return what tells streamed rows apart: their numbers, or a Parquet file's other columns."""
     if rows.left_out:
         return reading.parquet_part(rows.paths, columns=list(rows.left_out))
-    return array_table(np.arange(rows.X.shape[0]), "the rows", ["row"])
+    return array_table(np.arange(rows.X.shape[0])[:, None], "the rows", ["row"])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli.inputs import Rows
+from gpukmeans.cli.inputs import Rows, placing
 from gpukmeans.cli.outputs import new_seed
 from gpukmeans.devices import choose_gpu
 from gpukmeans.selection import USUAL_KS
@@ -59,7 +59,9 @@ def select(ks: list[int] | None, rows: Rows, options: dict[str, Any]) -> gk.Sele
             raise ValueError("There are too few distinct rows to choose k. Give it with -k.")
     check_rows_suffice(ks[-1], rows)
     untraced = {name: value for name, value in options.items() if name != "callback"}
-    selection: gk.Selection = gk.choose_k(rows.X, ks, silhouette_rows=SILHOUETTE_ROWS, **untraced)
+    selection: gk.Selection
+    with placing(rows):
+        selection = gk.choose_k(rows.X, ks, silhouette_rows=SILHOUETTE_ROWS, **untraced)
     if "callback" in options:  # `choose_k` takes none, and its best is this very fit
         print(f"k = {selection.best_k}:", file=sys.stderr)
         gk.fit(rows.X, selection.best_k, **options)

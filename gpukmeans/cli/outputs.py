@@ -16,6 +16,11 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 PLOT_DPI = 150
 
 
+def labels_only(path: str) -> bool:
+    """Return whether `--out path` gets the clusters alone."""
+    return path.lower().endswith(".npy")
+
+
 def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
     """Refuse a flag's file if it cannot be written, or would replace an input or another output."""
     taken: dict[Path, str] = {}

@@ -12,7 +12,7 @@ from gpukmeans.cli import facts, inputs, labelled, outputs, report
 
 def run(args: argparse.Namespace) -> None:
     """Label the input with a saved model, and report."""
-    out = args.out or (None if args.json else outputs.STDOUT)
+    out = args.out = args.out or (None if args.json else outputs.STDOUT)
     if args.files and args.files[-1].endswith(".npz") and not args.model.endswith(".npz"):
         raise ValueError(f"The model comes first: gpukmeans predict {args.files[-1]} {args.model}")
     model = gk.load(args.model)
@@ -26,7 +26,8 @@ def run(args: argparse.Namespace) -> None:
 
     labels, distances = np.zeros(0, np.int32), np.zeros(0)
     if len(rows.X):  # every row may lack a value
-        labels, distances = (array[:, 0] for array in model.nearest(rows.X, 1, device=args.device))
+        with inputs.placing(rows):
+            labels, distances = (a[:, 0] for a in model.nearest(rows.X, 1, device=args.device))
     k = len(model.centers)
     found: facts.Facts = facts.of_input(rows, args.missing) | {
         "scale": model.scale,

@@ -228,6 +228,11 @@ class Columns:
             cells = numbers.present(cells, self._hints.na)  # examining it did not need to
         values = numbers.parse(cells, decimal)
         stray = values.is_null() & cells.is_not_null()
+        if stray.any() and values.count() == 0 and self.kind(name) != NUMBERS:
+            raise ValueError(
+                f"{self.place(stray.arg_true()[0], name)} is not a number, nor is anything else "
+                "there. Only columns of numbers can be features."
+            )
         if stray.any():
             cell = cells.filter(stray)[0]
             spelled = numbers.is_number(cell) and re.search("[.,]", cell)

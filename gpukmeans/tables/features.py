@@ -129,9 +129,14 @@ def model_features(columns: Columns, stored: Sequence[str]) -> Features:
     return _gather(columns, kept, {name: "not in the model" for name in names if name in there})
 
 
+def are_positions(names: Sequence[str]) -> bool:
+    """Return whether `names` were made up, for want of a header."""
+    return all(re.fullmatch(r"column_\d+(\[\d+\])?", name) for name in names)
+
+
 def named_apart(table: Table, stored: Sequence[str]) -> bool:
     """Return whether just one of a table and a model's `stored` names comes from a header."""
-    made_up = all(re.fullmatch(r"column_\d+(\[\d+\])?", name) for name in stored)
+    made_up = are_positions(stored)
     if table.header is None:
         return not made_up
     return made_up and not set(stored) <= set(table.cells.columns)
@@ -142,6 +147,12 @@ def _reason(columns: Columns, names: list[str], j: int) -> str:
     name, header = names[j], columns.table.header
     if _is_result(names, j):
         return EARLIER_RESULT
+    sheet = columns.table.sheet
+    if columns.kind(name) == EMPTY and sheet and sheet.uncalculated and header and header[j]:
+        raise ValueError(
+            f"Column {name!r} has no values, and {columns.table.name} has formulas that were never "
+            f"calculated. Open and save it in a spreadsheet, or add --exclude {name!r}."
+        )
     if columns.kind(name) != NUMBERS:
         return columns.kind(name)
     cells = columns.cells(name)

@@ -19,6 +19,7 @@ from gpukmeans.tables.table import (
     Dialect,
     Grid,
     Hints,
+    NoRowsError,
     Table,
     listing,
     position_name,
@@ -44,7 +45,7 @@ def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | Non
     grid, lines = _without_blank_rows(records.cells, records.lines)
     dialect = records.dialect
     if grid.is_empty():
-        raise ValueError(f"{name} is empty.")
+        raise NoRowsError(f"{name} is empty.")
     unit = "line" if dialect else "row"
     count = min(HEAD_ROWS, max(FEWEST_HEAD_ROWS, HEAD_CELLS // grid.width))
     head = _describe(grid.head(count), lines, hints, dialect)
@@ -59,7 +60,7 @@ def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | Non
         raise ValueError(f"--header {hints.header}: that {unit} of {name} is empty.")
     body, body_lines = grid.slice(start), lines[start:]
     if body.is_empty():
-        raise ValueError(f"{name} has a header but no rows of data.")
+        raise NoRowsError(f"{name} has a header but no rows of data.")
 
     notes = []
     if above := start if at is None else at:
@@ -78,6 +79,8 @@ def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | Non
     if not is_data.all():
         others = listing(body_lines[~is_data])
         notes.append(f"Not data, such as totals, units or notes: {unit} {others}.")
+    if hints.header is None and at is not None and len(head[at].numbers) > head[at].words:
+        notes.append(f"The numbers in {unit} {lines[at]} are read as names (--header none if not).")
     if header is None:
         notes.append("There is no header, so columns are named by position (--header names one).")
 
@@ -204,11 +207,15 @@ def _numbers_are_names(row: _Row, below: list[_Row]) -> bool:
         return False
     if years(row) and not any(map(years, below[:5])):
         return True
-    if len(step) > 1 or all(len(steps(other)) == 1 for other in below[:5] if len(row.numbers) > 2):
-        counted = row.numbers == [str(j) for j in range(len(row.numbers))]
-        decimals = all(not cell.isdigit() for other in below[:5] for cell in other.numbers[1:])
-        return counted and (decimals or not row.cells[0])
-    return len(row.numbers) > 3 or row.numbers == ["0", "1", "2"]
+    counts = [[str(start + j) for j in range(len(row.numbers))] for start in (0, 1)]
+    decimals = all(not cell.isdigit() for other in below[:5] for cell in other.numbers[1:])
+    if row.numbers == counts[0] and (decimals or not row.cells[0]):
+        return True
+    if len(row.numbers) < 3 or len(step) > 1 or all(len(steps(other)) == 1 for other in below[:5]):
+        return False
+    return (
+        len(row.numbers) > 3 or row.numbers == counts[0] or (row.numbers == counts[1] and decimals)
+    )
 
 
 def _units(rows: list[_Row]) -> int:

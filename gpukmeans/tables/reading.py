@@ -15,19 +15,28 @@ import numpy as np
 import polars as pl
 
 from gpukmeans.tables.layout import find_table
-from gpukmeans.tables.table import Hints, Table, listing, typed_table
+from gpukmeans.tables.table import Hints, NoRowsError, Table, listing, typed_table
 from gpukmeans.tables.text import read_grid
 from gpukmeans.tables.workbook import read_sheet
 
 STDIN = "-"
+NPY_MAGIC = b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(paths: Sequence[str], hints: Hints) -> Table:
     """Return the rows of all `paths` in order. Contents decide the format, and "-" is stdin."""
-    first, *others = tables = [_read_file(path, hints) for path in paths]
+    tables, skipped = [], []
+    for path in paths:
+        try:
+            tables.append(_read_file(path, hints))
+        except NoRowsError as error:
+            skipped.append(str(error))
+    if not tables:
+        raise NoRowsError(skipped[0])
+    first, *others = tables
     if not others:
-        return first
+        return dataclasses.replace(first, notes=skipped + first.notes)
     for other in others:
         if differing := set(first.cells.columns) ^ set(other.cells.columns):
             raise ValueError(
@@ -45,7 +54,7 @@ def read_table(paths: Sequence[str], hints: Hints) -> Table:
         lines=np.concatenate([table.lines for table in tables]),
         is_data=np.concatenate([table.is_data for table in tables]),
         files=[(table.name, start) for table, start in zip(tables, starts, strict=False)],
-        notes=[f"{table.name}: {note}" for table in tables for note in table.notes],
+        notes=skipped + [f"{table.name}: {note}" for table in tables for note in table.notes],
         dialect=dialect,
         sheet=None,
     )
@@ -74,6 +83,8 @@ def _read_file(path: str, hints: Hints) -> Table:
             return typed_table(pl.read_parquet(data), name)
     except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{name} is damaged ({error}). Copy or export it again.") from error
+    if data.startswith(NPY_MAGIC) or path.lower().endswith(".npz"):
+        raise ValueError(f"{name} holds NumPy arrays. Give .npy files, and no tables beside them.")
     if data.startswith(_WORKBOOKS):
         return read_sheet(data, name, hints)
     if re.match(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[|\s*<(\?xml|!DOCTYPE|html|table)', data[:200]):

@@ -14,6 +14,10 @@ from gpukmeans.arrays import HostArray
 WHITESPACE = " "  # as a delimiter: any run of spaces and tabs
 
 
+class NoRowsError(ValueError):
+    """A file has no data. Among other shards, that is no fault."""
+
+
 @dataclass(frozen=True)
 class Hints:
     """The user's word on what is otherwise worked out from the file."""
@@ -52,6 +56,8 @@ class Sheet:
     workbook: bytes = field(repr=False)
     name: str
     header_row: int | None
+    is_xlsx: bool
+    uncalculated: bool  # whether the workbook has formulas without values
 
 
 @dataclass(frozen=True)
@@ -98,14 +104,13 @@ class Table:
 def typed_table(cells: pl.DataFrame, name: str) -> Table:
     """Return a table of columns that already have names and types, and nothing but data."""
     n = cells.height
+    if not n:
+        raise NoRowsError(f"{name} has no rows of data.")
     return Table(cells, cells.columns, np.arange(1, n + 1), np.ones(n, bool), [(name, 0)])
 
 
 def array_table(X: HostArray, name: str, names: list[str] | None = None) -> Table:
-    """Return a table of an (n, d) or (n,) array's columns."""
-    if X.ndim not in (1, 2) or X.dtype.kind not in "biuf" or not X.size:
-        raise ValueError(f"{name} holds {X.dtype} of shape {X.shape}, not rows of real numbers.")
-    X = X.reshape(len(X), -1)
+    """Return a table of an (n, d) array's columns."""
     dtype = np.float32 if X.dtype == np.float16 else X.dtype.newbyteorder("=")
     names = names or [position_name(j) for j in range(X.shape[1])]
     return typed_table(pl.from_numpy(X.astype(dtype, copy=False), names, orient="row"), name)

@@ -14,7 +14,7 @@ import polars as pl
 
 from gpukmeans.extras import require
 from gpukmeans.tables.numbers import is_number
-from gpukmeans.tables.table import WHITESPACE, Dialect, Grid, Hints
+from gpukmeans.tables.table import WHITESPACE, Dialect, Grid, Hints, NoRowsError
 
 # A table has too few words to tell rarer code pages from these, so more would mean worse guesses.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -37,7 +37,7 @@ def read_grid(data: bytes, name: str, hints: Hints) -> Grid:
         text = re.sub(r"\r\r\n|\r(?!\n)", "\n", text)
     sample = _sample(text)
     if not sample:
-        raise ValueError(f"{name} is empty.")
+        raise NoRowsError(f"{name} is empty.")
     delimiter = separator = hints.delimiter or _delimiter(sample, hints.decimal)
     if delimiter == WHITESPACE:
         words = pl.Series(text.split("\n")).str.extract_all(_WORD)

@@ -23,6 +23,8 @@ MOST_CHARACTERS = 2**15 - 1
 FEWEST_ROWS = 4  # with numbers, for a sheet to count as a table and not as a cover
 SAMPLE_ROWS = 100
 
+# A formula with no value, as programs write them. An empty text result has the type "str".
+_UNCALCULATED = re.compile(rb'(?<!"str")><f[ >][^<]*</f>(<v ?/>|<v></v>)?</c>')
 # What a spreadsheet shows again as typed: no leading zero, and at most 15 digits.
 _SAFE_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 
@@ -60,12 +62,13 @@ def read_sheet(data: bytes, name: str, hints: Hints) -> Table:
     table, header_row = find_table(Grid(grid, np.arange(1, len(rows) + 1)), name, hints)
     below = (table.lines - 1).tolist()
     typed = [_typed(text, [columns[j][i] for i in below]) for j, text in enumerate(table.cells)]
+    xml = _sheets_xml(data)
     notes = [f"Read the sheet {title!r}."] if len(book.sheet_names) > 1 else []
     return dataclasses.replace(
         table,
         cells=pl.DataFrame(typed),
         notes=notes + table.notes,
-        sheet=Sheet(data, title, header_row),
+        sheet=Sheet(data, title, header_row, bool(xml), any(map(_UNCALCULATED.search, xml))),
     )
 
 
@@ -124,18 +127,22 @@ def check_fits(cells: pl.DataFrame, path: str) -> None:
             )
 
 
-def is_xlsx(sheet: Sheet | None) -> bool:
-    """Return whether `extend_sheet` can add to the workbook that a table came from."""
-    if sheet is None or not zipfile.is_zipfile(io.BytesIO(sheet.workbook)):
-        return False
-    with zipfile.ZipFile(io.BytesIO(sheet.workbook)) as archive:
-        return "xl/workbook.xml" in archive.namelist()
+def _sheets_xml(data: bytes) -> list[bytes]:
+    """Return the sheets of an xlsx file, and nothing for other kinds of workbook."""
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return []
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = archive.namelist()
+        return [archive.read(name) for name in names if re.match(r"xl/worksheets/[^/]*xml$", name)]
 
 
 def extend_sheet(file: BinaryIO, sheet: Sheet, rows: list[int], added: pl.DataFrame) -> None:
-    """Write the workbook with `added` beside its table. Formulas become their last values."""
+    """Write the workbook with `added` beside its table.
+
+    openpyxl saves a formula or its value, not both, and only a spreadsheet can use a formula alone.
+    """
     openpyxl = require("openpyxl", "cli", "Writing a spreadsheet")
-    book = openpyxl.load_workbook(io.BytesIO(sheet.workbook), data_only=True)
+    book = openpyxl.load_workbook(io.BytesIO(sheet.workbook), data_only=not sheet.uncalculated)
     page = book[sheet.name]
     used = max(cell.column for row in page.rows for cell in row if cell.value is not None)
     for j, column in enumerate(added, used + 1):

@@ -70,7 +70,7 @@ def write_table(path: str, table: Table, added: pl.DataFrame, decimal: str = "."
     with replacing(path) as file:
         if suffix == ".parquet":
             table.cells.hstack(added).write_parquet(file)
-        elif suffix == ".xlsx" and table.sheet and workbook.is_xlsx(table.sheet):
+        elif suffix == ".xlsx" and table.sheet and table.sheet.is_xlsx:
             workbook.extend_sheet(file, table.sheet, table.lines.tolist(), added)
         elif suffix == ".xlsx":
             workbook.write_sheet(

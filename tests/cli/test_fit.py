@@ -128,6 +128,17 @@ def test_a_cluster_of_outliers_is_pointed_out(command, customers):
     assert "has only 1 row (line 9)" in command.text(FIT)
 
 
+def test_the_librarys_errors_give_the_files_line(command, customers):
+    edit(3, 3, "")
+    edit(9, 3, "1e200")
+    assert "customers.csv, line 9, column 'spend'" in command.error(FIT + " --scale none")
+
+
+def test_files_may_follow_flags(command, customers):
+    assert command.json(FIT + " customers.csv")["n_rows"] == 48
+    assert "--bogus. See gpukmeans fit --help" in command.error(FIT + " --bogus")
+
+
 def test_verbose_traces_on_stderr(command, customers):
     done = command.run(FIT + " --verbose --json")
     assert done.err.startswith("iteration 1: inertia ")

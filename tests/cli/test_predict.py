@@ -42,6 +42,12 @@ def test_input_without_names_is_matched_by_order(command, customers, fitted):
         assert np.load("o.npy").tolist() == fitted["cluster"].cast(int).to_list()
 
 
+def test_a_model_of_some_of_an_arrays_columns_finds_them_again(command, customers):
+    np.save("a", customers)
+    command.text("fit a.npy -k 3 --exclude 1 --model m.npz --out fitted.csv")
+    assert command.run("predict m.npz a.npy").out == Path("fitted.csv").read_text()
+
+
 def test_a_filled_value_does_not_depend_on_the_other_new_rows(command, customers, fitted):
     Path("new.csv").write_text("age,spend,visits\n45,,3\n")
     command.text("predict m.npz new.csv --missing mean --out o.csv")

@@ -142,6 +142,13 @@ def test_two_embeddings_need_a_choice(find):
         find(parquet(a=[[1.0], [2.0]], b=[[1.0], [2.0]]))
 
 
+def test_an_empty_shard_is_noted(tmp_path):
+    for name, text in {"a": "x,y\n", "b": "x,y\n1,2\n"}.items():
+        (tmp_path / name).write_text(text)
+    table = read_table([str(tmp_path / "a"), str(tmp_path / "b")], Hints())
+    assert (table.cells.height, table.notes[0].endswith("no rows of data.")) == (1, True)
+
+
 def test_shards_are_joined_by_name_and_errors_name_the_shard(tmp_path):
     texts = {"a.csv": "x,y\n1,2\n", "b.csv": "y,x\n4,3\n6,oops\n", "c.csv": "x,z\n1,2\n"}
     for name, text in texts.items():

@@ -75,6 +75,13 @@ def test_a_workbook_keeps_its_formats_titles_and_other_sheets(read, tmp_path):
     assert (first[0].number_format, first[1].data_type) == ("00000", "s")
 
 
+def test_formulas_without_values_are_neither_dropped_nor_lost(read, find, tmp_path):
+    contents = xlsx(data=[["x", "y"], [1.5, "=A2*2"], [4, "=A3*2"]])
+    with pytest.raises(ValueError, match=r"'y' has no values.*never calculated"):
+        find(contents)
+    assert write(tmp_path, read(contents))["data"]["B2"].value == "=A2*2"
+
+
 def test_text_stays_text_and_numbers_become_numbers(read, tmp_path):
     text = "=A1,zip,card,x\n=1+1,00501,1234567890123456789,1.50\n#N/A\x1b,90210,7,n/a\nb,1,2,3\n"
     header, first, second, _ = write(tmp_path, read(text)).active.rows
