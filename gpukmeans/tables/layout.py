@@ -223,7 +223,7 @@ def _units(rows: list[_Row]) -> int:
 
     def is_units(row: _Row) -> bool:
         marked = any(re.fullmatch(r"[(\[].*[)\]]|[-=:]{3,}", cell) for cell in row.cells)
-        dashes = not row.cells[0] and row.cells.count("-") > 1
+        dashes = set(row.cells) == {"", "-"}
         return not row.numbers and (row.words > 1 or marked or dashes)
 
     count = len(list(itertools.takewhile(is_units, rows[:3])))

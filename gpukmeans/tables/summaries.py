@@ -85,8 +85,8 @@ def _is_footnote(body: pl.DataFrame, row: int) -> bool:
 def _peaks(body: pl.DataFrame, row: int) -> int:
     """Count the columns in which `row` may be a sum, going by the first rows. That is quick."""
     rows = [*range(min(row, numbers.SAMPLE_CELLS)), row]
-    sizes = (_values(column).abs() for column in body[rows, :CHECKED_COLUMNS])
-    return sum((size[-1] or 0) > (size[:-1].max() or 0) for size in sizes)
+    sizes = (_values(cells).abs().fill_null(0).to_numpy() for cells in body[rows, :CHECKED_COLUMNS])
+    return sum(bool(size[-1] > size[:-1].max()) for size in sizes)
 
 
 def _values(column: pl.Series) -> pl.Series:
