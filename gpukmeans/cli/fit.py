@@ -14,6 +14,8 @@ from gpukmeans.arrays import HostArray
 from gpukmeans.cli import facts, inputs, labelled, options, outputs, report
 
 PLOTTED_ROWS = 50_000  # of a streamed input
+# Work below which array calls have scored every pair of rows before Numba has been imported.
+QUICK_PAIRS = 1e8
 
 
 def run(args: argparse.Namespace) -> None:
@@ -83,6 +85,8 @@ def _silhouette(rows: inputs.Rows, result: gk.Clustering, settings: dict[str, An
         X, labels = _sample(rows, result, settings, size)
     shared = ("scale", "sample_weight", "random_state", "device", "metric", "kernels")
     given = {name: settings[name] for name in shared if name in settings}
+    if len(labels) ** 2 * (X.shape[1] + 16) < QUICK_PAIRS:
+        given.setdefault("kernels", "generic")
     try:
         score = gk.silhouette_score(X, labels, sample_size=size, **given)
     except ValueError:  # the rows, or those drawn, are all in one cluster or each in its own
