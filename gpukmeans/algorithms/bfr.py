@@ -35,7 +35,9 @@ ROUND_ROWS = 8  # each column's variance counts this many more rows of the colum
 # A summary takes no rows while its scatter would be this many times the mean. That bounds what is
 # lost if it should have been split, as when clusters come to lie within a wide, early one.
 FAIR_SHARE = 8.0
-COMPRESSING_PASSES = 20  # of generic seeding's cost, for judging whether fused kernels pay
+# Seeds are drawn in rounds, each of which takes a pass. A few far rows can use up a round's draws.
+ROUNDS, MOST_ROUNDS = 6, 64
+COMPRESSING_PASSES = 4  # for judging whether fused kernels pay
 JOINS = 16  # one in this many is joined at once; with more, dear joins go before cheap ones
 COMPRESSING = 20  # a purpose of random numbers
 
@@ -102,16 +104,13 @@ class Sets:
         return np.where(accepts[:, None], np.maximum(radii, SMALLEST_SPREAD), np.nan)
 
     def _compress(self) -> None:
-        """Group the retained rows about k-means++ seeds, and merge summaries to make room."""
+        """Group the retained rows about seeds, and merge summaries to make room."""
         rows, weights = _joined(self._retained)
         self._retained, self._compressions = [], self._compressions + 1
         count = max(self._limits.summaries // 2, self._limits.summaries - len(self.summaries))
         kernels = euclidean_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
         source = MemorySource.of(rows, weights, kernels, "float64")
-        # Seeds drawn by squared distance leave no far row in a group of near ones.
-        uniforms = self._rules.generator(COMPRESSING, self._compressions).random((count, 1, 1))
-        first = source.draw(uniforms[0])[:, 0]
-        seeds = source.take(source.greedy_seeds(first, uniforms[1:], lambda: None))
+        seeds = _seeds(source, count, self._rules.generator(COMPRESSING, self._compressions))
         found = lloyd(source, seeds, Rules(max_iter=1, empty="keep"))
         fresh, _ = Summaries.at(to_host(found.centers)[0]).absorbed(rows, weights, found.labels)
         held = self.summaries + fresh[fresh.sizes > 0]
@@ -119,6 +118,20 @@ class Sets:
             points, joins = beside(held.means[None], rows), min(excess, -(-len(held) // JOINS))
             held = held.merged(cheapest_groups(points, held.weights, joins, kernels))
         self.summaries = held
+
+
+def _seeds(source: MemorySource, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` rows, drawn by squared distance, so that no far row lacks a near one."""
+    first = source.draw(rng.random((1, 1)))
+    coverage, rounds = source.coverage(), [first[0]]
+    while (missing := count - sum(map(len, rounds))) > 0 and len(rounds) <= MOST_ROUNDS:
+        coverage.add(source.take(rounds[-1][None]))
+        uniforms = rng.random((1, min(missing, -(-count // ROUNDS))))
+        drawn = np.setdiff1d(to_host(coverage.draw(uniforms, first[:, 0])), first)
+        if len(drawn) == 0:  # every row lies on a seed
+            break
+        rounds.append(drawn)
+    return source.take(np.concatenate(rounds)[None])
 
 
 def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
