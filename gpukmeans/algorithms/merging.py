@@ -17,12 +17,16 @@ NEIGHBOURS = 3
 def cheapest_partners(
     points: Array, weights: HostArray, kernels: Kernels
 ) -> tuple[HostArray, HostArray]:
-    """Return a partner for each of (1, m, d) points of (m,) weights, and the cost of joining it."""
+    """Return a partner for each of (1, m, d) points of (m,) weights, and the cost of joining it.
+
+    A partner is at least as heavy. Where no neighbour is, the cost is infinite.
+    """
     count, numbers = min(NEIGHBOURS + 1, len(weights)), np.arange(len(weights))
     found = kernels.nearest(make_block(points, None, kernels), points, count, points.dtype)
     others, distances = (to_host(values)[0] for values in found)
     costs = _ward(weights[:, None], weights[others], distances**2, squared=True)
-    costs[others == numbers[:, None]] = np.inf
+    # Two heavy points could each join a light one cheaply, and so end up together at a great cost.
+    costs[(others == numbers[:, None]) | (weights[others] < weights[:, None])] = np.inf
     best = costs.argmin(axis=1)
     return others[numbers, best], costs[numbers, best]
 
@@ -37,7 +41,7 @@ def cheapest_groups(points: Array, weights: HostArray, joins: int, kernels: Kern
             point = parents[point]
         return point
 
-    for point in np.argsort(costs, kind="stable").tolist():
+    for point in np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()].tolist():
         first, second = sorted((root(point), root(int(partners[point]))))
         parents[second], joins = first, joins - (first != second)
         if joins == 0:

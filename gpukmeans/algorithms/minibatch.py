@@ -14,7 +14,7 @@ from gpukmeans.algorithms.moves import _ward
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.sampling import sample
 from gpukmeans.algorithms.search import search
-from gpukmeans.algorithms.seeding import Tick
+from gpukmeans.algorithms.seeding import Tick, kmeans_plusplus
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
 from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
@@ -28,12 +28,15 @@ LEAST_SAMPLE, LEAST_A_CENTER = 1024, 8
 MOST_SAMPLE, MOST_A_CENTER = 2**14, 256  # beyond both, it gains nothing more
 ROWS_A_SAMPLED = 24  # then the sample takes about as long as the last pass
 FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed costs hide
-SAMPLE_RULES = Rules(max_iter=100, tol=1e-3)  # closer convergence would only fit the sample's noise
+# Closer convergence would only fit the sample's noise. A rule on the shift would stop at once if
+# one cluster were far off.
+SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
 SAMPLING = 10  # a purpose of random numbers
 ROWS_A_REASSIGNMENT = 10  # a centre, between looks at the light ones; as in scikit-learn
 # A batch's rows get a centre of their own if joining theirs costs this many times the cheapest
 # merge. In many dimensions noise alone makes both costs about equal.
 NOVELTY = 2.0
+FAR_ROWS = 4  # are then tried as centres too, since a mean may mix far rows with near ones
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,20 @@ def seeded(
     rows = source if count == source.shape[1] else sample(source, count, rules.generator(SAMPLING))
     start = functools.partial(draw, rows)
     found = search(rows, start, rules, n_init=n_init, refine=refine, observe=lambda _: tick())
-    counts = found.weights[0] * (count / found.weights.sum())
+    # A far cluster of little weight may rest on many rows, and should be no easier to move.
+    counts = np.maximum(found.weights[0] * (count / found.weights.sum()), found.sizes[0])
+    counts *= found.weights[0] > 0
     return Means(as_float64(found.centers), counts, np.zeros(len(counts), np.int64))
+
+
+def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
+    """Return the state after the better of two fits to `rows`: from `centers`, and from afresh."""
+    starts, k = [centers], centers.shape[1]
+
+    def draw(rows: Source, rng: np.random.Generator) -> Array:
+        return starts.pop() if starts else kmeans_plusplus(rows, k, rng, tick)
+
+    return seeded(rows, rows.shape[1], draw, 2, True, rules.seed, tick)
 
 
 def directions(means: Array, kernels: Kernels) -> Array:
@@ -115,16 +130,18 @@ def step(
 
     gaps = update.centers - state.means
     squares = to_host(xp.vecdot(gaps, gaps))[0]
-    novel = np.zeros(k, bool)
     if policy.regroup and k > 1:
         state, novel = _novelties(state, _ward(state.counts, gained, squares, squared=True))
-    counts = state.counts + gained * ~novel
-    rates = gained * ~novel / np.where(counts > 0, counts, 1.0)
+        if len(novel):
+            far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
+            extra = [xp.take(update.centers, beside(novel, gaps), axis=1), batch.take(far[None])]
+            state, outcome = step(_widened(state, extra), batch, mass, Policy(0.0), rng)
+            return _narrowed(state, k), replace(outcome, cost=cost)
+    counts = state.counts + gained
+    rates = gained / np.where(counts > 0, counts, 1.0)
     means = state.means + gaps * beside(rates[:, None], gaps)
     rows, shift = batch.shape[1], float(squares @ rates**2)
-    new = Means(means, counts, state.sizes + sizes * ~novel, state.unchecked + rows, state.cheapest)
-    if novel.any():
-        new = _regrouped(new, to_host(update.centers)[0, novel], gained[novel], sizes[novel])
+    new = Means(means, counts, state.sizes + sizes, state.unchecked + rows, state.cheapest)
     if kernels.metric == "cosine":  # rows that cancel out leave no direction
         pointing = xp.any(new.means != 0, axis=2, keepdims=True)
         new = replace(new, means=xp.where(pointing, new.means, centers))
@@ -142,13 +159,19 @@ def _novelties(state: Means, strains: HostArray) -> tuple[Means, HostArray]:
     if strains.max() > NOVELTY * state.cheapest:  # merges mostly get dearer, so look only now
         costs = cheapest_partners(state.means, state.counts, GenericKernels())[1]
         state = replace(state, cheapest=float(costs.min()))
-    return state, strains > NOVELTY * state.cheapest
+    return state, np.flatnonzero(strains > NOVELTY * state.cheapest)
 
 
-def _regrouped(state: Means, arrivals: HostArray, weights: HostArray, sizes: HostArray) -> Means:
-    """Take the (m, d) means of new rows as clusters too, and merge until k are left."""
-    k, means = len(state.counts), np.concatenate([to_host(state.means)[0], arrivals])
-    weights, sizes = np.concatenate([state.counts, weights]), np.concatenate([state.sizes, sizes])
+def _widened(state: Means, extra: list[Array]) -> Means:
+    """Return the state with more centres, each array (1, m, d), that have no rows yet."""
+    means = namespace(state.means).concat([state.means, *map(as_float64, extra)], axis=1)
+    more = (0, means.shape[1] - len(state.counts))
+    return Means(means, np.pad(state.counts, more), np.pad(state.sizes, more), state.unchecked)
+
+
+def _narrowed(state: Means, k: int) -> Means:
+    """Return the state after the cheapest merges that leave k centres."""
+    means, weights, sizes = to_host(state.means)[0], state.counts, state.sizes
     while len(means) > k:
         # One join can make another cheap, so half of them wait for the next round.
         points, joins = beside(means[None], state.means), (len(means) - k + 1) // 2
@@ -199,7 +222,7 @@ class Stopping:
     steps: int
     shift: float  # at most this ends the run, unless it is 0
     patience: int | None
-    smoothing: float  # the share that a batch has in the running cost
+    smoothing: float  # the share that a batch has in the running cost, if that is under 1
 
 
 def descend(
@@ -215,12 +238,12 @@ def descend(
     The costs returned are smoothed over the steps, from the second on.
     """
     outcomes: list[Outcome] = []
-    best, stale = np.inf, 0
+    best, stale, share = np.inf, 0, min(1.0, stopping.smoothing)
     for batch in itertools.islice(batches, stopping.steps):
         state, outcome = step(state, batch, batch.shape[1], policy, rng)
         if len(outcomes) > 1:  # the first cost tells only of the starting centres
             last = outcomes[-1].cost
-            outcome = replace(outcome, cost=last + stopping.smoothing * (outcome.cost - last))
+            outcome = replace(outcome, cost=last + share * (outcome.cost - last))
         if outcomes:
             best, stale = (outcome.cost, 0) if outcome.cost < best else (best, stale + 1)
         outcomes.append(outcome)

@@ -1,67 +1,54 @@
-"""Give centres to small, far groups of rows, which random samples miss but the inertia does not."""
+"""Small, far groups and long tails weigh in the inertia, but random samples miss them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 
-from gpukmeans.algorithms.rules import Rules
-from gpukmeans.algorithms.search import search
-from gpukmeans.algorithms.seeding import kmeans_plusplus
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, over_rows, to_host
-from gpukmeans.kernels.base import Kernels
+from gpukmeans.algorithms.lloyd import Solution
+from gpukmeans.arrays import Array, beside, namespace, over_rows, to_host
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.memory import MemorySource
 
 FAR = 6.0  # times the mean cost. A nearer group matters only if it is large enough to be sampled
-WORTH_A_PASS = 0.01  # of the inertia
-DRAWS = 256  # far rows that stand for them all, if there are fewer centres than this
-MOST_VALUES = 2**22  # in those rows
 
 
-def rescue(
+def far_share(costs: Array, weights: Array | None) -> float:
+    """Return the share of the (1, n) weighted costs, not all zero, that far rows make up."""
+    xp = namespace(costs)
+    inertia = float(over_rows(xp.sum, costs)[0])
+    if weights is None:
+        far = costs > FAR * inertia / costs.shape[1]
+    else:
+        far = costs > weights * (FAR * inertia / float(over_rows(xp.sum, weights)[0]))
+    return float(xp.sum(costs[far])) / inertia
+
+
+def coreset(
     source: Source,
-    centers: Array,
-    masses: HostArray,
+    solution: Solution,
     costs: Array,
     weights: Array | None,
-    choose: Callable[[Array], Kernels],
-    rules: Rules,
-) -> Array | None:
-    """Return better centres if the far rows call for them, from each row's (1, n) weighted cost.
+    count: int,
+    rng: np.random.Generator,
+) -> Source:
+    """Return up to `count` weighted rows on which any centres cost about what they do on all.
 
-    The centres, of relative weights `masses`, stand for the near rows, and are clustered together
-    with a sample of the far ones, by the kernels that `choose` picks.
+    Half are drawn by their weighted `costs` in `solution`, and half evenly from its clusters. Each
+    then weighs as many rows as it stands for.
     """
-    xp, (_, n, d), k = namespace(costs), source.shape, len(masses)
-    inertia = float(over_rows(xp.sum, costs)[0])
-    weight = n if weights is None else float(over_rows(xp.sum, weights)[0])
-    limit = FAR * inertia / weight
-    far = xp.nonzero((costs > (limit if weights is None else limit * weights))[0, :])[0]
-    far_costs = xp.take(costs, far, axis=1)
-    excess = float(xp.sum(far_costs))
-    if excess <= 2 * WORTH_A_PASS * inertia:
-        return None
-
-    count = max(16, min(max(DRAWS, k), MOST_VALUES // d))
-    uniforms = beside(rules.generator().random((1, count)), costs)
-    drawn = draw(far_costs, uniforms, xp.zeros(1, dtype=xp.int64))
-    picks, repeats = np.unique(to_host(drawn), return_counts=True)
-    rows = xp.take(far, beside(picks, far))
-    # Each draw stands for an equal share of the far rows' cost.
-    shares = repeats * (excess / count) / to_host(xp.take(costs, rows, axis=1))[0]
+    xp, masses = namespace(costs), solution.weights[0]
+    even = solution.inertia[0] / np.count_nonzero(masses) / np.where(masses > 0, masses, np.inf)
+    assert solution.labels is not None
+    chances = xp.take(beside(even, costs), solution.labels[0, :])[None, :]
     if weights is not None:
-        shares *= to_host(xp.take(weights, rows, axis=1))[0]
-    strays = as_float64(source.take(to_host(rows)[None]))
-    points = namespace(strays).concat([as_float64(centers), strays], axis=1)
-    masses = np.concatenate([masses * ((weight - shares.sum()) / masses.sum()), shares])
-    summary = MemorySource.of(points, beside(masses[None], points), choose(points), "float64")
-    found = search(
-        summary,
-        lambda rng: kmeans_plusplus(summary, k, rng, lambda: None),
-        replace(rules, max_iter=Rules.max_iter, tol=Rules.tol),
-    )
-    return found.centers if excess - found.inertia[0] > WORTH_A_PASS * inertia else None
+        chances *= weights
+    chances += costs
+    drawn = draw(chances, beside(rng.random((1, count)), costs), xp.argmax(chances, axis=1))
+    rows, repeats = np.unique(to_host(drawn), return_counts=True)
+    picks = beside(rows, costs)
+    own = to_host(xp.take(chances, picks, axis=1))
+    shares = repeats * (own.min() / own)
+    if weights is not None:
+        shares *= to_host(xp.take(weights, picks, axis=1))
+    device = source.place(solution.centers[:, :1, :])  # a stream's costs lie on the host instead
+    return source.sample(rows[None], beside(shares, device))

@@ -42,6 +42,7 @@ CPU_LOAD, GPU_LOAD, LOAD_A_SUMMARY = 8192, 131072, 4
 RETAINED_VALUES, RETAINED_ROWS = 2**20, 2**15
 # Copies in float64 that are alive at the worst moment, of a summary's mean and of a retained row.
 SUMMARY_COPIES, ROW_COPIES = 16, 10
+MOST_RUNS = 4  # by default; they cost little once most rows have been summarised
 USUAL_PASSES = 30  # over the summaries, for judging whether fused kernels pay
 
 
@@ -51,7 +52,7 @@ def fit_bfr(
     *,
     acceptance: float = 0.99,
     max_summaries: int | None = None,
-    n_init: int = 1,
+    n_init: int | None = None,
     compute_labels: bool = True,
     device: str | None = None,
     metric: str = "euclidean",
@@ -80,8 +81,8 @@ def fit_bfr(
     max_summaries : int, optional
         In the discard and compressed sets together; by default 192 and, for each cluster, from 24
         in few dimensions to 8 in many. More come closer to a full fit, and take longer.
-    n_init : int
-        Runs on the summaries; the best is kept.
+    n_init : int, optional
+        Runs on the summaries; the best is kept. By default up to 4, as the rows outnumber them.
     compute_labels : bool
         Read X a second time, for labels and exact figures. An iterator never is.
     scale : str, optional
@@ -106,7 +107,7 @@ def fit_bfr(
     """
     streaming = is_stream(X)
     k = validation.check_count(n_clusters, "n_clusters")
-    n_init = validation.check_count(n_init, "n_init")
+    n_init = None if n_init is None else validation.check_count(n_init, "n_init")
     if max_summaries is not None and validation.check_count(max_summaries, "max_summaries") < 2 * k:
         raise ValueError(
             f"max_summaries={max_summaries} is too few for n_clusters={k}. Use at least {2 * k}."
@@ -212,11 +213,12 @@ def _summarise(sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Pro
 
 
 def _cluster(
-    sets: Sets, like: Array, setup: Setup, k: int, n_init: int, rules: Rules, tick: Tick
+    sets: Sets, like: Array, setup: Setup, k: int, n_init: int | None, rules: Rules, tick: Tick
 ) -> Solution:
     """Return the k-means of the summaries and retained rows."""
     points, weights = sets.points(like)
     xp = namespace(points)
+    n_init = n_init or min(MOST_RUNS, 1 + int(sets.summaries.sizes.sum()) // (2 * points.shape[1]))
     if setup.metric == "cosine":  # a group pulls on its centre as much as its rows agree
         lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
         points = xp.where(lengths > 0, points, 1.0)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from contextlib import closing
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,19 +14,22 @@ from gpukmeans import queries, validation
 from gpukmeans.algorithms import sampling
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.minibatch import (
+    Means,
     Outcome,
     Policy,
     Stopping,
     descend,
     directions,
+    reseeded,
     sample_size,
 )
+from gpukmeans.algorithms.restarts import better
 from gpukmeans.algorithms.rules import Rules
-from gpukmeans.algorithms.strays import rescue
+from gpukmeans.algorithms.strays import coreset, far_share
 from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.fitting.results import to_model, warn_if_unfilled
-from gpukmeans.fitting.starts import check_init
+from gpukmeans.fitting.starts import check_init, is_drawn
 from gpukmeans.fitting.streams import MiniBatch as MiniBatch
 from gpukmeans.fitting.streams import check_ratio, check_seeding
 from gpukmeans.fitting.unlabelled import unlabelled_model
@@ -43,8 +46,13 @@ from gpukmeans.sources.tallies import cluster_sums
 # A step has a fixed cost like that of a thousand rows on the CPU, and of far more on a GPU.
 CPU_BATCH, GPU_BATCH = 2048, 65536
 BATCH_A_CENTER = 16
+# Among few clusters one poor merge costs much, and beside many rows a restart costs little.
+FEW_CLUSTERS, ROWS_A_RUN, MOST_RUNS = 16, 25_000, 3
 USUAL_STEPS = 30  # and iterations on the sample, for judging whether fused kernels pay
-MOST_RESCUES = 4  # each takes a pass
+# A rescue takes about as long as the fit before it. These are shares of the inertia: that of far
+# rows, and that which the last rescue saved.
+WORTH_A_RESCUE, WORTH_ANOTHER, MOST_RESCUES = 0.02, 0.1, 3
+CORESET = 4  # times the first sample, since its rows weigh unevenly
 BATCHING, STEPPING, RESCUING = range(11, 14)  # purposes of random numbers
 
 
@@ -59,7 +67,7 @@ def fit_minibatch(
     init_size: int | None = None,
     reassignment_ratio: float | None = None,
     init: Any = "auto",
-    n_init: int = 1,
+    n_init: int | None = None,
     refine: bool | str = "auto",
     compute_labels: bool = True,
     device: str | None = None,
@@ -96,11 +104,12 @@ def fit_minibatch(
     reassignment_ratio : float, optional
         A centre with less than this share of the heaviest one's weight moves to a random row,
         which also destroys real clusters that small. By default only centres without rows move.
-    n_init : int
-        Runs on the sample; the steps start from the best.
+    n_init : int, optional
+        Runs on the sample; the steps start from the best. By default 1, or up to 3 for a few
+        clusters in many rows.
     refine : "auto" or bool
-        Merge and split clusters on the sample, and at the end give centres to small, far groups
-        that the batches missed. "auto" does so unless centres are given.
+        Merge and split clusters on the sample, and if the last pass shows far rows that the
+        batches missed, fit again with those. "auto" does so unless centres are given.
     compute_labels : bool
         False skips the last pass. `labels` is then None, and `inertia` and `sizes` are estimates
         from the batches.
@@ -120,6 +129,8 @@ def fit_minibatch(
     data = take_in(X)
     n = data.shape[1]
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
+    if n_init is None:
+        n_init = min(MOST_RUNS, 1 + n // ROWS_A_RUN) if k <= FEW_CLUSTERS else 1
     seeding = check_seeding(k, init, init_size, n_init, refine, random_state)
     rules = validation.check_rules(max_iter, tol, "shift", "farthest", seeding.seed[0])
     policy = Policy(check_ratio(reassignment_ratio))
@@ -149,35 +160,15 @@ def fit_minibatch(
         problem.source(k, passes, whole=max(size, seen) == n) as source,
         closing(Progress(progress)) as bar,
     ):
-        state = seeding.start(problem, source, seen, bar.seeding)
-        batches = sampling.batches(
-            source, size, rules.generator(BATCHING), problem.setup.memory_limit
-        )
         allowed = rules.tol * float(source.frame.variance[0])
-        state, outcomes, converged = descend(
-            state,
-            itertools.repeat(source) if size == n and isinstance(source, MemorySource) else batches,
-            policy,
-            Stopping(rules.max_iter * n // size, allowed, max_no_improvement, min(1, 2 * size / n)),
-            rules.generator(STEPPING),
-            lambda outcome: bar.iterated(np.array([outcome.rows])),
-        )
-        batches.close()
-        history = _history(problem, source, outcomes)
-        n_iter, centers = (
-            math.ceil(len(outcomes) * size / n),
-            directions(state.means, source.kernels),
-        )
+        stopping = Stopping(rules.max_iter * n // size, allowed, max_no_improvement, 2 * size / n)
+        run = _Run(problem, source, size, policy, stopping, rules, bar)
+        state = run.descend(seeding.start(problem, source, seen, bar.seeding))
         if not compute_labels:
-            centers = problem.setup.view.undo(centers, data.dtype)
-            shares = np.cumsum(state.sizes) / state.sizes.sum()
-            sizes = np.diff(np.rint(shares * n).astype(np.int64), prepend=0)
-            model = unlabelled_model(problem, data, centers, history[0, -1, 0], sizes, n_iter)
-            return replace(model, converged=converged, history=iterations(history, False))
-        best = _finish(problem, source, centers, replace(policy, regroup=seeding.refine), rules)
-    best = replace(
-        best, n_iter=np.array([n_iter]), converged=np.array([converged]), history=history
-    )
+            return run.estimate(state)
+        best, costs = run.label(state)
+        if seeding.refine and not (seen == n and is_drawn(init)):
+            best = run.rescue(best, costs, min(n, CORESET * seen))
     if reassignment_ratio is None:
         warn_if_unfilled(best)
     # The rows have been measured through the view already.
@@ -185,66 +176,98 @@ def fit_minibatch(
     return replace(to_model(plain, best), _setup=problem.setup)
 
 
-def _history(problem: Problem, source: Source, outcomes: list[Outcome]) -> HostArray:
-    weights = problem.weights
-    total = source.shape[1] if weights is None else float(namespace(weights).sum(weights))
-    unit = total * inertia_share(source.kernels)
-    return np.array([[(step.cost * unit, step.shift, step.rows) for step in outcomes]])
+@dataclass
+class _Run:
+    """The steps of one fit."""
 
+    problem: Problem
+    source: Source
+    size: int
+    policy: Policy
+    stopping: Stopping
+    rules: Rules
+    bar: Progress
+    outcomes: list[Outcome] = field(default_factory=list)
+    converged: bool = False
 
-def _finish(
-    problem: Problem,
-    source: Source,
-    centers: Array,
-    policy: Policy,
-    rules: Rules,
-) -> Solution:
-    """Label every row, and go on while that shows empty clusters or groups without a centre."""
-    k, best = centers.shape[1], None
-    for round_ in range(MOST_RESCUES + 1):
-        solution, costs = _labelled(problem, source, centers)
-        if best is not None and solution.inertia[0] >= best.inertia[0]:
-            break
-        best, empty = solution, np.flatnonzero(solution.weights[0] == 0)
-        if round_ == MOST_RESCUES or best.inertia[0] == 0:
-            break
-        if len(empty) and policy.reassignment_ratio is None:
-            rows = top_distinct(costs, np.array([len(empty)]))[0]
-            moved = np.array(to_host(centers))
-            moved[0, empty[: len(rows)]] = to_host(source.take(rows[None]))[0]
-            centers = beside(moved, centers)
-            continue
-        if not policy.regroup:
-            break
-        weights = None if problem.weights is None else beside(problem.weights, costs)
-        centers = rescue(
-            source,
-            centers,
-            best.weights[0],
-            costs,
-            weights,
-            lambda points: problem.setup.choose_kernels(points, k, USUAL_STEPS),
-            replace(rules, seed=(*rules.seed, RESCUING, round_)),
+    def descend(self, state: Means) -> Means:
+        """Step from `state` until a rule says to stop."""
+        source, done, limit = self.source, len(self.outcomes), self.problem.setup.memory_limit
+        drawn = sampling.batches(source, self.size, self.rules.generator(BATCHING, done), limit)
+        whole = self.size == source.shape[1] and isinstance(source, MemorySource)
+        state, outcomes, self.converged = descend(
+            state,
+            itertools.repeat(cast("MemorySource", source)) if whole else drawn,
+            self.policy,
+            replace(self.stopping, steps=self.stopping.steps - done),
+            self.rules.generator(STEPPING, done),
+            lambda outcome: self.bar.iterated(np.array([outcome.rows])),
         )
-        if centers is None:
-            break
-    assert best is not None
-    return best
+        self.outcomes += outcomes
+        return state
 
+    def estimate(self, state: Means) -> Clustering:
+        """Return the model whose figures come from the batches alone."""
+        problem, (history, n_iter) = self.problem, self._history()
+        centers = directions(state.means, self.source.kernels)
+        centers = problem.setup.view.undo(centers, problem.data.dtype)
+        ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
+        sizes = np.diff(ends.astype(np.int64), prepend=0)
+        model = unlabelled_model(problem, problem.data, centers, history[0, -1, 0], sizes, n_iter)
+        return replace(model, converged=self.converged, history=iterations(history, False))
 
-def _labelled(problem: Problem, source: Source, centers: Array) -> tuple[Solution, Array]:
-    """Return the solution, with centres in the data's units, and each row's weighted cost."""
-    data, setup, k = problem.data, problem.setup, centers.shape[1]
-    centers = setup.view.undo(centers, data.dtype)
-    if isinstance(source, MemorySource) and not setup.view:  # it has been surveyed already
-        labels, costs = queries.labels_and_costs(source.kernels, source.block, centers)
-    else:
-        labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-    inertia, sizes = data.totals(labels, costs, problem.weights, k)
-    weights = (
-        sizes
-        if problem.weights is None
-        else cluster_sums(labels, beside(problem.weights, labels), k)
-    )
-    unknown = np.empty((1, 0))
-    return Solution(centers, labels, inertia, sizes, weights, *[unknown] * 4), costs
+    def label(self, state: Means) -> tuple[Solution, Array]:
+        """Return the solution, with centres in the data's units, and each row's weighted cost."""
+        centers = directions(state.means, self.source.kernels)
+        solution, costs = self._measure(centers)
+        # A centre that is put on a row keeps that row, so k rounds are enough.
+        for _ in range(centers.shape[1] if self.policy.reassignment_ratio is None else 0):
+            empty = np.flatnonzero(solution.weights[0] == 0)
+            if len(empty) == 0 or solution.inertia[0] <= 0:
+                break
+            rows, moved = top_distinct(costs, np.array([len(empty)]))[0], np.array(to_host(centers))
+            moved[0, empty[: len(rows)]] = to_host(self.source.take(rows[None]))[0]
+            centers, before = beside(moved, centers), solution.inertia[0]
+            solution, costs = self._measure(centers)
+            if solution.inertia[0] >= before:  # only rounding is left
+                break
+        return solution, costs
+
+    def rescue(self, best: Solution, costs: Array, count: int) -> Solution:
+        """While far rows matter, start again from a sample of `count` rows that favours them."""
+        view, weights = self.problem.setup.view, self.problem.weights
+        weights = None if weights is None else beside(weights, costs)
+        for round_ in range(MOST_RESCUES):
+            if best.inertia[0] == 0 or far_share(costs, weights) <= WORTH_A_RESCUE:
+                break
+            own = replace(self.rules, seed=(*self.rules.seed, RESCUING, round_))
+            rows = coreset(self.source, best, costs, weights, count, own.generator())
+            centers = rows.place(view.apply(best.centers))
+            found, costs = self.label(self.descend(reseeded(rows, centers, own, self.bar.seeding)))
+            before, best = best.inertia[0], better(best, found)
+            if found.inertia[0] > (1 - WORTH_ANOTHER) * before:
+                break
+        history, n_iter = self._history()
+        converged = np.array([self.converged])
+        return replace(best, n_iter=np.array([n_iter]), converged=converged, history=history)
+
+    def _history(self) -> tuple[HostArray, int]:
+        """Return the steps' figures, as in `Solution`, and the epochs begun."""
+        n, weights = self.source.shape[1], self.problem.weights
+        total = n if weights is None else float(namespace(weights).sum(weights))
+        unit = total * inertia_share(self.source.kernels)
+        history = np.array([[(step.cost * unit, step.shift, step.rows) for step in self.outcomes]])
+        return history, math.ceil(len(self.outcomes) * self.size / n)
+
+    def _measure(self, centers: Array) -> tuple[Solution, Array]:
+        source, data, setup = self.source, self.problem.data, self.problem.setup
+        centers, weights = setup.view.undo(centers, data.dtype), self.problem.weights
+        if isinstance(source, MemorySource) and not setup.view:  # it has been surveyed already
+            labels, costs = queries.labels_and_costs(source.kernels, source.block, centers)
+        else:
+            labels, costs = data.answer(queries.labels_and_costs, centers, setup)
+        k, (history, n_iter) = centers.shape[1], self._history()
+        inertia, sizes = data.totals(labels, costs, weights, k)
+        masses = sizes if weights is None else cluster_sums(labels, beside(weights, labels), k)
+        figures = np.empty((1, 0)), np.array([n_iter]), np.array([self.converged]), history
+        return Solution(centers, labels, inertia, sizes, masses, *figures), costs

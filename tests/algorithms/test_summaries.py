@@ -37,6 +37,13 @@ def test_only_rows_within_the_ellipsoid_join(backend):
 
 
 @only(*COMPILED)
+def test_a_light_point_is_no_bridge_between_heavy_ones(backend):
+    points = backend.put(np.array([[[0.0], [4.0], [10.0], [50.0], [53.0]]]))
+    weights = np.array([100.0, 0.01, 100.0, 1.0, 1.0])
+    assert cheapest_groups(points, weights, 2, backend.kernels()).tolist() == [0, 0, 1, 2, 2]
+
+
+@only(*COMPILED)
 def test_light_points_are_joined_before_nearer_heavy_ones(backend):
     points = backend.put(np.array([[[0.0], [1.0], [20.0], [25.0], [90.0]]]))
     weights = np.array([100.0, 100.0, 1.0, 1.0, 1.0])
