@@ -18,7 +18,7 @@ from gpukmeans.kernels.trees import Halver, Halves, halver, labels_of, sides
 from gpukmeans.sources.memory import MemorySource
 
 STRATEGIES = ("inertia", "size")
-# From the source of a cluster and the numbers of its rows, two starting centres (1, 2, d).
+# From the source, a cluster's rows in it and random numbers, two starting centres (1, 2, d).
 Starter = Callable[[MemorySource, Array, np.random.Generator], Array]
 # By default a split starts from the best pair of so many rows. More find a better split, at a
 # cost that grows with their cube.
@@ -45,15 +45,14 @@ def bisect(
     source: MemorySource,
     k: int,
     strategy: str,
-    start: Starter | None,
+    start: Starter,
     n_init: int,
     rules: Rules,
     tick: Callable[[HostArray], None],
 ) -> Bisection:
     """Split the costliest or heaviest cluster until there are k, or none holds different rows.
 
-    A cluster is known by its centre's place in `Bisection.pairs`, and the root by -1. Without
-    `start`, splits start from `_best_pair`.
+    A cluster is known by its centre's place in `Bisection.pairs`, and the root by -1.
     """
     xp = namespace(source.block.origin)
     clusters = {-1: _Cluster(xp.arange(source.shape[1]), 1.0, math.inf)}
@@ -122,25 +121,18 @@ def flatten(source: MemorySource, leaves: Solution, k: int, rules: Rules) -> Sol
 def _split(
     source: MemorySource,
     rows: Array,
-    start: Starter | None,
+    start: Starter,
     n_init: int,
     rules: Rules,
     rng: np.random.Generator,
     fused: Halver | None,
 ) -> Halves | None:
     """Return the best of `n_init` runs with two centres, or None if the rows are all the same."""
-    part = source if rows.shape[0] == source.shape[1] else None
     best, allowed = None, rules.tol * float(source.frame.variance[0])
     for _ in range(n_init):
-        if start is None:
-            centers = _best_pair(source, rows, rng)
-        else:
-            part = part or source.subset(rows[None, :])
-            centers = start(part, rows, rng)
+        centers = start(source, rows, rng)
         halves = None if fused is None else fused(rows, centers, allowed, rules.max_iter)
-        if halves is None:
-            part = part or source.subset(rows[None, :])
-            halves = _two_means(part, rows, centers, rules)
+        halves = halves or _two_means(part_of(source, rows), rows, centers, rules)
         if best is None or (halves is not None and sum(halves.costs) < sum(best.costs)):
             best = halves
     return best
@@ -163,24 +155,36 @@ def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) ->
     )
 
 
-def _best_pair(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
+def part_of(source: MemorySource, rows: Array) -> MemorySource:
+    """Return the source of a cluster's rows, which is a copy unless they are all the rows."""
+    return source if rows.shape[0] == source.shape[1] else source.subset(rows[None, :])
+
+
+def random_rows(
+    source: MemorySource, rows: Array, rng: np.random.Generator, count: int = 2
+) -> Array:
+    """Return the values of up to `count` of `rows`, drawn in proportion to weight."""
+    xp, weights, m = namespace(rows), source.block.weights, rows.shape[0]
+    if weights is None:
+        places = beside(rng.choice(m, min(count, m), replace=False), rows)
+    else:
+        weights, uniforms = xp.take(weights, rows, axis=1), beside(rng.random((1, count)), rows)
+        places = draw(weights, uniforms, xp.zeros(1, dtype=xp.int64))[0, :]
+    return source.take(xp.take(rows, places)[None, :])
+
+
+def best_pair(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
     """Draw a few of `rows`, and return the two that are the best centres for those.
 
     That needs no pass over the cluster, and splits it about as well as k-means++ does.
     """
-    xp, uniforms, weights = namespace(rows), rng.random((1, AUDITIONED)), source.block.weights
-    if weights is None:
-        places = beside((uniforms * rows.shape[0]).astype(np.int64), rows)
-    else:
-        weights = xp.take(weights, rows, axis=1)
-        places = draw(weights, beside(uniforms, rows), xp.zeros(1, dtype=xp.int64))
-    drawn = source.take(xp.take(rows, places[0, :])[None, :])
+    drawn = random_rows(source, rows, rng, AUDITIONED)
     points = as_float64(to_host(drawn))[0]
     points = points - points[0]
     products = np.einsum("ik,jk", points, points)  # unlike BLAS, it has one order of addition
     squares = products.diagonal()[:, None] - 2 * products  # less a term that no choice changes
-    pair = divmod(int(np.minimum(squares[:, None], squares).sum(axis=2).argmin()), AUDITIONED)
-    return xp.take(drawn, beside(np.array(pair), rows), axis=1)
+    pair = divmod(int(np.minimum(squares[:, None], squares).sum(axis=2).argmin()), len(points))
+    return namespace(drawn).take(drawn, beside(np.array(pair), rows), axis=1)
 
 
 def _tolerance(source: MemorySource, cluster: _Cluster, rules: Rules) -> float:

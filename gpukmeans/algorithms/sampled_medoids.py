@@ -87,8 +87,9 @@ def nearest_rows(source: MemorySource, points: Array, spares: HostArray) -> Host
     assigner = source.kernels.assigner(source.block, points.shape[1])
     assigner.assign(points)
     costs, found = assigner.costs(points), np.full(points.shape[1], -1)
+    xp = namespace(costs)
     for j, rows in _members(source.block, assigner.labels, len(found)):
-        found[j] = int(rows[_least(costs, rows, 1)[0]])
+        found[j] = int(rows[xp.argmin(xp.take(costs[0, :], rows))])
     missing = found < 0
     found[missing] = np.resize(spares[~np.isin(spares, found)], np.count_nonzero(missing))
     return found
@@ -168,8 +169,16 @@ def _members(block: Block, labels: Array, k: int) -> Iterator[tuple[int, Array]]
 
 
 def _least(costs: Array, rows: Array, count: int) -> Array:
-    """Return the places in `rows` of the least `costs` (1, n), in order, and the first on a tie."""
+    """Return the places in `rows` of the `count` least `costs` (1, n), the first on a tie.
+
+    If most of those tie, they may be copies of one row, so as many different costs are added.
+    """
     xp = namespace(costs)
     own, count = xp.take(costs[0, :], rows), min(count, rows.shape[0])
     places = xp.nonzero(own <= xp.max(xp.take(own, smallest(own, count))))[0]
-    return xp.take(places, xp.argsort(xp.take(own, places), stable=True)[:count])
+    places = xp.take(places, xp.argsort(xp.take(own, places), stable=True)[:count])
+    if 2 * xp.unique_values(xp.take(own, places)).shape[0] > count:
+        return places
+    different = xp.unique_all(own)
+    ranked = xp.take(different.indices, xp.argsort(different.values))
+    return xp.concat([places, ranked[: min(count, ranked.shape[0])]])

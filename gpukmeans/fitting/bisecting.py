@@ -11,7 +11,16 @@ from typing import Any, cast
 import numpy as np
 
 from gpukmeans import validation
-from gpukmeans.algorithms.bisecting import STRATEGIES, Bisection, bisect, flatten
+from gpukmeans.algorithms.bisecting import (
+    STRATEGIES,
+    Bisection,
+    Starter,
+    best_pair,
+    bisect,
+    flatten,
+    part_of,
+    random_rows,
+)
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.seeding import SEEDINGS
 from gpukmeans.arrays import Array, HostArray, take_rows, to_host
@@ -194,19 +203,21 @@ def _grow(
         validation.check_option(init, "init", SEEDINGS)
     problem = pose("fit_bisecting", data, **posing)
 
-    def start(part: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
+    def seeded(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
         def from_rows(_: Any, count: int, random_state: np.random.RandomState) -> Any:
             return init(_rows_of(data, rows), count, random_state=random_state)
 
         own = from_rows if callable(init) else init
-        return starting_centers(own, problem, part, 2, rng, bar.seeding)
+        return starting_centers(own, problem, part_of(source, rows), 2, rng, bar.seeding)
 
+    # These need no copy of the cluster. Sparse rows may be too long to make 16 of them dense.
+    quick: dict[str, Starter] = {"random": random_rows}
+    quick |= {} if data.kind == "sparse" else {"auto": best_pair}
+    start = quick.get(init, seeded) if isinstance(init, str) else seeded
     passes = n_init * min(max_iter + 1, USUAL_PASSES) * k.bit_length()
     with problem.source(k, passes, whole=True) as rows, closing(Progress(progress)) as bar:
         source = cast("MemorySource", rows)
-        # Drawn rows are made dense, which sparse ones may be far too long for.
-        own = None if init == "auto" and data.kind != "sparse" else start
-        grown = bisect(source, k, strategy, own, n_init, rules, bar.iterated)
+        grown = bisect(source, k, strategy, start, n_init, rules, bar.iterated)
         return problem, grown, flatten(source, grown.leaves, k, rules) if flat else grown.leaves
 
 

@@ -168,7 +168,9 @@ def _rows_searched(sample_size: Any, n: int, d: int, k: int) -> int:
 
 def _check_init(init: Any, data: Input, k: int) -> Any:
     """As `check_init`, and return a 1-D `init` as row indices on the host."""
-    if is_drawn(init) or len(getattr(init, "shape", None) or np.shape(init)) != 1:
+    if isinstance(init, list | tuple | range):
+        init = validation.numeric(init, "init")
+    if is_drawn(init) or len(getattr(init, "shape", ())) != 1:
         return check_init(init, data, k)
     rows, n = to_host(validation.numeric(init, "init")), data.shape[1]
     fits = rows.dtype.kind in "iu" and len(rows) == len(np.unique(rows)) == k

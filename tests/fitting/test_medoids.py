@@ -110,6 +110,14 @@ def test_a_sample_finds_small_far_clusters_and_comes_near_the_exact_loss(rng, mo
     assert sampled.inertia <= 1.005 * exact.inertia
 
 
+def test_copies_of_a_row_do_not_crowd_out_other_candidates(monkeypatch):
+    monkeypatch.setattr("gpukmeans.algorithms.sampled_medoids.NEARBY", 1)
+    X = np.repeat([[0.0], [1.0], [2.0], [3.0], [50.0]], [40, 200, 40, 40, 30], axis=0)
+    for seed in range(5):
+        result = gk.fit_medoids(X, 1, init=[349], sample_size=1, random_state=seed)
+        assert result.centers[0, 0] == 1
+
+
 @only(*CPU)
 @SEARCHES
 def test_offsets_and_scaling_leave_the_medoids(backend, rng, sample_size):
