@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import math
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.trace import Trace
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
 from gpukmeans.kernels.generic.seeds import draw
+from gpukmeans.kernels.rounding import costs
 from gpukmeans.kernels.trees import Halver, Halves, halver, labels_of, sides
 from gpukmeans.sources.memory import MemorySource
 
@@ -23,6 +25,9 @@ Starter = Callable[[MemorySource, Array, np.random.Generator], Array]
 # By default a split starts from the best pair of so many rows. More find a better split, at a
 # cost that grows with their cube.
 AUDITIONED = 16
+# So few rows miss outliers. Where a row still costs this many times the average, a second run
+# starts from it. A lower bar would double the time on ordinary data.
+OUTLYING = 25
 
 
 @dataclass(frozen=True)
@@ -128,14 +133,22 @@ def _split(
     fused: Halver | None,
 ) -> Halves | None:
     """Return the best of `n_init` runs with two centres, or None if the rows are all the same."""
-    best, allowed = None, rules.tol * float(source.frame.variance[0])
-    for _ in range(n_init):
-        centers = start(source, rows, rng)
+    allowed = rules.tol * float(source.frame.variance[0])
+
+    def run(centers: Array) -> Halves | None:
         halves = None if fused is None else fused(rows, centers, allowed, rules.max_iter)
-        halves = halves or _two_means(part_of(source, rows), rows, centers, rules)
-        if best is None or (halves is not None and sum(halves.costs) < sum(best.costs)):
-            best = halves
+        return halves or _two_means(part_of(source, rows), rows, centers, rules)
+
+    best = functools.reduce(_cheaper, (run(start(source, rows, rng)) for _ in range(n_init)))
+    if start is best_pair and best and best.worst_cost * rows.shape[0] > OUTLYING * sum(best.costs):
+        bulk, outlier = int(np.argmax(best.weights)), source.take(np.array([[best.worst]]))
+        centers = namespace(rows).concat([best.centers[:, bulk : bulk + 1, :], outlier], axis=1)
+        return _cheaper(best, run(centers))
     return best
+
+
+def _cheaper(old: Halves | None, new: Halves | None) -> Halves | None:
+    return new if old is None or (new is not None and sum(new.costs) < sum(old.costs)) else old
 
 
 def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) -> Halves | None:
@@ -145,6 +158,11 @@ def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) ->
     found = conclude(part, assignment, centers, rules, trace, by_cluster=True)
     if not found.weights.all():
         return None
+    (worst,) = assignment.costliest(found.centers, np.ones(1, np.int64))
+    worst = np.append(worst, 0)[:1]  # there is none if every row lies on a centre
+    cost = float(
+        namespace(rows).min(costs(part.kernels.metric, part.take(worst[None]), found.centers))
+    )
     return Halves(
         found.centers,
         sides(rows, found.labels),
@@ -152,6 +170,8 @@ def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) ->
         found.costs[0].tolist(),
         float(found.history[0, -1, 1]),
         bool(found.converged[0]),
+        int(rows[int(worst[0])]),
+        cost if part.block.weights is None else cost * float(part.block.weights[0, int(worst[0])]),
     )
 
 
@@ -174,10 +194,7 @@ def random_rows(
 
 
 def best_pair(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
-    """Draw a few of `rows`, and return the two that are the best centres for those.
-
-    That needs no pass over the cluster, and splits it about as well as k-means++ does.
-    """
+    """Draw a few of `rows`, and return the two that are the best centres for those."""
     drawn = random_rows(source, rows, rng, AUDITIONED)
     points = as_float64(to_host(drawn))[0]
     points = points - points[0]

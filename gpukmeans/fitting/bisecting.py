@@ -70,8 +70,9 @@ def fit_bisecting(
         cluster of identical rows is never split.
     init : "auto", "k-means++", "k-means||", "random", "farthest" or callable
         How each split starts. "auto" takes the best pair among 16 random rows of the cluster,
-        or k-means++ for sparse X. A callable gets the cluster's rows, as
-        ``init(rows, 2, random_state=numpy.random.RandomState)``, and returns two centres.
+        and tries again from an outlier if one is left; for sparse X it is k-means++. A callable
+        gets the cluster's rows, as ``init(rows, 2, random_state=numpy.random.RandomState)``, and
+        returns two centres.
     n_init : int
         Runs for each split; the one of lowest inertia is kept.
     max_iter : int

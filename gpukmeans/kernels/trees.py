@@ -25,6 +25,8 @@ class Halves:
     costs: list[float]
     shift: float  # in the last iteration
     converged: bool
+    worst: int  # the first of the rows that cost most, with their weights
+    worst_cost: float
 
 
 class Halver(Protocol):

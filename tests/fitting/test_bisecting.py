@@ -125,7 +125,8 @@ def test_sparse_rows_give_the_tree_of_dense_ones(backend, rng, metric):
 def test_fused_splits_have_the_bits_of_the_shared_loop(rng, dtype, options):
     noisy = rng.gamma(2, 9, (1200, 11)), None
     tied = rng.integers(0, 4, (300, 2)), rng.integers(0, 3, 300) * 0.3
-    for X, weights in (noisy, tied):
+    outlying = np.minimum(abs(rng.standard_cauchy((400, 2))), 250), rng.random(400)
+    for X, weights in (noisy, tied, outlying):
         both = {"sample_weight": weights, "random_state": 0} | options
         fused, generic = (
             gk.fit_bisecting(X.astype(dtype), 6, kernels=kernels, **both)
@@ -140,6 +141,14 @@ def test_threads_share_a_large_split_and_change_nothing(rng, monkeypatch):
     for module in ("threads", "halves"):
         monkeypatch.setattr(f"gpukmeans.kernels.cpu.{module}.WORTH_A_THREAD", 100)
     assert_same_bits(gk.fit_bisecting(X, 4, **options), whole)
+
+
+@only(*COMPILED)
+def test_a_few_far_rows_get_a_cluster(backend, rng):
+    X = rng.normal(size=(1000, 2))
+    X[:500, 0] += 10
+    X[:2, 1] += 200  # too few to pull a centre their way, yet the costlier split to miss
+    assert host(gk.fit_bisecting(backend.put(X), 2, **on(backend)).sizes).min() == 2
 
 
 def test_a_far_group_does_not_cut_later_splits_short(rng):

@@ -38,7 +38,7 @@ PITCH = CHUNK + 2 * WIDTH  # lists are written a vector past their end
 SLACK, FLOOR = 1e-9, 1e-150
 STEP, UPDATE, MEASURE, DIVIDE, ALL = 1, 2, 4, 8, 15
 # Places in `Halving.figures`. The two sides' costs come last.
-DRIFT, ITERATIONS, MOVED, SHIFT, CONVERGED, OVER, LEFT, COSTS = range(8)
+DRIFT, ITERATIONS, MOVED, SHIFT, CONVERGED, OVER, LEFT, WORST, WORST_COST, COSTS = range(10)
 
 
 class Halving(Struct):
@@ -133,6 +133,8 @@ def _divide(job: Halving) -> None:
         side = labels[job.rows[i]]
         left, right = left + job.expiries[i] * (1 - side), right + job.expiries[i] * side
         rights += side
+        if job.expiries[i] > job.figures[WORST_COST]:
+            job.figures[WORST], job.figures[WORST_COST] = job.rows[i], job.expiries[i]
     job.figures[COSTS], job.figures[COSTS + 1], job.figures[LEFT] = left, right, job.count - rights
     lefts, rights = 0, job.count - rights
     for i in range(job.count):
@@ -203,6 +205,8 @@ class CpuHalver(CpuAssigner):
             figures[COSTS:],
             figures[SHIFT],
             bool(figures[CONVERGED]),
+            int(figures[WORST]),
+            figures[WORST_COST],
         )
 
     def _run(self, phase: int, items: int, cost: float) -> None:
