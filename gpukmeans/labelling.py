@@ -34,6 +34,7 @@ def check_labels(labels: Any, n: int) -> HostArray:
 
 
 def as_array(labels: Any) -> HostArray:
+    """Return labels of any library as a NumPy array, with each value as it was."""
     if hasattr(labels, "__dlpack__") and not isinstance(labels, np.ndarray):
         return to_host(adopt(labels, "labels"))
     values = np.asarray(adopt(labels, "labels") if hasattr(labels, "filled") else labels)
