@@ -32,6 +32,9 @@ FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed
 # one cluster were far off.
 SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
 SAMPLING = 10  # a purpose of random numbers
+# A small batch gets no room for pruning caches, which one step cannot repay. A large one keeps it,
+# since its threads need room too.
+SMALL_BATCH = 4096
 ROWS_A_REASSIGNMENT = 10  # a centre, between looks at the light ones; as in scikit-learn
 # A batch's rows get a centre of their own if joining theirs costs this many times the cheapest
 # merge. In many dimensions noise alone makes both costs about equal.
@@ -120,7 +123,10 @@ def step(
     centers = directions(state.means, kernels)
     # Means of unit rows can be added up only before they are scaled to unit length themselves.
     plain = kernels.euclidean if isinstance(kernels, WrappedKernels) else kernels
-    assignment = type(batch)(batch.block, plain, batch.dtype).assignment(k)
+    block = batch.block
+    if isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
+        block = replace(block, limit=0)
+    assignment = type(batch)(block, plain, batch.dtype).assignment(k)
     assignment.step(centers)
     update = assignment.update(centers, np.ones(1, bool))
     weights = update.report().weights

@@ -46,6 +46,7 @@ from gpukmeans.sources.tallies import cluster_sums
 # A step has a fixed cost like that of a thousand rows on the CPU, and of far more on a GPU.
 CPU_BATCH, GPU_BATCH = 2048, 65536
 BATCH_A_CENTER = 16
+SPARSE_BATCH = 10  # stored values in a batch, for each column
 # Among few clusters one poor merge costs much, and beside many rows a restart costs little.
 FEW_CLUSTERS, ROWS_A_RUN, MOST_RUNS = 16, 25_000, 3
 USUAL_STEPS = 30  # and iterations on the sample, for judging whether fused kernels pay
@@ -90,7 +91,7 @@ def fit_minibatch(
     n_clusters : int
     batch_size : int, optional
         Rows a step, drawn in proportion to weight. By default 2,048 (65,536 on a GPU), or 16 a
-        cluster if that is more.
+        cluster if that is more. Wide, sparse rows get more.
     max_iter : int
         The most epochs, of n / `batch_size` steps each.
     tol : float
@@ -152,8 +153,11 @@ def fit_minibatch(
         memory_limit=memory_limit,
     )
     usual = CPU_BATCH if problem.setup.gpu is None else GPU_BATCH
+    d = data.shape[2]
+    if data.kind == "sparse":  # the dense centres are then most of the work
+        usual = max(usual, SPARSE_BATCH * d * n // max(1, data.original.nnz))
     size = min(n, int(batch_size or max(usual, BATCH_A_CENTER * k)))
-    seen = min(n, seeding.init_size or sample_size(k, n, data.shape[2]))
+    seen = min(n, seeding.init_size or sample_size(k, n, d))
     passes = 2 + USUAL_STEPS * (seeding.n_init * seen + size) // n
 
     with (
