@@ -120,6 +120,8 @@ def over_rows(reduce: Callable[..., Array], values: Array) -> Array:
 
 def take_rows(X: Array, indices: Array) -> Array:
     """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
+    if isinstance(X, np.ndarray) and len(X) == 1 and X.flags.c_contiguous:  # several times quicker
+        return X[0].take(beside(indices, X), axis=0)
     xp = namespace(X)
     where = (xp.arange(X.shape[0])[:, None], beside(indices, X))
     if isinstance(X, np.ndarray) or is_cupy_array(X):

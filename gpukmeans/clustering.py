@@ -32,7 +32,8 @@ class Clustering:
     ----------
     centers : array of shape (k, d)
     labels : int32 array of shape (n,)
-        Each row's nearest centre, the lowest index on a tie. None after a fit to an iterator.
+        Each row's nearest centre, the lowest index on a tie. None if the fit made no
+        labelling pass; its function then says what `inertia` and `sizes` cover.
     inertia : float
         The weighted sum over the rows of the distance to their centres, which for the Euclidean
         metric is squared. With `scale`, it is in scaled units.

@@ -124,8 +124,9 @@ def _refill(
 ) -> tuple[Array, HostArray | bool]:
     """Give empty clusters new centres, step to them, and return which problems had one moved."""
     before, trace.refilled = trace.refilled, None
-    empty = (weights == 0) & trace.running[:, None]
-    if rules.empty == "keep" or not np.count_nonzero(empty):
+    if rules.empty == "keep" or np.count_nonzero(weights) == weights.size:
+        return centers, False
+    if not (empty := (weights == 0) & trace.running[:, None]).any():
         return centers, False
     # Only the farthest row is sure to fill a cluster, so it has the second try.
     stubborn = empty if rules.empty == "farthest" else empty & (False if before is None else before)

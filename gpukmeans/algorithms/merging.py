@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.algorithms.moves import _ward
+from gpukmeans.algorithms.moves import ward
 from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.scatter import column_sums
@@ -24,7 +24,7 @@ def cheapest_partners(
     count, numbers = min(NEIGHBOURS + 1, len(weights)), np.arange(len(weights))
     found = kernels.nearest(make_block(points, None, kernels), points, count, points.dtype)
     others, distances = (to_host(values)[0] for values in found)
-    costs = _ward(weights[:, None], weights[others], distances**2, squared=True)
+    costs = ward(weights[:, None], weights[others], distances**2, squared=True)
     # Two heavy points could each join a light one cheaply, and so end up together at a great cost.
     costs[(others == numbers[:, None]) | (weights[others] < weights[:, None])] = np.inf
     best = costs.argmin(axis=1)

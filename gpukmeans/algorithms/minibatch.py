@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpukmeans.algorithms.merging import cheapest_groups, cheapest_partners, pooled
-from gpukmeans.algorithms.moves import _ward
+from gpukmeans.algorithms.moves import ward
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.sampling import sample
 from gpukmeans.algorithms.search import search
@@ -137,7 +137,7 @@ def step(
     gaps = update.centers - state.means
     squares = to_host(xp.vecdot(gaps, gaps))[0]
     if policy.regroup and k > 1:
-        state, novel = _novelties(state, _ward(state.counts, gained, squares, squared=True))
+        state, novel = _novelties(state, ward(state.counts, gained, squares, squared=True))
         if len(novel):
             far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
             extra = [xp.take(update.centers, beside(novel, gaps), axis=1), batch.take(far[None])]

@@ -7,6 +7,7 @@ saves more than its merge costs is sure to pay, even before Lloyd's algorithm ti
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,9 @@ from gpukmeans.algorithms.lloyd import Solution, iterate
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.trace import Trace
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, tiles, to_host
+from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import make_block
 
 # A split that saves this share of a merge's cost is worth a try. Evenly spread rows offer 1/8.
 WORTH_TRYING = 0.4
@@ -24,6 +27,7 @@ WORTH_TRYING = 0.4
 # the cheapest merge is left alone. That ends many searches with no pass over the rows.
 WORTH_SPLITTING = 0.6
 SPLIT_STEP = 0.5  # in column spreads, from a centre to the first guesses at its halves
+FEW_DIFFERENCES = 2**15  # up to here, array calls are quicker than setting a kernel up
 SPLIT_RULES = Rules(max_iter=2, tol=0.0, empty="keep")  # each turns the cut to a wider direction
 
 
@@ -39,16 +43,16 @@ class Move:
 
 
 def find_moves(
-    source: Source, solution: Solution, active: HostArray, rng: np.random.Generator
+    source: Source, solution: Solution, active: HostArray, rules: Rules
 ) -> list[list[Move]]:
     """Return each active problem's moves that are worth a try, best first. None share a cluster."""
     squared = source.kernels.metric in ("euclidean", "cosine")
-    partners, merges = _merges(solution.centers, solution.weights, squared)
+    partners, merges = _merges(source, solution, squared)
     floor = WORTH_SPLITTING * merges.min(axis=1, keepdims=True) if squared else 0.0
     wanted = (solution.costs > floor) & active[:, None]
     if not np.count_nonzero(wanted):
         return [[] for _ in active]
-    parents, halves, savings = _splits(source, solution, wanted, squared, rng)
+    parents, halves, savings = _splits(source, solution, wanted, squared, rules.generator())
     return [
         _pair_off(*problem)
         for problem in zip(partners, merges, parents, halves, savings, strict=True)
@@ -66,29 +70,37 @@ def make_moves(source: Source, solution: Solution, moves: list[list[Move]]) -> A
     return source.place(centers)
 
 
-def _ward(first: Array, second: Array, sq_distances: Array, squared: bool) -> Array:
+def ward(first: Array, second: Array, sq_distances: Array, squared: bool) -> Array:
     """Return the cost of joining clusters of these weights, or its like for an unsquared metric."""
     reduced = first * (second / (first + second + 1e-300))
-    return reduced * (sq_distances if squared else abs(sq_distances) ** 0.5)
+    return reduced * (sq_distances if squared else sq_distances**0.5)
 
 
-def _merges(centers: Array, weights: HostArray, squared: bool) -> tuple[HostArray, HostArray]:
+def _merges(source: Source, solution: Solution, squared: bool) -> tuple[HostArray, HostArray]:
     """Return each cluster's (batch, k) cheapest partner, and the cost of joining the two."""
-    xp, (batch, k, _) = namespace(centers), centers.shape
-    points = as_float64(centers) - as_float64(centers[:, :1, :])
-    norms, masses, numbers = xp.vecdot(points, points), beside(weights, points), xp.arange(k)
+    points = as_float64(solution.centers)
+    xp, (batch, k, _) = namespace(points), points.shape
+    masses, numbers = beside(solution.weights, points), xp.arange(k)
     partners, costs = np.empty((batch, k), np.int64), np.empty((batch, k))
-    for tile in tiles(points, 4 * k):
-        these = tile[0]
-        gaps = norms[tile][..., None] - 2.0 * (points[(*tile, ...)] @ points[these, ...].mT)
-        gaps += norms[these, None, :]
-        wards = _ward(masses[tile][..., None], masses[these, None, :], gaps, squared)
+    for tile in tiles(points, k):
+        gaps = _sq_gaps(points[(*tile, ...)], points[tile[0], ...], source.kernels.name)
+        wards = ward(masses[tile][..., None], masses[tile[0], None, :], gaps, squared)
         wards = xp.where(numbers[tile[1], None] == numbers, xp.inf, wards)
         partners[tile], costs[tile] = (
             to_host(xp.argmin(wards, axis=2)),
             to_host(xp.min(wards, axis=2)),
         )
-    return partners, np.maximum(costs, 0.0)
+    return partners, costs
+
+
+def _sq_gaps(some: Array, points: Array, kernels: str) -> Array:
+    """Return the squared distances from `some` points to all."""
+    if math.prod(some.shape) * points.shape[1] <= FEW_DIFFERENCES:
+        differences = some[:, :, None, :] - points[:, None, :, :]
+        return namespace(points).vecdot(differences, differences)
+    # A matrix product would wake BLAS's threads, which then spin against those of fused kernels.
+    chosen = choose_kernels(kernels, some, points.shape[1], 1)
+    return chosen.distances(make_block(some, None, chosen), points, points.dtype) ** 2
 
 
 def _splits(
@@ -114,7 +126,7 @@ def _splits(
     centers, weights = to_host(update.centers), update.report().weights
     halves = np.stack([centers[at], centers[:, k:]], axis=2)
     gaps = as_float64(halves[:, :, 0]) - halves[:, :, 1]
-    savings = _ward(weights[at], weights[:, k:], (gaps * gaps).sum(axis=2), squared)
+    savings = ward(weights[at], weights[:, k:], (gaps * gaps).sum(axis=2), squared)
     return parents, halves, savings * wanted[at]
 
 
@@ -128,8 +140,9 @@ def _pair_off(
     """Give the best split the cheapest merge, the next the next, and so on."""
     moves: list[Move] = []
     used: set[int] = set()
-    queue = [(merges[i], i, int(partners[i])) for i in np.argsort(merges, kind="stable").tolist()]
-    queue.reverse()
+    # A pair's lower index is kept, whichever of the two found it cheaper by rounding.
+    pairs = np.sort([np.arange(len(partners)), partners], axis=0).tolist()
+    queue = sorted(zip(merges.tolist(), *pairs, strict=True), reverse=True)
     for s in np.argsort(-savings, kind="stable").tolist():
         split = int(parents[s])
         while queue and not used.isdisjoint(queue[-1][1:]):

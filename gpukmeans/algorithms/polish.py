@@ -21,10 +21,10 @@ def polished(source: Source, centers: Array, wanted: HostArray) -> tuple[Array, 
     (batch, n, d), k = source.shape, centers.shape[1]
     if batch * n * k * d > MOST_VALUES or source.weighted or source.kernels.metric != "euclidean":
         return None
-    rows = as_float64(to_host(source.take(np.broadcast_to(np.arange(n), (batch, n)))))
+    rows = as_float64(to_host(source.take(np.arange(batch * n).reshape(batch, n) % n)))
     means, dtype = np.array(to_host(centers), np.float64), dtype_name(centers)
     changed = np.array([wanted[b] and _move_one(rows[b], means[b], dtype) for b in range(batch)])
-    return (source.place(means), changed) if changed.any() else None
+    return (source.place(means), changed) if np.count_nonzero(changed) else None
 
 
 def _move_one(rows: HostArray, centers: HostArray, dtype: str) -> bool:
@@ -32,21 +32,21 @@ def _move_one(rows: HostArray, centers: HostArray, dtype: str) -> bool:
     gaps = rows - centers[:, None]
     costs = np.einsum("knd,knd->kn", gaps, gaps)
     labels, each = costs.argmin(axis=0), np.arange(len(rows))
-    sizes = np.bincount(labels, minlength=len(centers))
-    savings = costs[labels, each] * ((sizes > 1) * sizes / np.maximum(sizes - 1, 1))[labels]
-    costs *= (sizes / (sizes + 1))[:, None]
+    sizes = np.bincount(labels, minlength=len(centers)).tolist()
+    leaving = np.array([m / (m - 1) * (1 - LEAST_GAIN) if m > 1 else 0.0 for m in sizes])
+    own = costs[labels, each]
+    costs *= np.array([[m / (m + 1)] for m in sizes])
     costs[labels, each] = np.inf
-    gains = savings * (1 - LEAST_GAIN) - costs
-    target, row = divmod(int(gains.argmax()), len(rows))
-    if not (gains[target, row] > 0 and sizes.all()):
+    costs -= own * leaving[labels]
+    target, row = divmod(int(costs.argmin()), len(rows))
+    if not (costs[target, row] < 0 and all(sizes)):
         return False
-    before = np.square(gaps[labels, each]).sum()
     labels[row] = target
     members = labels == np.arange(len(centers))[:, None]
     steps = np.einsum("kn,knd->kd", members, gaps) / members.sum(axis=1)[:, None]
     # The gain assumed that the centres were means, which a tolerance or rounding may have spoilt.
     means = (centers + steps).astype(dtype)
-    if np.square(rows - means[labels]).sum() >= before:
+    if np.square(rows - means[labels]).sum() >= own.sum():
         return False
     centers[...] = means
     return True

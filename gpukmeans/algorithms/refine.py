@@ -14,7 +14,7 @@ from gpukmeans.arrays import HostArray, to_host
 from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.sources.base import Source
 
-TRIAL_ITERATIONS = 4  # in which moves must pay; nearly all of a local move's gain comes at once
+TRIAL_ITERATIONS = 3  # in which moves must pay; nearly all of a local move's gain comes at once
 LEAST_GAIN = 1e-6  # relative; anything less may be rounding, which differs between devices
 # Another round follows one that gained this share of the inertia, or whose best split saved this
 # many times its merge's cost, which marks real clusters. Lower values trade time for inertia.
@@ -29,8 +29,10 @@ def refine_once(
 
     A round that improves a problem counts as one iteration, after which it has not converged.
     """
-    found = find_moves(source, solution, active, rules.generator())
+    found = find_moves(source, solution, active, rules)
     improved = promising = np.zeros(len(active), bool)
+    if not any(found):
+        return solution, improved, promising
     trial_rules = replace(rules, max_iter=TRIAL_ITERATIONS)
     for choose in (_surest, _first):
         moves = [[] if done else choose(own) for own, done in zip(found, improved, strict=True)]

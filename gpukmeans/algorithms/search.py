@@ -92,18 +92,20 @@ class _Run:
         assert state.active is not None
         assert state.improved is not None
         # A round counts as an iteration, and leaves one for converging.
-        while (active := state.active & (state.solution.n_iter + 1 < rules.max_iter)).any():
+        while np.count_nonzero(
+            active := state.active & (state.solution.n_iter < rules.max_iter - 1)
+        ):
             self._saved()
             own = replace(rules, seed=(*rules.seed, REFINING, state.round))
             state.solution, won, again = refine_once(self.source, state.solution, active, own)
             state.round += 1
             state.active, state.improved = again & (state.round < MOST_ROUNDS), state.improved | won
-            if won.any() and self.observe is not None:
+            if self.observe is not None and np.count_nonzero(won):
                 last = state.solution.history[np.arange(len(won)), state.solution.n_iter - 1]
                 shift, moved = last[:, 1] * won, last[:, 2].astype(np.int64) * won
                 number, inertia = int(state.solution.n_iter.max()), state.solution.inertia
                 self.observe(Step(number, state.solution.centers, shift, moved, inertia.copy))
-        if not state.improved.any():
+        if not np.count_nonzero(state.improved):
             return state.solution
         if state.centers is None:
             state.centers = state.solution.centers

@@ -17,8 +17,8 @@ Seeding = Callable[[Source, int, np.random.Generator, Tick], Array]
 ROUNDS = 5
 # Values read in k passes, beyond which "auto" gives up k-means++'s slightly better seeds.
 PLUSPLUS_BUDGET = 4e9
-# Values in a problem that may well be read from disk. Its size decides, and not where it lies, so
-# that a memory limit changes no seed.
+# Values in a problem that may be streamed without a `memory_limit`. It is seeded as if it were, so
+# that the memory at hand changes no seed.
 LARGE_PASS = 2**26
 
 
@@ -66,9 +66,11 @@ def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> A
     """Return k-means++ seeds, unless its k passes over the rows would cost too much."""
     batch, n, d = source.shape
     costly = (
-        source.distant or n * d >= LARGE_PASS or (k >= 32 and batch * n * d * k >= PLUSPLUS_BUDGET)
+        source.streamed or n * d >= LARGE_PASS or (k >= 32 and batch * n * d * k >= PLUSPLUS_BUDGET)
     )
-    costly = costly and k > ROUNDS and not source.sparse and (source.distant or n >= 4 * ROUNDS * k)
+    costly = (
+        costly and k > ROUNDS and not source.sparse and (source.streamed or n >= 4 * ROUNDS * k)
+    )
     return (kmeans_parallel if costly else kmeans_plusplus)(source, k, rng, tick)
 
 

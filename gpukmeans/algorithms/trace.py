@@ -50,7 +50,7 @@ class Trace:
         """
         if not self.shifts:
             return np.zeros((len(inertia), 0, 3))
-        later = np.maximum([*self.drops, self._drop(final), np.zeros_like(inertia)][1:], 0)
+        later = np.maximum([*self.drops, self._drop(final), np.zeros(len(inertia))][1:], 0)
         inertias = (inertia + later[::-1].cumsum(axis=0)[::-1]) * unit
         return np.array([inertias, self.shifts, self.moved]).T
 

@@ -18,7 +18,7 @@ from gpukmeans.inputs.base import Input
 from gpukmeans.interop import adopt
 
 # A batch of all rows has no noise, so every step improves a little. Lower takes more such steps.
-WHOLE_BATCH_TOL = 1e-6
+WHOLE_BATCH_TOL = 1e-4
 
 
 class MiniBatchKMeans(Clusterer):

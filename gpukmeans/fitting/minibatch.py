@@ -132,7 +132,7 @@ def fit_minibatch(
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     if n_init is None:
         n_init = min(MOST_RUNS, 1 + n // ROWS_A_RUN) if k <= FEW_CLUSTERS else 1
-    seeding = check_seeding(k, init, init_size, n_init, refine, random_state)
+    seeding = check_seeding(k, init, init_size, n_init, refine, random_state, data.kind == "sparse")
     rules = validation.check_rules(max_iter, tol, "shift", "farthest", seeding.seed[0])
     policy = Policy(check_ratio(reassignment_ratio))
     if batch_size is not None:

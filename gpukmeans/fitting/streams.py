@@ -17,7 +17,7 @@ from gpukmeans.algorithms.seeding import SEEDINGS, Tick
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, dense_copy, namespace, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import choose_gpu
-from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
+from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.fitting.unlabelled import is_empty, take_in_block, unlabelled_model
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input
@@ -57,15 +57,20 @@ class Seeding:
 
 
 def check_seeding(
-    k: int, init: Any, init_size: Any, n_init: Any, refine: Any, random_state: Any
+    k: int,
+    init: Any,
+    init_size: Any,
+    n_init: Any,
+    refine: Any,
+    random_state: Any,
+    sparse: bool = False,
 ) -> Seeding:
     """Return the checked arguments. `init` is checked against the rows, once they are known."""
     if init_size is not None and (init_size := validation.check_count(init_size, "init_size")) < k:
         raise ValueError(f"init_size={init_size} is less than n_clusters={k}. Use {3 * k} or more.")
     if isinstance(init, str):
         validation.check_option(init, "init", SEEDINGS)
-    validation.check_option(refine, "refine", ("auto", True, False))
-    refine = is_drawn(init) if refine == "auto" else bool(refine)
+    refine = check_refine(refine, init, sparse)
     n_init = validation.check_count(n_init, "n_init")
     return Seeding(k, init, init_size, n_init, refine, (validation.check_seed(random_state),))
 

@@ -27,6 +27,8 @@ from gpukmeans.support import KINDS
 
 # From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
 Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
+# Array calls are slow at distances, so these are worth the fused kernels as soon as a fit is.
+DISTANCE_PASSES = 30
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,22 @@ class Setup:
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
     ) -> tuple[Array, ...]:
         """Run `query` on some of n rows, on the working device, and centres in the data's units."""
-        kernels = self.choose_kernels(X, centers.shape[1], 1, n)
+        labelling = query is queries.labels or query is queries.labels_and_costs
+        kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         centers = beside(centers, X)
         plain = self.metric == "euclidean" and not self.view and isinstance(X, np.ndarray)
-        if plain and (found := _answer_directly(query, kernels, X, centers)):
+        if labelling and plain and (found := _answer_directly(query, kernels, X, centers)):
             return found
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
-        block = make_block(X, None, kernels, robust_origin(centers), view=self.view, naming=naming)
+        block = make_block(
+            X,
+            None,
+            kernels,
+            robust_origin(centers),
+            view=self.view,
+            naming=naming,
+            labelling=labelling,
+        )
         return query(kernels, block, centers)
 
 
@@ -63,8 +74,6 @@ def _answer_directly(
 ) -> tuple[Array, ...] | None:
     """Return the Euclidean labels, or labels and costs, of rows too few to repay a block."""
     measured = query is queries.labels_and_costs
-    if not (measured or query is queries.labels):
-        return None
     if kernels.name == "fused":
         from gpukmeans.kernels.cpu.direct import labels_and_costs
 

@@ -15,11 +15,12 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
-from gpukmeans.arrays import Array, HostArray, beside, to_host
-from gpukmeans.budget import Sizes, default_budget
+from gpukmeans.arrays import Array, HostArray, beside, dtype_name, to_host
+from gpukmeans.budget import Sizes, default_budget, whole_bytes
 from gpukmeans.devices import choose_gpu, parse_device, working_on
 from gpukmeans.inputs.base import Input, Query, Setup
 from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client
+from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import NUMBERED, Naming
 from gpukmeans.sources.parted import PartedSource
@@ -54,7 +55,10 @@ class DaskInput(Input):
         return None if weights is None else to_host(weights)
 
     def give_back(self, array: Array) -> Array:
-        """See `Input.give_back`."""
+        """See `Input.give_back`. Labels are a Dask array even if the rows were computed."""
+        if array.ndim == 2 and dtype_name(array) == "int32" and not isinstance(array, da.Array):
+            chunks = tuple(length for length in self.rows.chunks[0] if length)
+            return da.from_array(to_host(array)[0], (chunks,), name=False)
         return array[0] if isinstance(array, da.Array) else super().give_back(array)
 
     def scaling(
@@ -71,11 +75,21 @@ class DaskInput(Input):
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> Iterator[Source]:
-        """See `Input.source`. Without a client, rows that do not fit are computed for each pass."""
-        rows, d = self.rows, self.shape[2]
-        held = current_client() is not None
-        held = held or rows.nbytes <= (setup.memory_limit or default_budget(None)) // 2
-        rows = rows.persist() if held else rows  # the workers keep it only while this name lives
+        """See `Input.source`.
+
+        Without a client, rows that fit are computed once, and others for each pass.
+        """
+        rows, d, client = self.rows, self.shape[2], current_client()
+        budget = setup.memory_limit or default_budget(None)
+        if client is None and 3 * rows.nbytes + whole_bytes(self.shape, k) <= budget:
+            gpu = choose_gpu(self._device, None)
+            with working_on(gpu):
+                dense = DenseInput(as_rows(rows.compute(), gpu))
+                room = budget - rows.nbytes
+                with dense.whole(weights, replace(setup, gpu=gpu), k, passes, room) as source:
+                    yield source
+            return
+        rows = rows.persist() if client else rows  # the workers keep it only while this name lives
         blocks, starts, _ = zip(*self._spans(rows), strict=True)
         viewed = d * np.dtype(self.working_dtype(setup.view)).itemsize * bool(setup.view)
         job = Job(self._device, k, Sizes(d * rows.itemsize, viewed, d), setup.memory_limit)

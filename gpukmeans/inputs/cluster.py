@@ -69,8 +69,6 @@ def as_rows(block: Array, gpu: int | None) -> Array:
 class DaskParts:
     """See `Parts`."""
 
-    distant = True
-
     def __init__(
         self, blocks: list[Any], edges: list[int], weights: HostArray | None, job: Job
     ) -> None:

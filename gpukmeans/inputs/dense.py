@@ -14,7 +14,7 @@ from array_api_compat import is_cupy_array
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, beside, nbytes, to_host
-from gpukmeans.budget import SURELY_FITS, default_budget, too_small, whole_bytes
+from gpukmeans.budget import LEAST_BLOCK_ROWS, SURELY_FITS, default_budget, too_small, whole_bytes
 from gpukmeans.datasets import as_dataset
 from gpukmeans.devices import choose_gpu, move
 from gpukmeans.inputs.base import Input, Query, Setup, joined
@@ -108,7 +108,10 @@ class DenseInput(Input):
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
         """See `Input.blocks`."""
         batch, n, d = self.shape
-        step = max(1, (VIEWED_VALUES if setup.view else MOVED_VALUES) // (batch * d))
+        values = VIEWED_VALUES if setup.view else MOVED_VALUES
+        if setup.memory_limit is not None:  # two blocks and a float64 view, in half of the limit
+            values = min(values, setup.memory_limit // 48)
+        step = max(LEAST_BLOCK_ROWS, values // (batch * d))
         if n > step and (mapped := as_dataset(self.original)) is not None:
             yield from blocks_of(mapped, step, setup.gpu, self.naming)
             return

@@ -124,8 +124,6 @@ def streamed(
 class LocalParts:
     """See `Parts`. They are visited one after another, each with all threads."""
 
-    distant = False
-
     def __init__(
         self, reader: Reader, weights: HostArray | None, parts: list[Part], gpu: int | None
     ) -> None:

@@ -44,8 +44,9 @@ class Block:
     weights: Array | None  # (batch, n) dense float64 in [0, 1]
     frame: Frame
     grid: Grid
-    cache: dict[str, Any] = field(default_factory=dict)  # losing it costs only time
     limit: int | None = None  # stands in for the promised allowance
+    # Losing it costs only time, and a block made by `replace` starts without.
+    cache: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def origin(self) -> Array:
@@ -138,6 +139,9 @@ class Kernels(Protocol):
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """Measure X in one pass."""
+
+    def reach(self, X: Array, origin: HostArray) -> Frame:
+        """As `survey`, for labels and costs alone: only `radius` and `largest` hold."""
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """Return a fresh assigner for k centres."""

@@ -83,7 +83,7 @@ def fused_on_cpu(kernels: Kernels, block: Block) -> bool:
 
 def _part(block: Block, rows: Array) -> Block:
     X = block.X.take(rows) if isinstance(block.X, SparseRows) else take_rows(block.X, rows[None, :])
-    return replace(block, X=X, weights=None, cache={})
+    return replace(block, X=X, weights=None)
 
 
 def sides(rows: Array, labels: Array) -> tuple[Array, Array]:

@@ -26,6 +26,10 @@ class WrappedKernels:
         """See `Kernels.survey`."""
         return self.euclidean.survey(X, origin)
 
+    def reach(self, X: Array, origin: HostArray) -> Frame:
+        """See `Kernels.reach`."""
+        return self.euclidean.reach(X, origin)
+
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""
         return self.euclidean.assigner(block, k)

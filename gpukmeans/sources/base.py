@@ -56,7 +56,7 @@ class Source(Protocol):
     frame: Frame
     weighted: bool
     sparse: bool  # a pass costs far less than the shape suggests, and `take` far more
-    distant: bool  # each pass is a round of messages to other processes
+    streamed: bool  # each pass reads files, uploads, or is a round of messages
     inertia_unit: HostArray  # (batch,) the inertia that a weighted cost of 1 stands for
 
     def take(self, rows: Array) -> Array:

@@ -59,10 +59,15 @@ def make_block(
     dtype: str = "float64",
     naming: Naming = NUMBERED,
     limit: int | None = None,
+    labelling: bool = False,
 ) -> Block:
-    """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1]."""
+    """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1].
+
+    One that is only for `labelling` cannot be summed.
+    """
     rows = kernels.view(X, view, dtype) if view else X
-    frame = kernels.survey(rows, robust_origin(rows) if origin is None else origin)
+    measure = kernels.reach if labelling else kernels.survey
+    frame = measure(rows, robust_origin(rows) if origin is None else origin)
     if not (np.isfinite(frame.radius).all() and frame.largest <= LARGEST_VALUE):
         refuse(X, view, naming)
     grid = grid_for(frame, dtype_name(rows), rows.shape[1], lightest(weights))

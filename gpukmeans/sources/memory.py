@@ -28,7 +28,7 @@ from gpukmeans.sources.weights import draw_distinct, draw_rows, normalized, weig
 class MemorySource:
     """See `Source`. All rows form one block."""
 
-    distant = sparse = False
+    streamed = sparse = False
 
     def __init__(
         self, block: Block, kernels: Kernels, dtype: str, weight_unit: HostArray | float = 1.0

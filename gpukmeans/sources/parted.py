@@ -25,7 +25,6 @@ class Parts(Protocol):
     """Runs tasks beside the parts, none of which is empty."""
 
     edges: list[int]  # the first row of each, and then the number of rows
-    distant: bool  # see `Source.distant`
 
     def take(self, rows: HostArray) -> Array:
         """Return the (1, m, d) values of these (m,) rows as they are stored, beside the driver."""
@@ -43,13 +42,13 @@ class Parts(Protocol):
 class PartedSource:
     """See `Source`. There is one problem, and its weights, if any, are all on the host."""
 
-    sparse = False
+    sparse, streamed = False, True
 
     def __init__(
         self, parts: Parts, plan: Plan, weights: HostArray | None, weight_unit: HostArray | float
     ) -> None:
         """Survey the parts. Each has its share of `weights`, which are normalised."""
-        self.parts, self.weights, self.distant, n = parts, weights, parts.distant, plan.rows
+        self.parts, self.weights, n = parts, weights, plan.rows
         sample = parts.take(np.arange(*origin_rows(n).indices(n)))
         self.kernels: Kernels = plan.kernels(sample)
         sample = plan.view.apply(sample, plan.dtype) if plan.view else sample

@@ -34,7 +34,7 @@ class SparseSource(MemorySource):
         weights = self.block.weights
         if weights is not None:
             weights = weights[:, beside(rows, weights)[0, :]]
-        part = replace(self.block, X=self.block.X.take(rows[0, :]), weights=weights, cache={})
+        part = replace(self.block, X=self.block.X.take(rows[0, :]), weights=weights)
         return SparseSource(part, self.kernels, self.dtype, self.weight_unit)
 
     def sample(self, rows: Array, weights: Array) -> SparseSource:

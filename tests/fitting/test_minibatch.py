@@ -144,7 +144,12 @@ def test_a_nan_that_no_batch_holds_is_found(X):
 def test_sparse_rows_give_what_dense_ones_do(rng, metric, kernels):
     sparse = pytest.importorskip("scipy.sparse")
     X = sorted_blobs(0, [300, 300, 1], 6, last_far=100) * (rng.random((601, 6)) < 0.9)
-    options = SMALL | {"metric": metric, "kernels": kernels, "sample_weight": rng.random(601)}
+    options = SMALL | {
+        "metric": metric,
+        "refine": True,
+        "kernels": kernels,
+        "sample_weight": rng.random(601),
+    }
     dense, result = (gk.fit_minibatch(rows, 3, **options) for rows in (X, sparse.csr_array(X)))
     assert oracle.same_partition(result.labels, dense.labels)
     assert_allclose(result.inertia, dense.inertia)

@@ -38,16 +38,25 @@ def assert_as_in_memory(result, expected):
     ids=["given", "nothing kept", "weights and scale", "cosine"],
 )
 def test_uneven_and_empty_chunks_on_the_local_scheduler(options):
+    options = {"memory_limit": "200kB"} | options
     result = gk.fit(da.from_array(X, UNEVEN), 6, random_state=0, **options)
     expected = gk.fit(X, 6, random_state=0, **options | {"memory_limit": None})
     assert_as_in_memory(result, expected)
     assert not cluster._held
 
 
+def test_rows_that_fit_are_computed_once():
+    computed = []
+    rows = da.from_array(X, UNEVEN).map_blocks(lambda b: computed.append(b.size) or b, meta=X[:0])
+    result = gk.fit(rows, 6, random_state=0)
+    assert sum(computed) == X.size
+    assert_as_in_memory(result, gk.fit(X, 6, random_state=0))
+
+
 def test_unknown_chunks_and_lazy_weights():
     rows, kept = da.from_array(X, (800, 6)), X[:, 0] > 0
     chosen, weights = rows[rows[:, 0] > 0], abs(rows[:, 1])[rows[:, 0] > 0]
-    result = gk.fit(chosen, 4, init=X[:4], sample_weight=weights)
+    result = gk.fit(chosen, 4, init=X[:4], sample_weight=weights, memory_limit=1000)
     assert_as_in_memory(result, gk.fit(X[kept], 4, init=X[:4], sample_weight=abs(X[kept, 1])))
     assert np.isnan(chosen.shape[0])
 
@@ -68,8 +77,9 @@ def test_queries_are_lazy_and_the_model_saves(tmp_path):
 def test_faults_are_named():
     bad = X.copy()
     bad[2222, 5] = np.inf
-    with pytest.raises(ValueError, match="at row 2222, column 5"):
-        gk.fit(da.from_array(bad, UNEVEN), 3)
+    for limit in (None, 1000):
+        with pytest.raises(ValueError, match="at row 2222, column 5"):
+            gk.fit(da.from_array(bad, UNEVEN), 3, memory_limit=limit)
     with pytest.raises(ValueError, match="metric='manhattan' cannot be used with a Dask array"):
         gk.fit(da.from_array(X), 3, metric="manhattan")
     with pytest.raises(ValueError, match="no rows"):

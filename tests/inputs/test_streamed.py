@@ -71,7 +71,7 @@ def test_the_triton_kernels_resume_from_labels(backend):
     ids=str,
 )
 def test_options_mean_the_same(backend, X, options, tmp_path):
-    options |= options_for(backend)
+    options = {"init": "k-means||"} | options | options_for(backend)
     result = gk.fit(shards(tmp_path, X), 7, memory_limit="400kB", **options)
     expected = gk.fit(X, 7, **options)
     assert_array_equal(result.labels, expected.labels)

@@ -10,6 +10,7 @@ from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cpu.assign import CpuAssigner
 from gpukmeans.kernels.cpu.nearest import MOST_NEAREST, nearest_centers
 from gpukmeans.kernels.cpu.pairs import distance_matrix
+from gpukmeans.kernels.cpu.reach import reach, suits_reach
 from gpukmeans.kernels.cpu.rows import readable
 from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.separation import separations
@@ -43,6 +44,10 @@ class CpuKernels(GenericKernels):
         if not readable(X):
             return super().survey(X, origin)
         return survey(X, origin)
+
+    def reach(self, X: Array, origin: HostArray) -> Frame:
+        """See `Kernels.reach`."""
+        return reach(X, origin) if suits_reach(X) else self.survey(X, origin)
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""

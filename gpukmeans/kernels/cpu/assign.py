@@ -47,13 +47,17 @@ class CpuAssigner:
     _sums: HostArray
 
     def __init__(self, block: Block, k: int) -> None:
-        batch, n, d = block.X.shape
-        self._block, self._steps_without_gaps, self._resumed = block, 0, False
+        (batch, n, d), job = block.X.shape, State(block.X, block.weights)
+        self._job, self._block, self._steps_without_gaps, self._resumed = job, block, 0, False
         self._cost = batch * n * (8 + d + k * (d + 4) / (2 * WIDTH))
         self._threads = thread_count(self._cost)
-        job = self._job = State(block.X, block.weights)
         job.k, job.batch, job.fresh, job.summing, job.bounded = k, batch, True, False, False
         self.labels = job.labels = np.full((batch, n), -1, np.int32)
+
+    def __del__(self) -> None:
+        """Leave the rows' images to the block's next assigner, as refinement makes several."""
+        if not self._job.fresh and self._job.keeps_images:
+            self._block.cache["images"] = self._job.images, self._job.scale
 
     @property
     def work(self) -> tuple[int, int]:
@@ -124,7 +128,7 @@ class CpuAssigner:
         job.radius = np.ascontiguousarray(block.frame.radius, np.float64)
         job.scale, job.floor = np.zeros(batch), np.zeros(batch, np.float32)
         job.centers, job.previous = (aligned(centers.shape, np.float64) for _ in range(2))
-        job.moves, job.rescaled = np.zeros((batch, k), np.float32), np.zeros(batch, np.int32)
+        job.moves, job.rescaled = aligned((batch, k), np.float32), np.zeros(batch, np.int32)
 
         rows = batch * job.n
         spare = block.allowance - CALLER_BYTES - (CALLER_BYTES_A_ROW + 8) * rows
@@ -181,6 +185,7 @@ class CpuAssigner:
 
     def _plan_lanes(self, stepping: bool) -> None:
         job = self._job
+        self._block.cache.pop("images", None)
         job.groups, job.bounded, job.depth, job.height = 0, stepping, job.d, job.d + 1
         job.panel, job.places = lanes.PANEL, padded(job.k, lanes.PANEL)
         job.index_mask = (1 << (job.places - 1).bit_length()) - 1
@@ -191,8 +196,8 @@ class CpuAssigner:
         job.row_offsets = np.zeros((self._threads, job.pitch), np.int64)
 
     def _plan_groups(self, centers: HostArray, stepping: bool, budget: int) -> None:
-        job = self._job
-        batch, k, d = centers.shape
+        job, (batch, k, d) = self._job, centers.shape
+        earlier = self._block.cache.pop("images", None)
         affordable = budget // (4 * batch * (job.n + k)) // WIDTH * WIDTH
         job.bounded = stepping and affordable > 0
         fine = k <= tile.PANEL or (job.bounded and d >= FINE_GROUPS_COLUMNS)
@@ -225,7 +230,10 @@ class CpuAssigner:
         job.pitch = padded(job.height, 8)
         kept = job.pitch + job.stride * job.bounded
         job.keeps_images = stepping and 4 * batch * (job.n + k) * kept <= budget
-        job.images = aligned((batch, job.n, job.pitch), np.float32) if job.keeps_images else None
+        job.images = None
+        if job.keeps_images:
+            shape = (batch, job.n, job.pitch)
+            job.images, job.scale = earlier or (aligned(shape, np.float32), job.scale)
         chunk = max(
             LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (job.pitch + 2 * job.stride))
         )

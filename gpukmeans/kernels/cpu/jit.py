@@ -12,7 +12,7 @@ import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numba
 from llvmlite import ir
@@ -20,7 +20,6 @@ from numba.core import event, types
 from numba.core.types.misc import CPointer
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
-from numpy import ndarray
 
 from gpukmeans.arrays import Array
 
@@ -76,36 +75,53 @@ def _load_field(context: Any, builder: Any, record: _Record, address: Any, name:
 lower_getattr_generic(_Record)(_load_field)
 
 
-class Struct:
+class _Pointer:
+    """Sets a pointer field from an array or None. Reading finds the array, in the instance."""
+
+    def __init__(self, name: str, field: Any) -> None:
+        self._name, self._store = name, field.__set__
+
+    def __set__(self, struct: Any, array: Any) -> None:
+        struct.__dict__[self._name] = array
+        self._store(struct, 0 if array is None else data_address(array))
+
+
+if TYPE_CHECKING:
+    from _ctypes import _PyCStructType as _StructureType
+else:
+    _StructureType = type(ctypes.Structure)
+
+
+class _Layout(_StructureType):
+    """Lays a class's annotated fields out after the inherited ones."""
+
+    record: Any
+
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
+        kinds = members.get("__annotations__", {})
+        members["_fields_"] = [
+            (n, _FIELDS[kind][0]) for n, kind in kinds.items() if kind in _FIELDS
+        ]
+        return super().__new__(cls, name, bases, members)
+
+    def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:  # noqa: N805
+        super().__init__(name, bases, members)
+        own = {n: _FIELDS[members["__annotations__"][n]][1] for n, _ in members["_fields_"]}
+        inherited = cls.record.fields if hasattr(cls, "record") else {}
+        # Numba tells types apart by name alone.
+        cls.record = _Record(f"{cls.__module__}.{name}", inherited | own)
+        for field, kind in own.items():
+            if isinstance(kind, CPointer):
+                setattr(cls, field, _Pointer(field, getattr(cls, field)))
+
+
+class Struct(ctypes.Structure, metaclass=_Layout):
     """Named arguments for kernels, declared by annotations. It keeps its arrays alive."""
 
     record: ClassVar[Any]
-    address: int  # where kernels find the fields
-    _memory: Any
-    _layout: ClassVar[Any]
-    _fields: ClassVar[list[tuple[str, Any, Any]]] = []
-
-    def __init_subclass__(cls) -> None:
-        """Lay the annotated fields out after the inherited ones."""
-        own = cls.__annotations__.items()
-        cls._fields = cls._fields + [(name, *_FIELDS[kind]) for name, kind in own]
-        # Numba tells types apart by name alone.
-        cls.record = _Record(
-            f"{cls.__module__}.{cls.__name__}", {name: kind for name, _, kind in cls._fields}
-        )
-        layout = {"_fields_": [(name, kind) for name, kind, _ in cls._fields]}
-        cls._layout = type(cls.__name__, (ctypes.Structure,), layout)
 
     def __init__(self) -> None:
-        memory = self._layout()
-        self.__dict__.update(_memory=memory, address=ctypes.addressof(memory))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Set a field. None is a null pointer."""
-        self.__dict__[name] = value
-        setattr(
-            self._memory, name, data_address(value) if isinstance(value, ndarray) else value or 0
-        )
+        self.address = ctypes.addressof(self)  # where kernels find the fields
 
 
 def data_address(array: Array) -> int:

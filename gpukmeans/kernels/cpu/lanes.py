@@ -10,8 +10,9 @@ from __future__ import annotations
 import math
 
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, routine
+from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, inlined, routine
 from gpukmeans.kernels.cpu.rows import (
+    FLOAT32,
     PREFETCH_ROWS,
     gather,
     locate,
@@ -35,6 +36,7 @@ from gpukmeans.kernels.cpu.state import (
 from gpukmeans.kernels.cpu.sums import relabel
 
 PANEL = 4  # centres scored at once, against two vectors of rows
+AHEAD = 2 * PREFETCH_ROWS  # these rows are short
 TRANSPOSED_COLUMNS = 5  # from here on, transposing whole rows beats gathering each value
 
 
@@ -46,7 +48,11 @@ def _select(job: State, b: int, start: int, rows: int, active: I32) -> int:
     count = 0
     whole = rows - rows % WIDTH if job.bounded and not job.fresh else 0
     for i in range(0, whole, WIDTH):
-        margin = (simd.load(margins, i) - simd.look_up(losses, simd.advance(labels, i))) * DOWN
+        if job.k <= WIDTH:
+            loss = simd.pick(simd.load(losses, 0), simd.load(labels, i))
+        else:
+            loss = simd.look_up(losses, simd.advance(labels, i))
+        margin = (simd.load(margins, i) - loss) * DOWN
         simd.store(margins, i, margin)
         count = simd.append(active, count, simd.lane_numbers() + i, margin <= 0.0)
     for i in range(whole, rows, WIDTH):
@@ -71,6 +77,14 @@ def _stage_by_columns(
             simd.store(columns, j * job.pitch + slot, y)
 
 
+@inlined
+def _stage_row(row: int, form: int, d: int, origin: F64, scale: float, out: F32) -> None:
+    for j in range(0, d, 8):
+        # What lies past the row's end lands in columns that are never scored.
+        y = (read(row, form, j, j + 8) - simd.load8(origin, j)) * scale
+        simd.store(out, 8 * j, simd.to_float32(y))
+
+
 @routine
 def _stage_by_rows(
     job: State, b: int, start: int, active: I32, count: int, buffer: F64, columns: F32
@@ -78,14 +92,27 @@ def _stage_by_rows(
     """As `_stage_by_columns`, reading eight rows whole and transposing them."""
     d, scale, origin = job.d, job.scale[b], simd.advance(job.origin, b * job.d)
     squares = simd.advance(columns, ((d + 7) & -8) * job.pitch)
+    base = row_address(job, b, start)
+    last = base + (min(job.chunk, job.n - start) - 1) * job.row_stride
+    plain = job.form == FLOAT32 and max(base, last) <= job.last_safe
+    for slot in range(min(count, AHEAD)):
+        prefetch_row(job, b, start + active[slot])
     for first in range(0, count, 8):
         for r in range(min(8, count - first)):
-            prefetch_row(job, b, start + active[min(first + r + 2 * PREFETCH_ROWS, count - 1)])
-            row, form = locate(job, b, start + active[first + r], d, buffer)
-            for j in range(0, d, 8):
-                # What lies past the row's end lands in columns that are never scored.
-                y = (read(row, form, j, j + 8) - simd.load8(origin, j)) * scale
-                simd.store(squares, 8 * (j + r), simd.to_float32(y))
+            if first + r + AHEAD < count:
+                prefetch_row(job, b, start + active[first + r + AHEAD])
+            if plain:
+                _stage_row(
+                    base + active[first + r] * job.row_stride,
+                    FLOAT32,
+                    d,
+                    origin,
+                    scale,
+                    simd.advance(squares, 8 * r),
+                )
+            else:
+                row, form = locate(job, b, start + active[first + r], d, buffer)
+                _stage_row(row, form, d, origin, scale, simd.advance(squares, 8 * r))
         for j in range(0, d, 8):
             out = simd.advance(columns, j * job.pitch + first)
             simd.transpose8(simd.advance(squares, 8 * j), out, job.pitch)

@@ -91,7 +91,7 @@ def _pack_panel(job: State, thread: int, b: int, first: int) -> None:
             step = step * job.scale[b]
             squares = simd.fma(step, step, squares)
         job.moves[c] = 0.0
-        if differs or job.rescaled[b]:
+        if differs or job.rescaled[b] or job.fresh:
             if job.groups:
                 job.residuals[c] = _pack_image(job, thread, b, place, center)
             else:

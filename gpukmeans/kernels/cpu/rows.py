@@ -19,7 +19,7 @@ from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, Vector
 DTYPES = {"float64": 64, "float32": 32, "uint8": 8, "float16": 16, "bfloat16": 16, "bool": 8}
 DTYPES |= {f"{kind}{bits}": bits for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 FORMATS = list(DTYPES)
-FLOAT64 = 0
+FLOAT64, FLOAT32 = 0, 1
 VECTOR_FORMATS = 4  # the first few are read in place; each one more lengthens compiling
 CACHE_LINE = 64
 PREFETCH_ROWS = 20  # how far ahead: enough to cover a trip to memory
@@ -47,21 +47,27 @@ class Rows(Struct):
     def __init__(self, X: HostArray, weights: HostArray | None = None, run: int = 1) -> None:
         """Describe X (batch, n, d), to be read up to `run` rows at a time."""
         super().__init__()
-        self.__dict__["X"] = X
+        self.X = X
         _, self.n, self.d = X.shape
         self.problem_stride, self.row_stride, column_stride = X.strides
-        self.start = X.ctypes.data
+        self.start = data_address(X)
         self.form, self.swapped = _format(X.dtype), not X.dtype.isnative
-        self.offsets = np.arange(run)[:, None] * self.row_stride + np.arange(self.d) * column_stride
+        self.offsets = _offsets(run, self.row_stride, self.d, column_stride)
         size = X.itemsize
         adjacent = column_stride == size or self.d == 1
         side_by_side = self.d * (run if self.row_stride == self.d * size else 1) * adjacent
         self.in_place = side_by_side if self.form < VECTOR_FORMATS and not self.swapped else 0
-        last = sum(max(0, (n - 1) * stride) for n, stride in zip(X.shape, X.strides, strict=True))
+        last = max(0, (len(X) - 1) * self.problem_stride) + max(0, (self.n - 1) * self.row_stride)
+        last += max(0, (self.d - 1) * column_stride)
         self.last_safe = self.start + last + size - padded(run * self.d, 8) * size
         self.row_bytes = min(self.d * size, PREFETCH_BYTES) * adjacent
         self.weights = None if weights is None else np.ascontiguousarray(weights)
         self.weighted = weights is not None
+
+
+@functools.lru_cache(8)
+def _offsets(run: int, row_stride: int, d: int, column_stride: int) -> HostArray:
+    return np.arange(run)[:, None] * row_stride + np.arange(d) * column_stride
 
 
 @functools.cache
@@ -81,8 +87,7 @@ def padded(count: int, multiple: int) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> HostArray:
     """Return zeros that start on a cache line, with room to read a few vectors past their end."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 4 * CACHE_LINE, np.uint8)
+    memory = np.zeros(math.prod(shape) + 4 * CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, memory, -data_address(memory) % CACHE_LINE)
 
 
@@ -189,10 +194,10 @@ def locate(rows: Rows, b: int, i: int, count: int, buffer: F64) -> tuple[int, in
 def prefetch_row(rows: Rows, b: int, i: int) -> None:
     """Start loading X[b, i]."""
     address = rows.start + b * rows.problem_stride + i * rows.row_stride
-    line = address & -CACHE_LINE
-    while line < address + rows.row_bytes:
-        simd.prefetch(line)
-        line += CACHE_LINE
+    # The same count for every row: one that varied with its alignment would be mispredicted.
+    for offset in range(0, rows.row_bytes, CACHE_LINE):
+        simd.prefetch(address + offset)
+    simd.prefetch(address + rows.row_bytes - 1)
 
 
 @primitive(returns(Vec(types.float64, 8)))

@@ -85,6 +85,18 @@ def _to_eight(job: Seeding, row: int, form: int, points: F64) -> simd.Vector:
 
 
 @inlined
+def _to_four(job: Seeding, row: int, form: int, points: F64) -> simd.Vector:
+    """As `_to_eight`, with the same bits, for the four candidates of a small k."""
+    s0 = s1 = s2 = s3 = simd.zeros8()
+    w = job.width
+    for j in range(0, job.d, 8):
+        x, p = read(row, form, j, job.d), simd.advance(points, j)
+        s0, s1 = simd.add_gap(s0, x, p, 0), simd.add_gap(s1, x, p, w)
+        s2, s3 = simd.add_gap(s2, x, p, 2 * w), simd.add_gap(s3, x, p, 3 * w)
+    return simd.totals(s0, s1, s2, s3, s0, s1, s2, s3)
+
+
+@inlined
 def _to_eight_narrow(job: Seeding, row: int, form: int, columns: F64) -> simd.Vector:
     """As `_to_eight`, for short rows and points stored by columns: no lane is left idle."""
     x, squares = read(row, form, 0, 8), simd.zeros8()
@@ -106,6 +118,8 @@ def _settle(job: Seeding, b: int, chunk: int, buffer: F64, listed: I32) -> None:
         simd.store(job.takers, first + i, takers & 0)
     for slot in range(count):
         i = listed[slot]
+        if job.d > NARROW:
+            prefetch_row(job, b, start + listed[min(slot + PREFETCH_ROWS, count - 1)])
         row, form = locate(job, b, start + i, job.d, buffer)
         squares = simd.zeros8()
         for j in range(0, job.d, 8):
@@ -196,7 +210,10 @@ def _score(job: Seeding, b: int, chunk: int, buffer: F64, listed: I32) -> None:
                 distances = _to_eight_narrow(job, row, form, columns)
             else:
                 prefetch_row(job, b, start + listed[min(slot + PREFETCH_ROWS, count - 1)])
-                distances = _to_eight(job, row, form, points)
+                if job.trials - t <= 4:
+                    distances = _to_four(job, row, form, points)
+                else:
+                    distances = _to_eight(job, row, form, points)
             job.takers[first + i] |= simd.bits(distances < job.nearest[first + i]) << t
             lowered = simd.minimum(distances, job.nearest[first + i])
             totals = totals + (lowered * weights[i] if job.weighted else lowered)

@@ -269,6 +269,23 @@ def look_up(b: Builder, table: Value, indices: Value) -> Value:
     return result
 
 
+_PERMUTES = {16: ("avx512f", "llvm.x86.avx512.permvar.sf.512"), 8: ("avx2", "llvm.x86.avx2.permps")}
+
+
+@primitive(lambda table, _: table)
+def pick(b: Builder, table: Value, indices: Value) -> Value:
+    """Return lane `indices[l]` of the float32 vector `table` in lane l."""
+    feature, instruction = _PERMUTES.get(WIDTH, (None, ""))
+    if feature in FEATURES:
+        return b.llvm(instruction, table.type, table, indices)
+    result = table
+    for i in map(INT32, range(WIDTH)):
+        result = b.insert_element(
+            result, b.extract_element(table, b.extract_element(indices, i)), i
+        )
+    return result
+
+
 @primitive(returns(types.int64))
 def append(b: Builder, items: Value, count: Value, values: Value, mask: Value) -> Value:
     """Add the int32 `values` where `mask` holds to a list, and return its new length.

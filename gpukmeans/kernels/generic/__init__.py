@@ -33,6 +33,10 @@ class GenericKernels:
         """See `Kernels.survey`."""
         return survey(X, origin)
 
+    def reach(self, X: Array, origin: HostArray) -> Frame:
+        """See `Kernels.reach`."""
+        return self.survey(X, origin)
+
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""
         return GenericAssigner(block, k)
