@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,11 @@ def starting_centers(
     if callable(init):
         chosen = init(data.original, k, random_state=np.random.RandomState(rng.integers(2**32)))
         init = validation.check_centers(chosen, data.shape, data.dtype, k)
-    if view:
-        init = view.apply(init)
-        if not bool(namespace(init).all(namespace(init).isfinite(init))):
-            raise ValueError(
-                "init has a centre that is all zero, which has no direction for metric='cosine', "
-                "or one too far from X to scale. Pass other centres."
-            )
-    return source.place(init)
+    # Placing the centres brings them to unit length, where the metric wants that.
+    centers = source.place(init if view.spread is None else replace(view, unit=False).apply(init))
+    if view and not bool(namespace(centers).all(namespace(centers).isfinite(centers))):
+        raise ValueError(
+            "init has a centre that is all zero, which has no direction for metric='cosine', "
+            "or one too far from X to scale. Pass other centres."
+        )
+    return centers

@@ -24,6 +24,7 @@ class Viewing(Rows):
     width: int  # d, rounded up to whole vectors
     offset: F64  # (batch, width)
     spread: F64  # (batch, width)
+    scaled: int
     unit: int
     single: int  # the result is float32
     doubles: F64  # (batch, n, d) the result
@@ -47,8 +48,10 @@ def _view(address: int, thread: int, first: int, end: int) -> None:
             row, form = locate(job, b, i, d, buffer)
             largest = squares = simd.zeros8()
             for j in range(0, d, 8):
-                x = read(row, form, j, d) - simd.load8(job.offset, b * width + j)
-                x = x / simd.load8(job.spread, b * width + j)
+                x = read(row, form, j, d)
+                if job.scaled:
+                    x = x - simd.load8(job.offset, b * width + j)
+                    x = x / simd.load8(job.spread, b * width + j)
                 largest = simd.maximum(simd.magnitude(x), largest)
                 simd.store(values, j, x)
             length = 1.0
@@ -81,8 +84,9 @@ def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
     threads = thread_count(cost)
     job.chunk, job.width = max(1, CHUNK_VALUES // d), padded(d, 8)
     job.chunks, job.unit, job.single = -(-n // job.chunk), view.unit, dtype == "float32"
-    job.offset, job.spread = np.zeros((batch, job.width)), np.ones((batch, job.width))
     if view.spread is not None:
+        job.scaled = True
+        job.offset, job.spread = np.zeros((batch, job.width)), np.ones((batch, job.width))
         job.offset[:, :d], job.spread[:, :d] = view.offset, view.spread
     job.scratch = aligned((threads, 2, job.width + 8), np.float64)
     result = job.doubles = job.singles = np.empty(X.shape, dtype)
