@@ -52,6 +52,7 @@ class Columns:
         self.rows = np.flatnonzero(table.is_data)
         self.notes: list[str] = []
         self._hints = hints
+        self._delimiter = table.dialect.delimiter if table.dialect else None
         self._cells = table.cells if table.is_data.all() else table.cells.filter(table.is_data)
         self._column = functools.cache(self._examine)
         self.values = functools.cache(self._values)
@@ -189,8 +190,11 @@ class Columns:
     @functools.cached_property
     def _plain(self) -> bool:
         """Whether nothing in the file, neither a number nor a semicolon, hints at a comma."""
-        semicolons = self.table.dialect is not None and self.table.dialect.delimiter == ";"
-        return not semicolons and all(self._column(n).values is not None for n in self._typed)
+        if self._delimiter == ";" or any(self._column(n).values is None for n in self._typed):
+            return False
+        return self._delimiter == "," or not any(
+            numbers.seem_grouped(self.cells(name)) for name in self._typed
+        )
 
     @functools.cached_property
     def _proven(self) -> set[str]:
@@ -205,10 +209,10 @@ class Columns:
         if doubtful is None:
             return mark or "."
         cell = self.cells(name)[doubtful]
-        delimiter = self.table.dialect.delimiter if self.table.dialect else None
+        likely = self._delimiter != ";" and not numbers.seem_grouped(self.cells(name))
         if len(self._proven) == 1:
             (mark,) = self._proven
-        elif delimiter == "," or (delimiter != ";" and "." in cell):
+        elif self._delimiter == "," or (likely and "." in cell):
             mark = "."
         else:
             raise ValueError(

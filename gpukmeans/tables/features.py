@@ -155,6 +155,8 @@ def _reason(columns: Columns, names: list[str], j: int) -> str:
         )
     if columns.kind(name) != NUMBERS:
         return columns.kind(name)
+    if name in columns.table.index:
+        return "id"
     cells = columns.cells(name)
     # Ids such as A17 among plain ones are no stray words, and need no decimal mark.
     if header and identifiers.named_as_id(name) and cells.dtype == pl.String:

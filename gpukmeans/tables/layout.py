@@ -222,7 +222,7 @@ def _units(rows: list[_Row]) -> int:
     """Count the rows of units or second names that `rows` start with. One word is a mistake."""
 
     def is_units(row: _Row) -> bool:
-        marked = any(re.fullmatch(r"[(\[].*[)\]]|[-=:]{3,}", cell) for cell in row.cells)
+        marked = any(re.fullmatch(r"[(\[].*[)\]]|[-=:+]{3,}", cell) for cell in row.cells)
         dashes = set(row.cells) == {"", "-"}
         return not row.numbers and (row.words > 1 or marked or dashes)
 

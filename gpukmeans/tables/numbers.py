@@ -33,6 +33,7 @@ def _pattern(decimal: str) -> str:
         f"{before}{_SIGN}{digits}{after}",
         f"{before}[(]{before}{digits}{after}[)]{after}",  # an accountant's negative
         f"{before}{digits}-",
+        f"{_CURRENCY}{gap}-|-{gap}{_CURRENCY}",  # and zero
     ]
     return f"^(?:{'|'.join(forms)})$"
 
@@ -89,6 +90,14 @@ def decimal_mark(cells: pl.Series) -> tuple[str | None, int | None]:
     return None, next(iter(marked.filter(point & comma)), None)
 
 
+def seem_grouped(cells: pl.Series) -> bool:
+    """Return whether cells such as 812, 1.250 and 13.078 are likelier whole than fractions."""
+    sample = cells.drop_nulls().head(SAMPLE_CELLS)
+    if not sample.str.contains(r"^-?([0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3})$").all():
+        return False
+    return bool(sample.str.contains(r"\.").any() and sample.str.contains("^-?[0-9]{3}$").any())
+
+
 def parse(cells: pl.Series, decimal: str) -> pl.Series:
     """Return float64 values, with null for any cell that is not a number with that decimal mark."""
     if not cells.str.contains("," if decimal == "." else ".", literal=True).any():
@@ -97,7 +106,7 @@ def parse(cells: pl.Series, decimal: str) -> pl.Series:
             return plain
     digits = cells.str.replace_all(f"{_CURRENCY}|[^0-9eE+\\-{decimal}]", "")
     digits = digits.str.strip_chars("+-").str.replace(",", ".", literal=True)
-    size = digits.cast(pl.Float64, strict=False)
+    size = digits.cast(pl.Float64, strict=False).fill_null(0)
     values = size.zip_with(~cells.str.contains(r"^[^0-9]*[-−–(]|-$"), -size)
     return values.set(~cells.str.contains(_SPELLED[decimal]).fill_null(True), None)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import gzip
+import io
 import itertools
+import json
 import re
 import sys
 import zlib
@@ -80,7 +82,7 @@ def _read_file(path: str, hints: Hints) -> Table:
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
         if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
-            return typed_table(pl.read_parquet(data), name)
+            return _read_parquet(data, name)
     except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{name} is damaged ({error}). Copy or export it again.") from error
     if data.startswith(NPY_MAGIC) or path.lower().endswith(".npz"):
@@ -90,3 +92,9 @@ def _read_file(path: str, hints: Hints) -> Table:
     if re.match(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[|\s*<(\?xml|!DOCTYPE|html|table)', data[:200]):
         raise ValueError(f"{name} is JSON, XML or HTML. Save the table as CSV, xlsx or Parquet.")
     return find_table(read_grid(data, name, hints), name, hints)[0]
+
+
+def _read_parquet(data: bytes, name: str) -> Table:
+    table = typed_table(pl.read_parquet(data), name)
+    pandas = json.loads(pl.read_parquet_metadata(io.BytesIO(data)).get("pandas", "{}"))
+    return dataclasses.replace(table, index=tuple(map(str, pandas.get("index_columns", ()))))

@@ -77,6 +77,8 @@ class Table:
     files : list of (name, first row)
     notes : list of str
         What was decided in reading, for the report.
+    index : tuple of str
+        The columns in which pandas stored its index.
     """
 
     cells: pl.DataFrame
@@ -87,6 +89,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     dialect: Dialect | None = None
     sheet: Sheet | None = None
+    index: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

@@ -103,3 +103,14 @@ def test_vectors_typed_as_text(find):
         ValueError, match="line 4: column 'e' has 1 numbers, where most rows have 2"
     ):
         find("e;x\n[1 2];1\n[3 4];2\n[5];3\n")
+
+
+def test_a_dash_beside_a_currency_is_an_accountants_zero(find):
+    assert find("a,b\nx, $ 12.50 \ny, $ -   \nz, $ (3.00)\n").values.tolist() == [[12.5], [0], [-3]]
+
+
+def test_points_that_may_group_thousands_between_tabs_are_not_guessed(find):
+    contents = "a\tb\nx\t812\ny\t1.250\nz\t13.078\n"
+    with pytest.raises(ValueError, match="--decimal"):
+        find(contents)
+    assert find(contents + "w\t2.5\n").values[1] == 1.25

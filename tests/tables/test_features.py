@@ -52,6 +52,18 @@ def parquet(**columns):
         ("notes", [""] * N, "empty"),
         ("notes", ["NA"] * N, "empty"),
         ("cluster", REPEATED, "an earlier result"),
+        ("CLIENTNUM", SCATTERED + 10**8, "id"),
+        ("InvoiceNo", REPEATED + 536365, "id"),
+        ("Ticket#", SCATTERED + 1000, "id"),
+        ("contact", [f"+4670{i:07}" for i in SCATTERED], "id"),
+        ("order number", REPEATED, None),
+        ("calls_by_phone", REPEATED, None),
+        ("lines_of_code", SCATTERED, None),
+        ("orders per SKU", REPEATED, None),
+        ("revenue_to_date", SCATTERED + 40_000, None),
+        ("price_at", SCATTERED * 9 + 20_000, None),
+        ("age", range(20, 20 + N), None),
+        ("gdp_rank", SHUFFLED + 1, None),
         ("paid", SCATTERED, None),
         ("uv_index", REPEATED, None),
         ("room number", REPEATED, None),
@@ -160,3 +172,10 @@ def test_shards_are_joined_by_name_and_errors_name_the_shard(tmp_path):
         columns.values("x")
     with pytest.raises(ValueError, match="only one of them has y, z"):
         read_table([a, c], Hints())
+
+
+def test_a_pandas_index_in_parquet_is_an_id(find):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"customer": SCATTERED, "x": REPEATED}).set_index("customer")
+    assert find(frame.to_parquet()).left_out == {"customer": "id"}

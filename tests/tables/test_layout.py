@@ -29,6 +29,11 @@ LAYOUTS = {
     "total first": HEADER + "Total,244,5181.75\n" + BODY,
     "subtotal": HEADER + FIRST + "Subtotal,,1197.75\n" + REST,
     "mean": HEADER + BODY + "Average,40.67,863.63\n",
+    "statistics": HEADER + BODY + "Min,22,289\nMax,68,2381\nStd Dev,20.4,790.9\nCount,6,6\n",
+    "pandas margins": HEADER + BODY + "All,40.666667,863.625\n",
+    "groups": HEADER + FIRST + "A Total,84,1197.75\n" + REST + "B Total,160,3984\n",
+    "total of more rows": HEADER + BODY + "Total (all towns),,9000\n",
+    "rule": HEADER + "----+---+-----\n" + BODY,
     "total and footnote": HEADER + BODY + "Total,244,5181.75\n\nSource: our own records\n",
 }
 
@@ -144,3 +149,20 @@ def test_rows_whose_values_may_have_slid_are_refused(read, contents, message):
 
 def test_a_category_named_like_a_total_is_data_even_beside_a_gap(read):
     assert read("grade,town,x\n" + "Average,a,5\nGood,b,9\n" * 3 + "Average,,7\n").is_data.all()
+
+
+@pytest.mark.parametrize("name", ["Total Ltd", "Energie Total", "Average Joe", "Max", "# 1 Pizza"])
+def test_a_name_like_a_label_is_data_even_beside_a_gap(read, name):
+    firms = BODY.replace(",", ",x,")
+    row = f"{name},,30,x,700\n"
+    for body in (row + firms, firms + row + firms, firms + row):
+        assert read("name,a,age,b,spend\n" + body).is_data.all()
+
+
+def test_a_total_includes_a_firm_named_total(read):
+    table = read(HEADER + BODY + "Total Ltd,30,700\nTotal,274,5881.75\n")
+    assert table.is_data.tolist() == [True] * 7 + [False]
+
+
+def test_small_numbers_that_happen_to_add_up_are_data(read):
+    assert read("x,y\n1,0\n0,1\n1,1\n1,2\n2,1\n0,0\n5,5\n").is_data.all()
