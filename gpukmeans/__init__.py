@@ -6,9 +6,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpukmeans import plot as plot
     from gpukmeans.clustering import Clustering as Clustering
     from gpukmeans.clustering import load as load
+    from gpukmeans.datasets import Dataset as Dataset
+    from gpukmeans.datasets import open_dataset as open_dataset
+    from gpukmeans.estimators import BisectingKMeans as BisectingKMeans
+    from gpukmeans.estimators import KMeans as KMeans
+    from gpukmeans.estimators import KMedoids as KMedoids
+    from gpukmeans.estimators import MiniBatchKMeans as MiniBatchKMeans
+    from gpukmeans.fitting.bfr import fit_bfr as fit_bfr
+    from gpukmeans.fitting.bisecting import fit_bisecting as fit_bisecting
+    from gpukmeans.fitting.kmeans import fit as fit
+    from gpukmeans.fitting.medoids import fit_medoids as fit_medoids
+    from gpukmeans.fitting.minibatch import MiniBatch as MiniBatch
+    from gpukmeans.fitting.minibatch import fit_minibatch as fit_minibatch
+    from gpukmeans.fitting.results import ConvergenceWarning as ConvergenceWarning
     from gpukmeans.history import Iteration as Iteration
+    from gpukmeans.images import Quantized as Quantized
+    from gpukmeans.images import quantize as quantize
+    from gpukmeans.scores import calinski_harabasz_score as calinski_harabasz_score
+    from gpukmeans.scores import davies_bouldin_score as davies_bouldin_score
+    from gpukmeans.scores import silhouette_samples as silhouette_samples
+    from gpukmeans.scores import silhouette_score as silhouette_score
+    from gpukmeans.selection import Selection as Selection
+    from gpukmeans.selection import choose_k as choose_k
 
 __version__ = "0.1.0"
 

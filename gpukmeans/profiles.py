@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
-from gpukmeans.inputs.base import Input, Setup
+from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.frames import library_of
+from gpukmeans.inputs.pieces import dense_pieces
 from gpukmeans.interop import adopt
 from gpukmeans.sources.tallies import cluster_sums, tally
 
-PIECE_VALUES = 2**18  # measured at once: more leave the cache
-PIECE_ROWS = 1024  # at least, since each column of a piece costs a call
+PIECE_ROWS = 1024  # measured at once at least, since each column of a piece costs a call
 SHOWN_COLUMNS, SHOWN_CLUSTERS = 11, 40
 
 
@@ -81,7 +80,7 @@ def _sums(data: Input, labels: Array, points: HostArray, squared: bool) -> HostA
     """Return the (k, d) sums of the rows' differences from their clusters' points."""
     k, d = points.shape
     total, start = np.zeros((d, k)), 0
-    for rows in _pieces(data):
+    for rows in dense_pieces(data, PIECE_ROWS if d < PIECE_ROWS else 1):
         xp, stop = namespace(rows), start + rows.shape[0]
         own = xp.astype(beside(labels[start:stop], rows), xp.int64)
         values = (as_float64(rows) - xp.take(beside(as_float64(points), rows), own, axis=0)).T
@@ -92,21 +91,3 @@ def _sums(data: Input, labels: Array, points: HostArray, squared: bool) -> HostA
             total += cluster_sums(own, xp.clip(values, 0.0, None), k)
             total -= cluster_sums(own, xp.clip(-values, 0.0, None), k)
     return total.T
-
-
-def _pieces(data: Input) -> Iterator[Array]:
-    """Yield the rows as dense arrays, a few at a time."""
-    d = data.shape[2]
-    blocks: Iterator[Array]
-    if data.kind == "sparse":
-        blocks = iter([data.original.tocsr()])
-    elif data.kind == "dask":
-        chunks = data.original.rechunk({1: -1}).blocks.ravel()
-        blocks = (adopt(chunk.compute(), "data") for chunk in chunks)
-    else:
-        blocks = (rows[0, ...] for rows, _ in data.blocks(Setup(data.choose_gpu(None))))
-    step = max(PIECE_VALUES // d, PIECE_ROWS if d < PIECE_ROWS else 1)
-    for rows in blocks:
-        for start in range(0, rows.shape[0], step):
-            piece = rows[start : min(start + step, rows.shape[0]), :]
-            yield piece.toarray() if data.kind == "sparse" else piece

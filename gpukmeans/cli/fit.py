@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.arrays import HostArray
-from gpukmeans.cli import facts, inputs, labelled, options, outputs, report
+from gpukmeans.cli import facts, inputs, labelled, models, options, outputs, report
 
-PLOTTED_ROWS = 50_000  # of a streamed input
 # Work below which array calls have scored every pair of rows before Numba has been imported.
 QUICK_PAIRS = 1e8
 
@@ -46,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         result = selection.best
     model = dataclasses.replace(result, columns=tuple(rows.names) if rows.names else None)
     if args.model:
-        model.save(args.model)
+        models.save(model, args)
 
     found = facts.of_input(rows, args.missing) | facts.of_settings(settings, result)
     found |= facts.of_fit(rows, result)
@@ -60,29 +58,17 @@ def run(args: argparse.Namespace) -> None:
         distances = None if outputs.labels_only(args.out) else result.nearest(rows.X, 1)[1][:, 0]
         found["notes"] += labelled.write(args.out, rows, result.labels, distances)
     if args.plot:
-        shown, labels = rows.X, result.labels
-        if rows.table is None:
-            shown, labels = _sample(rows, result, settings, PLOTTED_ROWS)
-            found["notes"].append(f"The plot shows a sample of {len(labels):,} rows.")
-        draw = functools.partial(gk.plot.clusters, dataclasses.replace(model, labels=labels), shown)
-        outputs.save_plot(args.plot, [draw])
+        outputs.save_plot(args.plot, [functools.partial(gk.plot.clusters, model, rows.X)])
     found["outputs"] = facts.of_outputs(written)
     outputs.show(report.as_json(found) if args.json else report.of_fit(found), args.out)
 
 
-def _sample(
-    rows: inputs.Rows, result: gk.Clustering, settings: dict[str, Any], size: int
-) -> tuple[HostArray, HostArray]:
-    """Return at most `size` rows and their labels."""
-    n, rng = rows.X.shape[0], np.random.default_rng(settings["random_state"])
-    picks = np.sort(rng.choice(n, min(n, size), replace=False))
-    return rows.X.take(picks) if rows.table is None else rows.X[picks], result.labels[picks]
-
-
 def _silhouette(rows: inputs.Rows, result: gk.Clustering, settings: dict[str, Any]) -> facts.Facts:
     X, labels, size = rows.X, result.labels, options.SILHOUETTE_ROWS
-    if rows.table is None:
-        X, labels = _sample(rows, result, settings, size)
+    if rows.table is None:  # the score needs its rows in memory
+        rng = np.random.default_rng(settings["random_state"])
+        picks = np.sort(rng.choice(len(X), min(len(X), size), replace=False))
+        X, labels = X.take(picks), labels[picks]
     shared = ("scale", "sample_weight", "random_state", "device", "metric", "kernels")
     given = {name: settings[name] for name in shared if name in settings}
     if len(labels) ** 2 * (X.shape[1] + 16) < QUICK_PAIRS:

@@ -107,7 +107,7 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
     """Read `paths` as the flags say. With a `model`, the features are the ones it was fitted to."""
     limit = check_bytes(args.memory_limit) or LOADED_BYTES
     suffixes = {Path(path).suffix.lower() for path in paths}
-    na = tuple(word for words in args.na for word in words.split(","))
+    na = tuple(word for words in args.na for word in words.split(",") if word)
     hints = Hints(args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na)
     if suffixes == {".npy"} and all(map(_is_one_column, paths)):
         return _from_array(np.concatenate([np.load(p) for p in paths]), paths, hints, args, model)
@@ -196,6 +196,8 @@ def _from_table(
         if len(named) != 1:
             raise ValueError(f"--weights {args.weights} names {len(named)} columns. Name one.")
         weights, excluded[named[0]] = columns.weights(named[0]), "the weights"
+    if model is not None and set(chosen) == set(model.columns or ()):
+        chosen = list(model.columns or ())
     if model is None:
         found = features.choose_features(columns, chosen, excluded)
     elif model.columns and not chosen and not features.named_apart(table, model.columns):

@@ -7,7 +7,7 @@ import argparse
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli import facts, inputs, labelled, outputs, report
+from gpukmeans.cli import facts, inputs, labelled, models, outputs, report
 
 
 def run(args: argparse.Namespace) -> None:
@@ -21,7 +21,9 @@ def run(args: argparse.Namespace) -> None:
     paths = inputs.expand(args.files)
     outputs.check_paths({"--out": out}, [*paths, args.model])
     labelled.check_format(out)
+    recalled = models.recall_flags(args)
     rows = inputs.load(paths, args, model)
+    rows.notes.extend(recalled)
     labelled.check_format(out, rows)
 
     labels, distances = np.zeros(0, np.int32), np.zeros(0)

@@ -62,12 +62,6 @@ class Shard(ABC):
         """Return where a small read from `start` should end, to decode nothing twice."""
         return start + max(1, RUN_BYTES // self.row_bytes)
 
-    def sample(self, count: int) -> bytes:
-        """Return about `count` pieces of the contents, from end to end."""
-        rows = self.take(spread(self.rows, min(count, max(2, RUN_BYTES // self.row_bytes))))
-        # Extended precision is padded with arbitrary bytes.
-        return (rows.astype(np.float64) if rows.itemsize > 8 else rows).tobytes()
-
     def locate(self, row: int) -> str:
         """Return words that lead a reader to `row`."""
         return f"row {row} of {self.name}" if self.name else f"row {row}"
@@ -88,11 +82,6 @@ class Shard(ABC):
             run = read(first, int(rows[j - 1]) + 1)
             out[i:j] = run if len(run) == j - i else run[rows[i:j] - first]
         return out
-
-
-def spread(total: int, count: int) -> HostArray:
-    """Return up to `count` evenly spaced positions below `total`, with the first and last."""
-    return np.unique(np.linspace(0, total - 1, min(total, count)).round().astype(np.int64))
 
 
 def check_size(name: str, size: int, expected: int) -> None:

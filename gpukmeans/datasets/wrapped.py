@@ -74,11 +74,16 @@ class MappedShard(ArrayShard):
                 pages.release(view, self.mapping)
         return out
 
+    def _sample(self) -> bytes:
+        """Return the bytes of a few rows, from end to end."""
+        count = min(self.rows, SCATTERED_ROWS, max(2, RUN_BYTES // self.row_bytes))
+        return self.take(np.linspace(0, self.rows - 1, count, dtype=np.int64)).tobytes()
+
     def __reduce__(self) -> tuple[Any, ...]:
         offset = self.start + self.array.ctypes.data - pages.address_of(self.mapping)
         place = (self.whole.filename, offset, self.array.shape, self.array.strides, self.dtype)
         try:
-            if place[0] and _remap(*place).sample(SCATTERED_ROWS) == self.sample(SCATTERED_ROWS):
+            if place[0] and _remap(*place)._sample() == self._sample():
                 return _remap, place, {"name": self.name}
         except (OSError, ValueError):
             pass  # the name no longer leads to these rows, so they travel themselves

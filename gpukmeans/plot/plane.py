@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import (
-    HOST_TILE,
-    Array,
-    HostArray,
-    as_float64,
-    beside,
-    namespace,
-    tiles,
-    to_host,
-)
-from gpukmeans.inputs.base import Input, Setup
+from gpukmeans.arrays import HOST_TILE, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.inputs.base import Input
+from gpukmeans.inputs.pieces import dense_pieces
 from gpukmeans.kernels.views import View
 
 NEGLIGIBLE = 1e-10  # of the first direction's variance: rounding, and no direction of its own
@@ -58,7 +50,7 @@ def across_centers(
     origin = np.average(centers, axis=0, weights=sizes)
     directions = _principal((centers - origin) * np.sqrt(sizes)[:, None])
     if directions.shape[1] < 2:
-        each = itertools.chain.from_iterable(map(to_host, _pieces(data)))
+        each = itertools.chain.from_iterable(map(to_host, dense_pieces(data)))
         count = min(RESIDUAL_ROWS, max(2, HOST_TILE // len(origin)))
         rows = view.apply(np.array(list(itertools.islice(each, count)))[None])[0] - origin
         spare = _principal(np.nan_to_num(rows - rows @ directions @ directions.T))
@@ -92,21 +84,6 @@ def _leading(direction: HostArray, names: Sequence[str]) -> str:
     return f"\n{'  '.join(terms)} …" if terms else ""
 
 
-def _pieces(data: Input) -> Iterator[Array]:
-    """Yield the rows where they live, dense and a few at a time."""
-    _, n, d = data.shape
-    if data.kind == "sparse":
-        rows, step = data.original.tocsr(), max(2, HOST_TILE // d)
-        yield from (rows[start : start + step].toarray() for start in range(0, n, step))
-        return
-    if data.kind == "dask":
-        blocks = (chunk.compute()[None] for chunk in cast(Any, data).rows.partitions if chunk.size)
-    else:
-        blocks = (block for block, _ in data.blocks(Setup(data.choose_gpu(None))))
-    for block in blocks:
-        yield from (block[0, span, :] for _, span in tiles(block, d))
-
-
 def _project(
     data: Input, view: View, origin: HostArray, directions: HostArray
 ) -> tuple[HostArray, float]:
@@ -116,7 +93,7 @@ def _project(
         return _project_sparse(data.original, view.unit, origin, directions)
     points, start = np.empty((directions.shape[1], n)), 0
     total, squares = np.zeros(len(origin)), 0.0
-    for piece in _pieces(data):
+    for piece in dense_pieces(data):
         xp, count = namespace(piece), piece.shape[0]
         rows = view.apply(piece[None, ...])[0, ...] if view else as_float64(piece)
         rows = rows - beside(origin, rows)

@@ -84,3 +84,16 @@ def test_models_pass_between_python_and_the_command(command, customers, fitted):
 )
 def test_errors(command, fitted, line, message):
     assert message in command.error(line)
+
+
+def test_cells_are_read_as_in_the_fit(command):
+    Path("t.tsv").write_text("a\tb\n1.250\t1\n1.300\t-999\n9.100\t7\n9.200\t8\n1.100\t2\n")
+    command.text("fit t.tsv -k 2 --na=-999 --decimal comma --model m.npz --out fitted.tsv")
+    assert "As in the fit" in command.text("predict m.npz t.tsv --out again.tsv")
+    assert Path("again.tsv").read_text() == Path("fitted.tsv").read_text()
+    assert command.json("predict m.npz t.tsv --na=")["n_rows_missing"] == 0
+
+
+def test_the_models_own_names_are_matched_in_any_order(command, customers):
+    sizes = command.json("fit customers.csv -k 3 --model m.npz")["sizes"]
+    assert command.json("predict m.npz customers.csv --columns visits,age,spend")["sizes"] == sizes
