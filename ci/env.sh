@@ -28,3 +28,9 @@ install_checkout() {
     echo "Installing gpukmeans${extras:+[$extras]} into .venv"
     python -m pip install --quiet --disable-pip-version-check --editable ".${extras:+[$extras]}"
 }
+
+# Runs uv, which fills an environment in a second or two and can choose the lowest versions.
+uv() {
+    [ -x "$VIRTUAL_ENV/bin/uv" ] || python -m pip install --quiet --disable-pip-version-check uv
+    UV_SYSTEM_CERTS=1 "$VIRTUAL_ENV/bin/uv" --quiet "$@"
+}

@@ -3,4 +3,4 @@
 source "$(dirname "$0")/env.sh"
 
 install_checkout test $(cuda_extra)
-python -m pytest --numprocesses=auto --maxprocesses=4 "$@"
+python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal "$@"

@@ -49,6 +49,7 @@ def test_labels_are_the_nearest_centres(backend, rng, k):
     ("strategy", "theirs"), [("inertia", "biggest_inertia"), ("size", "largest_cluster")]
 )
 def test_makes_the_splits_of_scikit_learn_from_the_same_starts(rng, strategy, theirs):
+    pytest.importorskip("sklearn", "1.9")  # before that, it refuses a callable's two centres
     cluster = pytest.importorskip("sklearn.cluster")
     X = rng.normal(size=(500, 4)) ** 3
     peer = cluster.BisectingKMeans(9, init=ends, tol=0, bisecting_strategy=theirs).fit(X)
