@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the GPU tests with the current Python, installing nothing. Fails if there is no GPU.
-# Arguments go to pytest, for example: ci/gpu.sh -n 14 --large
+# Test modules that need a missing library are skipped, and listed.
+# Arguments go to pytest, for example: ci/gpu.sh -n 14 --dist=worksteal --large
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python="${PYTHON:-$(command -v python || echo python3)}"
@@ -13,7 +14,7 @@ if problem := gpu_problem():
     sys.exit(f"The GPU tests cannot run: {problem}.")
 '
 status=0
-"$python" -m pytest -m gpu -ra "$@" || status=1
+"$python" -m pytest -p ci.skip_missing -m gpu -ra "$@" || status=1
 
 # CuPy reads this once, and then lowers its float32 products to TF32.
 echo "Again, with CUPY_TF32=1"
