@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks that a wheel and a git URL each install and run outside the checkout.
+# Checks, outside the checkout, that a wheel works bare and with each extra alone, and that a git
+# URL installs.
 source "$(dirname "$0")/env.sh"
 
 checkout=$PWD
@@ -7,17 +8,23 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-unset PYTHONPATH
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 
 # Building from a copy keeps files left in an old build/ out of the wheel.
 mkdir source
 cp -R "$checkout"/{gpukmeans,pyproject.toml,README.md,LICENSE} source
 python -m pip wheel --no-deps --wheel-dir dist ./source
+wheel=$(echo dist/gpukmeans-*.whl)
 
-python -m venv env
-for requirement in dist/gpukmeans-*.whl "git+file://${checkout// /%20}"; do
-    echo "Installing $requirement"
-    env/bin/python -m pip install "$requirement"
-    env/bin/python -I "$checkout/ci/check_install.py"
-    env/bin/python -m pip uninstall --yes gpukmeans
+# One environment serves all, so that bytecode is compiled once. --exact removes the extra before.
+uv venv --python "$VIRTUAL_ENV/bin/python" env
+for extra in "" sklearn dask parquet plot cli all; do
+    echo "Installing the wheel${extra:+ with [$extra]}"
+    uv pip install --python env --exact "$wheel${extra:+[$extra]}"
+    [ -n "$extra" ] || env/bin/python -I "$checkout/ci/check_install.py" generic fused
+    env/bin/python -I "$checkout/ci/check_extras.py" $extra
 done
+
+echo "Installing from a git URL"
+python -m pip --python env install --no-deps --force-reinstall "git+file://${checkout// /%20}"
+env/bin/python -I "$checkout/ci/check_install.py" generic

@@ -19,6 +19,9 @@ jobs:
         include:
           - { script: test, python: "3.11" }
           - { script: test, python: "3.13" }
+          - { script: test, python: "3.14" }
+          - { script: lowest, python: "3.11" }
+          - { script: examples, python: "3.11" }
           - { script: lint, python: "3.11" }
           - { script: package, python: "3.11" }
           - { script: demo, python: "3.11" }
