@@ -169,6 +169,8 @@ def test_wrong_arguments_are_named(ax, rng):
     result = gk.fit(X[0], 2, random_state=0)
     with pytest.raises(TypeError, match="Pass what fit returned"):
         gk.plot.clusters(X[0], result, ax)
+    with pytest.raises(TypeError, match="Pass the rows first"):
+        gk.plot.silhouette(result, X[0], ax)
     with pytest.raises(TypeError, match="Pass what choose_k returned"):
         gk.plot.elbow(result, ax)
     with pytest.raises(TypeError, match="ax is a Figure"):

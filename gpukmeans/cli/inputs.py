@@ -19,6 +19,7 @@ import numpy as np
 import gpukmeans as gk
 from gpukmeans.arrays import HostArray
 from gpukmeans.cli.outputs import labels_only
+from gpukmeans.datasets.opening import natural_order
 from gpukmeans.tables import features, reading
 from gpukmeans.tables.columns import Columns
 from gpukmeans.tables.table import Hints, Table, array_table, listing, position_name
@@ -99,7 +100,7 @@ def expand(patterns: Sequence[str]) -> list[str]:
         found = glob.glob(pattern, recursive=True)  # noqa: PTH207  (Path.glob takes no root)
         if not found:
             raise FileNotFoundError(f"{pattern}: no such file.")
-        paths += sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
+        paths += sorted(found, key=natural_order)
     return paths
 
 

@@ -57,7 +57,7 @@ def open_dataset(
     if not entries:
         raise ValueError("path is an empty list. Name at least one file.")
     if isinstance(path, set | frozenset):  # its order differs between runs
-        entries.sort(key=_natural)
+        entries.sort(key=natural_order)
     files = [file.absolute() for entry in entries for file in _expand(entry)]
     columns = _check_column(column, files)
     root = os.path.commonpath([file.parent for file in files if file.drive == files[0].drive])
@@ -123,7 +123,7 @@ def _expand(entry: Any) -> list[Path]:
             f"{entry} holds no {', '.join(SUFFIXES)} file. Name the folder with the shards, or "
             "pass an opened Zarr or HDF5 array straight to fit."
         )
-    ordered = sorted(files, key=_natural)
+    ordered = sorted(files, key=natural_order)
     for file in ordered:
         if file.suffix.lower() not in SUFFIXES or not file.is_file():
             raise ValueError(
@@ -154,7 +154,8 @@ def _list(folder: Path) -> list[Path]:
     return files
 
 
-def _natural(path: Any) -> tuple[list[Any], str]:
+def natural_order(path: Any) -> tuple[list[Any], str]:
+    """Return a key that sorts "shard2" before "shard10"."""
     parts = re.split(r"(\d+)", str(path))
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], str(path)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import io
 import itertools
+import json
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -114,6 +115,7 @@ class ParquetFile(Shard):
         with self._decoding("its footer"):
             reader = self.open()
             layout, footer = reader.schema_arrow, reader.metadata
+            index = (layout.pandas_metadata or {}).get("index_columns", [])
             counts = [footer.row_group(g).num_rows for g in range(footer.num_row_groups)]
             if sum(counts) != footer.num_rows or min(counts, default=0) < 0:
                 raise OSError(f"it claims {footer.num_rows} rows, and its groups {sum(counts)}")
@@ -121,7 +123,7 @@ class ParquetFile(Shard):
         self.fields: list[str] = []
         self.listed = False
         try:
-            chosen = columns or schema.choose_columns(layout, name)
+            chosen = columns or schema.choose_columns(layout, index, name)
             self.fields = list(order if sorted(order) == sorted(chosen) else chosen)
             kinds = schema.check_columns(layout, self.fields, name)
         except (TypeError, ValueError):
@@ -160,7 +162,7 @@ class ParquetFile(Shard):
 
     @contextmanager
     def _decoding(self, where: str) -> Iterator[None]:
-        errors = (OSError, UnicodeError, schema.arrow().ArrowException)
+        errors = (OSError, UnicodeError, json.JSONDecodeError, schema.arrow().ArrowException)
         try:
             yield
         except (MemoryError, PermissionError, FileNotFoundError):

@@ -40,9 +40,8 @@ def number_dtype(kind: Any) -> np.dtype[Any] | None:
     return None
 
 
-def choose_columns(schema: Any, name: str) -> tuple[str, ...]:
-    """Return the only list of numbers in the file `name`, or else all its numeric columns."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+def choose_columns(schema: Any, index: Sequence[Any], name: str) -> tuple[str, ...]:
+    """Return the only list of numbers in the file `name`, or its numeric columns less `index`."""
     fields = [f for f in schema if number_dtype(f.type) is not None and f.name not in index]
     lists = [field.name for field in fields if is_list(field.type)]
     if len(lists) > 1:

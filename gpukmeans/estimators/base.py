@@ -21,6 +21,7 @@ from sklearn.base import (
 
 from gpukmeans import queries, validation
 from gpukmeans.arrays import Array, dense_copy, namespace, to_host
+from gpukmeans.budget import check_answer_fits
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import gpu_problem, working_on
 from gpukmeans.estimators.intake import take_rows
@@ -85,7 +86,10 @@ class Clusterer(
         centers, setup = self._prepare(data)
         dtype = max(data.dtype, validation.center_dtype(centers))
         query = functools.partial(queries.distances, dtype)
+        row_bytes = centers.shape[1] * np.dtype(dtype).itemsize
         with working_on(setup.gpu):
+            if data.kind != "dask":
+                check_answer_fits(data.shape, row_bytes, setup.gpu if data.on_gpu else None)
             return data.give_back(data.answer(query, centers, setup)[0])
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -20,6 +20,7 @@ from gpukmeans.validation import NARROW, WIDE, center_dtype
 
 TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 SERIES = {"pandas.Series", "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"}
+INDEX = "__index_level_"  # starts the names under which pandas appends its index in Arrow
 SLAB_VALUES = 2**22  # converted at once: more take memory, and fewer repay each column's calls less
 PIECE_VALUES = 2**18  # turned from columns into rows at once: more leave the cache
 PIECE_ROWS = 3000  # at least, since each column of a piece costs a call
@@ -42,12 +43,15 @@ def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") 
     """Return the input of a table's `columns`, or of all of them. Errors call the table `name`."""
     library, X = library_of(X), _table(X, name)
     names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
+    if columns is None and names and names[-1].startswith(INDEX):
+        kept = [place for place, column in enumerate(names) if not column.startswith(INDEX)]
+        return from_frame(_select(X, kept), None, name)
     places = range(len(names)) if columns in (None, names) else _find(columns or (), names, name)
     found = tuple(names[place] for place in places)
     if not (found and len(X)):
         return DenseInput(np.empty((len(X), len(found))))  # which says what is missing
     if not isinstance(places, range):
-        X = X.select(places) if library == "pyarrow" else _by_position(X)[:, places]
+        X = _select(X, places)
     rows = _plain_rows(X)
     if rows is None:
         rows, found = _gather(X, found, name)
@@ -101,6 +105,11 @@ def _listed(names: Sequence[str]) -> str:
     from gpukmeans.datasets.schema import listed
 
     return listed(names, most=8)
+
+
+def _select(table: Any, places: list[int]) -> Any:
+    arrow = library_of(table) == "pyarrow"
+    return table.select(places) if arrow else _by_position(table)[:, places]
 
 
 def _by_position(frame: Any) -> Any:

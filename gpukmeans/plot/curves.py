@@ -113,6 +113,8 @@ def silhouette(
     ['Mean: 0.91']
     """
     collections = style.matplotlib("collections")
+    if isinstance(X, Clustering):
+        raise TypeError("X is a Clustering. Pass the rows first: silhouette(X, result).")
     if isinstance(labels, Clustering):
         metric, scale = metric or labels.metric, scale or labels.scale
         X = labels._take_in(X)

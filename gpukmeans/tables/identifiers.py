@@ -23,7 +23,8 @@ _ID = re.compile(
 )
 # These may name a count as well, so the values must be large too,
 _SERIAL = re.compile(
-    rf"(^| )({_THING} ?(no|nr|num|number|nummer|key)|serial|postal|(tele)?phone)( \d+)?$"
+    rf"(^| )({_THING} ?(no|nr|num|number|nummer|key)|serial|postal"
+    r"|(tele)?phone|tel|fax|ip|ip address)( \d+)?$"
 )
 # and here they must all differ.
 _PERHAPS_ID = re.compile(r"^(|index|idx|row|rowname|rownames)$|(^| )(no|nr|num|number|key|ref)$")
@@ -36,6 +37,7 @@ _EVENT = re.compile(
     r"(^| )(joined|created|updated|modified|registered|signup|hired|born|birthday|since|datum)"
     r"( on)?$"
 )
+_MONTH = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$"
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 
 
@@ -66,6 +68,8 @@ def not_a_measure(name: str | None, first: bool, cells: pl.Series, values: pl.Se
         return None
     if label and _is_date(label, low, high):
         return "date"
+    if 1 < low <= high < 13 and cells.dtype == pl.String and cells.str.contains(_MONTH).all():
+        return "date" if cells.str.starts_with("0").any() else None
     if (sample != sample.floor()).any() or (values != values.floor()).any():
         return None
     if label and (_ID.search(label) or (_SERIAL.search(label) and low >= LEAST_SERIAL)):

@@ -83,7 +83,13 @@ def _read_file(path: str, hints: Hints) -> Table:
             data = gzip.decompress(data)
         if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:100]):
             return _read_parquet(data, name)
-    except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
+    except (
+        pl.exceptions.PolarsError,
+        OSError,
+        EOFError,
+        zlib.error,
+        json.JSONDecodeError,
+    ) as error:
         raise ValueError(f"{name} is damaged ({error}). Copy or export it again.") from error
     if data.startswith(NPY_MAGIC) or path.lower().endswith(".npz"):
         raise ValueError(f"{name} holds NumPy arrays. Give .npy files, and no tables beside them.")

@@ -109,3 +109,10 @@ def test_a_huge_row_group_is_decoded_once_in_little_memory(tmp_path, write, rng,
         assert np.array_equal(dataset.read(start, stop), X[start:stop])
         assert pa.total_allocated_bytes() - before < X.nbytes / 8
     assert sum(sizes) < 1.1 * path.stat().st_size
+
+
+def test_damaged_pandas_metadata_names_the_file(tmp_path):
+    damaged = pa.table({"x": [1.0]}).replace_schema_metadata({"pandas": "{oops"})
+    pq.write_table(damaged, tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=r"a\.parquet is truncated, damaged"):
+        open_dataset(tmp_path / "a.parquet")

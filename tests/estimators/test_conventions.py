@@ -176,3 +176,10 @@ def test_rows_are_taken_in_without_a_copy(dtype):
     tracemalloc.stop()
     assert data.original is rows
     assert peak < 10**5
+
+
+def test_distances_that_cannot_fit_are_refused():
+    model = gk.KMeans()
+    model.cluster_centers_ = np.zeros((10**6, 1))
+    with pytest.raises(MemoryError, match="slice of the rows"):
+        model.transform(np.zeros((10**6, 1)))

@@ -175,3 +175,9 @@ def test_integers_wider_than_numpys():
 def test_a_lazy_frame_is_refused():
     with pytest.raises(TypeError, match=r"X\.collect\(\)"):
         gk.fit(pl.LazyFrame(COLUMNS), 2)
+
+
+@pytest.mark.parametrize("convert", [lambda table: table, pl.from_arrow])
+def test_the_index_that_pandas_leaves_in_arrow_is_no_feature(convert):
+    frame = pd.DataFrame({"a": [0.0, 1.0, 9.0]}, index=[70, 3, 41])
+    assert take_in(convert(pa.Table.from_pandas(frame))).columns == ("a",)

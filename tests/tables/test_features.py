@@ -56,6 +56,8 @@ def parquet(**columns):
         ("InvoiceNo", REPEATED + 536365, "id"),
         ("Ticket#", SCATTERED + 1000, "id"),
         ("contact", [f"+4670{i:07}" for i in SCATTERED], "id"),
+        ("month", [f"{i + 1:02}.2024" for i in REPEATED], "date"),
+        ("client_ip", [f"192.168.100.{100 + i}" for i in SHUFFLED], "id"),
         ("order number", REPEATED, None),
         ("calls_by_phone", REPEATED, None),
         ("lines_of_code", SCATTERED, None),
