@@ -117,7 +117,9 @@ def test_untidy_read_only_matrices(setup, metric, index, flaw, rng):
         array.flags.writeable = False
     before = dict(vars(rows))
     options = {"init": START, "metric": metric, **setup}
-    assert_same_bits(gk.fit(rows, 5, **options), gk.fit(X, 5, **options))
+    # Stored zeros regroup the terms of a row's cost, and so its rounding.
+    check = assert_same_clustering if flaw == "zeros" else assert_same_bits
+    check(gk.fit(rows, 5, **options), gk.fit(X, 5, **options))
     assert all(vars(rows)[name] is value for name, value in before.items())
 
 
