@@ -1,0 +1,242 @@
+"""Every feature gives on a GPU what it gives on the CPU, from NumPy rows and from CuPy rows."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import gpukmeans as gk
+from gpukmeans.cli import main
+from tests.support.backends import host
+
+pytestmark = pytest.mark.gpu
+
+METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
+N, D, K = 3000, 19, 5
+SEEDED = {"random_state": 0}
+
+
+@pytest.fixture
+def X(rng):
+    centers = 30 * rng.standard_normal((K, D))
+    return (centers[np.arange(N) % K] + rng.standard_normal((N, D))).astype(np.float32)
+
+
+@pytest.fixture
+def weights(rng):
+    return rng.integers(0, 4, N).astype(np.float64)
+
+
+@pytest.fixture(params=["numpy", "cupy"])
+def both(request):
+    """Return a function that checks `call(put, device)` against the CPU, and returns its result."""
+    import cupy
+
+    def check(call):
+        put = cupy.asarray if request.param == "cupy" else np.asarray
+        found = call(put, "cuda")
+        assert_same(found, call(np.asarray, "cpu"), request.param)
+        return found
+
+    return check
+
+
+def assert_same(found, expected, library="numpy"):
+    if isinstance(expected, gk.Clustering):
+        assert found.inertia == pytest.approx(expected.inertia, rel=1e-4)
+        found, expected = ((r.centers, r.labels) for r in (found, expected))
+    if isinstance(expected, tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair, library)
+        return
+    if isinstance(expected, np.ndarray):
+        assert type(found).__module__.partition(".")[0] == library
+    np.testing.assert_allclose(host(found), expected, rtol=1e-4, atol=1e-4)
+
+
+def fitting(fit, X, k=K, **options):
+    """Return the call that fits, with its arrays in the library under test."""
+
+    def call(put, device):
+        given = {name: put(v) if isinstance(v, np.ndarray) else v for name, v in options.items()}
+        return fit(put(X), k, device=device, **SEEDED, **given)
+
+    return call
+
+
+def tight(X):
+    """Return a `memory_limit` under which X is streamed in several blocks."""
+    return X.nbytes // 2 + 40_000
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metrics_and_queries(both, X, weights, metric, weighted):
+    def call(put, device):
+        extra = {"sample_weight": weights} if weighted else {}
+        result = fitting(gk.fit, X, metric=metric, init=X[:K], **extra)(put, device)
+        rows = put(X[:50])
+        return result, result.predict(rows), result.transform(rows), *result.nearest(rows, 2)
+
+    both(call)
+
+
+@pytest.mark.parametrize("scale", ["zscore", "minmax", "robust"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scales(both, X, weights, scale, weighted):
+    extra = {"sample_weight": weights} if weighted else {}
+    both(fitting(gk.fit, X, scale=scale, init=X[:K], **extra))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_refinement_mends_a_poor_start(both, X, metric):
+    both(fitting(gk.fit, X, metric=metric, init=X[[0, K, 2 * K, 1, 2]], refine=True))
+
+
+@pytest.mark.parametrize("k", [1, K])
+@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "farthest"])
+def test_seedings(both, X, init, k):
+    both(fitting(gk.fit, X, k, init=init, n_init=2))
+
+
+@pytest.mark.parametrize("empty", ["farthest", "random", "split", "keep"])
+def test_empty_clusters(both, X, empty):
+    both(fitting(gk.fit, X, init=X[[0, 0, 1, 2, 3]], empty=empty, stop="inertia"))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_batches(both, X, metric):
+    batch = X.reshape(2, -1, D)
+    both(fitting(gk.fit, batch, metric=metric, scale="robust", init=batch[:, :K], refine=True))
+
+
+@pytest.mark.parametrize("metric", METRICS[:2])
+@pytest.mark.parametrize("init", ["auto", "k-means++", "farthest"])
+def test_streaming(both, X, weights, metric, init):
+    options = {"metric": metric, "init": init, "scale": "zscore", "sample_weight": weights}
+    both(fitting(gk.fit, X, memory_limit=tight(X), **options))
+
+
+@pytest.mark.parametrize("fit", [gk.fit, gk.fit_minibatch, gk.fit_bfr])
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_datasets(X, tmp_path, fit, own_stream):
+    import cupy
+
+    np.save(tmp_path / "rows.npy", X)
+    rows = gk.open_dataset(tmp_path / "rows.npy")
+    options = SEEDED | {"memory_limit": 4 * tight(X) if fit is gk.fit_bfr else tight(X)}
+    with cupy.cuda.Stream(non_blocking=True) if own_stream else contextlib.nullcontext():
+        found = fit(rows, K, device="cuda", **options)
+        labels = found.predict(rows)
+    assert_same((found, labels), (expected := fit(rows, K, **options), expected.labels))
+
+
+def test_dask(both, X):
+    da = pytest.importorskip("dask.array")
+
+    def call(put, device):
+        rows = da.from_array(put(X), (N // 3, D), asarray=False)
+        result = gk.fit(rows, K, device=device, scale="zscore", **SEEDED)
+        return put(host(result.centers)), put(result.labels.compute()), result.inertia
+
+    both(call)
+
+
+def test_checkpoints_and_model_files(both, X, tmp_path):
+    def call(put, device):
+        def stop(_):
+            raise KeyboardInterrupt
+
+        options = {"init": X[[0, K, 2 * K, 1, 2]], "checkpoint": tmp_path / f"{device}.state"}
+        with pytest.raises(KeyboardInterrupt):
+            fitting(gk.fit, X, callback=stop, **options)(put, device)
+        result = fitting(gk.fit, X, **options)(put, device)
+        result.save(tmp_path / "model.npz")
+        return result, gk.load(tmp_path / "model.npz").predict(put(X))
+
+    both(call)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("sampled", [False, True])
+def test_medoids(both, X, weights, metric, sampled):
+    extra = {"sample_size": N // 4, "sample_weight": weights} if sampled else {}
+    both(fitting(gk.fit_medoids, X, metric=metric, **extra))
+
+
+@pytest.mark.parametrize("fit", [gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr])
+@pytest.mark.parametrize("plain", [True, False])
+def test_other_fits(both, X, weights, fit, plain):
+    extra = {} if plain else {"metric": "cosine", "scale": "zscore", "sample_weight": weights}
+    if fit is gk.fit_bfr:
+        extra.pop("metric", None)
+    both(fitting(fit, X, **extra))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scores(both, X, weights, weighted):
+    def call(put, device):
+        given = put(X), put(np.arange(N) % K)
+        options = {"device": device, "sample_weight": put(weights) if weighted else None}
+        return (
+            *(gk.silhouette_samples(*given, metric=metric, **options) for metric in METRICS),
+            gk.silhouette_score(*given, sample_size=N // 2, **SEEDED, **options),
+            gk.davies_bouldin_score(*given, scale="zscore", **options),
+            gk.calinski_harabasz_score(*given, **options),
+        )
+
+    both(call)
+
+
+def test_choose_k(both, X):
+    both(lambda put, device: gk.choose_k(put(X), [1, 2, K], device=device, **SEEDED).best)
+
+
+@pytest.mark.parametrize("fit", [gk.fit, gk.fit_bisecting, gk.fit_minibatch])
+@pytest.mark.parametrize("metric", METRICS[:2])
+def test_sparse_rows(both, X, fit, metric):
+    from cupyx.scipy.sparse import csr_matrix
+    from scipy import sparse
+
+    def call(put, device):
+        rows = sparse.csr_matrix(np.maximum(X, 0))
+        rows = rows if put is np.asarray else csr_matrix(rows)
+        result = fit(rows, K, device=device, metric=metric, **SEEDED)
+        return result, result.transform(rows), *result.nearest(rows, 2)
+
+    both(call)
+
+
+@pytest.mark.parametrize("name", ["KMeans", "MiniBatchKMeans", "BisectingKMeans", "KMedoids"])
+def test_estimators(both, X, name):
+    pytest.importorskip("sklearn")
+
+    def call(put, device):
+        model = getattr(gk, name)(K, device=device, **SEEDED).fit(put(X))
+        if hasattr(model, "partial_fit"):
+            model.partial_fit(put(X))
+        rows = put(X[:50])
+        return model.cluster_centers_, model.predict(rows), model.transform(rows), model.score(rows)
+
+    both(call)
+
+
+def test_quantize(both, X):
+    pytest.importorskip("PIL")
+    image = (X[:, :3] + 128).clip(0, 255).astype(np.uint8).reshape(10, -1, 3)
+
+    def call(put, device):
+        result = gk.quantize(put(image), K, device=device, **SEEDED)
+        return put(host(result.palette)[host(result.indices)])
+
+    both(call)
+
+
+def test_command(X, tmp_path, capsys):
+    np.save(tmp_path / "rows.npy", X)
+    for device in ("cpu", "cuda"):
+        arguments = ["fit", tmp_path / "rows.npy", "-k", K, "--device", device, "--seed", 0]
+        assert main([*map(str, arguments), "-o", str(tmp_path / f"{device}.npy")]) == 0
+    assert_same(np.load(tmp_path / "cuda.npy"), np.load(tmp_path / "cpu.npy"))
+    assert main(["info"]) == 0
+    assert "cuda:0" in capsys.readouterr().out
