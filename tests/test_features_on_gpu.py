@@ -124,7 +124,7 @@ def test_datasets(X, tmp_path, fit, own_stream):
 
     np.save(tmp_path / "rows.npy", X)
     rows = gk.open_dataset(tmp_path / "rows.npy")
-    options = SEEDED | {"memory_limit": 4 * tight(X) if fit is gk.fit_bfr else tight(X)}
+    options = SEEDED | {"memory_limit": "5MB" if fit is gk.fit_bfr else tight(X)}
     with cupy.cuda.Stream(non_blocking=True) if own_stream else contextlib.nullcontext():
         found = fit(rows, K, device="cuda", **options)
         labels = found.predict(rows)

@@ -49,6 +49,12 @@ def sq_distances(rows: Array, centers: Array) -> Array:
     return ordered_sum(squares)
 
 
+def sq_shifts(new: Array, old: Array) -> Array:
+    """Return how far centres moved, squared. No label depends on the order of this sum."""
+    steps = as_float64(new) - as_float64(old)
+    return namespace(steps).sum(steps * steps, axis=-1)
+
+
 def costs(metric: str, rows: Array, centers: Array) -> Array:
     """Return what decides a label: `sq_distances`, or the Manhattan or Chebyshev distance."""
     if metric in ("euclidean", "cosine"):

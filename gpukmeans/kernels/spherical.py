@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, dtype_name, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Block, Report, Totals, Update, Updater
 from gpukmeans.kernels.pairs import pair_distances
-from gpukmeans.kernels.rounding import sq_distances
+from gpukmeans.kernels.rounding import sq_shifts
 from gpukmeans.kernels.views import View
 from gpukmeans.kernels.wrapper import WrappedKernels
 
@@ -32,7 +32,7 @@ class SphericalKernels(WrappedKernels):
             units = self.view(means.centers, View(unit=True), dtype_name(centers))
             moves = xp.any(means.centers != centers, axis=2, keepdims=True) & ~xp.isnan(units)
             new = xp.where(moves & beside(running, centers)[:, None, None], units, centers)
-            shifts = sq_distances(as_float64(new), centers)
+            shifts = sq_shifts(new, centers)
 
             def report() -> Report:
                 return replace(means.report(), shifts=np.asarray(to_host(shifts)))

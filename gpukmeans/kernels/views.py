@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, dense_copy, namespace, tiles
 from gpukmeans.kernels.rounding import ordered_sum
+
+
+def _sq_lengths(values: Array) -> Array:
+    return ordered_sum(values * values)
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,13 @@ class View:
             return self
         return View(self.offset[problems], self.spread[problems], self.unit)
 
-    def apply(self, X: Array, dtype: str = "float64") -> Array:
-        """Return the dense view of X (batch, n, d). A row with no direction becomes NaN."""
+    def apply(
+        self, X: Array, dtype: str = "float64", sq_lengths: Callable[[Array], Array] = _sq_lengths
+    ) -> Array:
+        """Return the dense view of X (batch, n, d). A row with no direction becomes NaN.
+
+        `sq_lengths` is for a kernel set that has a quicker way to the same bits.
+        """
         xp = namespace(X)
         result = xp.empty(X.shape, dtype=getattr(xp, dtype))
         with np.errstate(all="ignore"):  # faults surface in the survey that follows
@@ -41,8 +51,9 @@ class View:
                 if self.offset is not None and self.spread is not None:
                     values = values - beside(self.offset[tile[0], None], X)
                     values /= beside(self.spread[tile[0], None], X)
-                if self.unit:
-                    values = unit_rows(values)
+                if self.unit:  # dividing by the largest value first avoids overflow
+                    values = values / xp.max(xp.abs(values), axis=-1, keepdims=True)
+                    values /= xp.sqrt(sq_lengths(values))[..., None]
                 result[(*tile, ...)] = values if dtype == "float64" else dense_copy(values, dtype)
         return result
 
@@ -52,10 +63,3 @@ class View:
             centers = as_float64(centers) * beside(self.spread[:, None], centers)
             centers += beside(self.offset[:, None], centers)
         return dense_copy(centers, dtype)
-
-
-def unit_rows(values: Array) -> Array:
-    """Return float64 rows at length 1. Dividing by the largest value first avoids overflow."""
-    xp = namespace(values)
-    values = values / xp.max(xp.abs(values), axis=-1, keepdims=True)
-    return values / xp.sqrt(ordered_sum(values * values))[..., None]

@@ -10,16 +10,22 @@ from collections.abc import Callable
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cuda.assigner import CudaAssigner
+from gpukmeans.kernels.cuda.rows import sq_lengths
 from gpukmeans.kernels.cuda.seeds import greedy_seeds
 from gpukmeans.kernels.cuda.survey import survey
 from gpukmeans.kernels.cuda.update import CudaUpdater
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.views import View
 
 
 class CudaKernels(GenericKernels):
     """See `Kernels`. Work is queued on CuPy's current device and stream."""
 
     name = "fused"
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `Kernels.view`."""
+        return view.apply(X, dtype, sq_lengths)
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """See `Kernels.survey`."""

@@ -49,6 +49,12 @@ def own_sq_distances(X: Array, centers: Array, labels: Array) -> Array:
     return result
 
 
+def sq_lengths(X: Array) -> Array:
+    """Return the rows' (batch, n) squared lengths, in one launch however many the columns."""
+    batch, n, d = X.shape
+    return own_sq_distances(X, xp.zeros((batch, 1, d)), xp.zeros((batch, n), np.int32))
+
+
 @triton.jit
 def widen(values: tl.tensor) -> tl.tensor:
     """Return `values` in float64."""

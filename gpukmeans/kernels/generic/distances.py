@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from gpukmeans.arrays import Array, Tile, as_float64, namespace, smallest, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
@@ -18,8 +20,9 @@ def all_distances(metric: str, block: Block, points: Array, dtype: Any) -> Array
     """See `pair_distances`."""
     xp = namespace(points)
     result = xp.empty((*block.X.shape[:2], points.shape[1]), dtype=dtype)
-    by_products = metric in ("euclidean", "cosine")
-    for tile, distances in (_from_products if by_products else _from_gaps)(metric, block, points):
+    by_gaps = _from_columns if isinstance(points, np.ndarray) else _from_gaps
+    measure = _from_products if metric in ("euclidean", "cosine") else by_gaps
+    for tile, distances in measure(metric, block, points):
         result[(*tile, ...)] = xp.astype(distances, dtype, copy=False)
     return result
 
@@ -34,7 +37,16 @@ def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[T
 
 
 def _from_gaps(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
-    """Take a column at a time, so that no temporary has three long axes."""
+    """Take all columns of a few rows at once, since a GPU wants few launches."""
+    xp, points = namespace(points), as_float64(points)
+    reduce = xp.sum if metric == "manhattan" else xp.max
+    for tile in tiles(block.X, points.shape[1] * points.shape[2]):
+        rows = as_float64(block.X[(*tile, ...)])[:, :, None, :]
+        yield tile, reduce(xp.abs(rows - points[tile[0], None, ...]), axis=3)
+
+
+def _from_columns(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
+    """Take a column at a time, since NumPy is slow to reduce a short last axis."""
     xp = namespace(points)
     _, m, d = points.shape
     columns = as_float64(points.mT)

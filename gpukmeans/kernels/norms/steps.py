@@ -11,7 +11,7 @@ from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, t
 from gpukmeans.kernels.base import Block, Report, Totals, Update
 from gpukmeans.kernels.norms.chebyshev import Descent
 from gpukmeans.kernels.norms.passes import Passes, whole_scale
-from gpukmeans.kernels.rounding import sq_distances
+from gpukmeans.kernels.rounding import sq_shifts
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class NormUpdater:
         moved = to_host(totals.moved).copy()
         if running.any():
             new = self._place(passes, centers, running, weights, potentials)
-            shifts = to_host(sq_distances(new, centers))
+            shifts = to_host(sq_shifts(new, centers))
         else:
             new, shifts = dense_copy(centers, dtype_name(centers)), np.zeros_like(weights)
         report = Report(weights, shifts, potentials, moved)

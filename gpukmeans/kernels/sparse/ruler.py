@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from gpukmeans.arrays import Array, as_float64, dense_copy, namespace
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
 from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
@@ -112,6 +114,8 @@ class Ruler:
 
     @cached_property
     def _factors(self) -> Array:
+        if not isinstance(self.centers, np.ndarray):  # CuPy would copy them to column-major order
+            return (-2.0 * as_float64(self.centers)).T
         factors = dense_copy(self.centers.T, "float64")
         factors *= -2.0
         return factors
