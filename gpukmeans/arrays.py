@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,15 +35,22 @@ def to_host(array: Array) -> HostArray:
     return np.asarray(array.get() if is_cupy_array(array) else array)
 
 
+def at_home(array: Array) -> AbstractContextManager[Any]:
+    """Return a context in which the GPU of `array`, if any, is current, as CuPy requires."""
+    on_gpu = not isinstance(array, np.ndarray) and is_cupy_array(array)
+    return array.device if on_gpu else nullcontext()
+
+
 def beside(values: Array, like: Array) -> Array:
     """Return `values` in the library and on the device of `like`."""
     if isinstance(values, np.ndarray) and isinstance(like, np.ndarray):
         return values
     if is_cupy_array(values) and not (is_cupy_array(like) and values.device == like.device):
         values = values.get()
-    if is_cupy_array(like) and isinstance(values, np.ndarray):
-        return send(values)
-    return namespace(like).asarray(values)
+    with at_home(like):
+        if is_cupy_array(like) and isinstance(values, np.ndarray):
+            return send(values)
+        return namespace(like).asarray(values)
 
 
 def send(values: HostArray) -> Array:
@@ -88,12 +96,13 @@ def dense_copy(array: Array, dtype: str) -> Array:
     xp = namespace(array)
     if isinstance(array, np.ndarray):
         return array.astype(dtype, order="C")
-    if is_cupy_array(array) and dtype_name(array) in (dtype, "float16"):
-        return array.astype(dtype, order="C")
-    wide = as_float64(array)
-    if is_cupy_array(array) and dtype == "float32":
-        return subnormals.narrow(wide)
-    return xp.astype(wide, getattr(xp, dtype))
+    with at_home(array):
+        if is_cupy_array(array) and dtype_name(array) in (dtype, "float16"):
+            return array.astype(dtype, order="C")
+        wide = as_float64(array)
+        if is_cupy_array(array) and dtype == "float32":
+            return subnormals.narrow(wide)
+        return xp.astype(wide, getattr(xp, dtype))
 
 
 def tiles(X: Array, width: int) -> Iterator[Tile]:
@@ -123,9 +132,10 @@ def take_rows(X: Array, indices: Array) -> Array:
     if isinstance(X, np.ndarray) and len(X) == 1 and X.flags.c_contiguous:  # several times quicker
         return X[0].take(beside(indices, X), axis=0)
     xp = namespace(X)
-    where = (xp.arange(X.shape[0])[:, None], beside(indices, X))
-    if isinstance(X, np.ndarray) or is_cupy_array(X):
-        return X[where]
+    with at_home(X):
+        where = (xp.arange(X.shape[0])[:, None], beside(indices, X))
+        if isinstance(X, np.ndarray) or is_cupy_array(X):
+            return X[where]
     return X[(*(axis[..., None] for axis in where), xp.arange(X.shape[2]))]
 
 

@@ -81,7 +81,6 @@ def give_back(result: Array, original: Any) -> Array:
 
         array = jax.dlpack.from_dlpack(result) if is_cupy_array(result) else to_host(result)
         return jax.device_put(array, min(original.devices(), key=lambda device: device.id))
-    if is_cupy_array(original):
-        with original.device:
-            return beside(result, original)
-    return beside(result, original) if hasattr(original, "__array_namespace__") else to_host(result)
+    if is_cupy_array(original) or hasattr(original, "__array_namespace__"):
+        return beside(result, original)
+    return to_host(result)

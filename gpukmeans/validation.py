@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.algorithms.rules import EMPTIES, STOPS, Rules
-from gpukmeans.arrays import Array, as_float64, dense_copy, dtype_name, namespace, over_rows
+from gpukmeans.arrays import (
+    Array,
+    as_float64,
+    at_home,
+    dense_copy,
+    dtype_name,
+    namespace,
+    over_rows,
+)
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
@@ -138,8 +146,12 @@ def check_weights(sample_weight: Any, shape: tuple[int, ...]) -> Array | None:
             f"sample_weight has shape {tuple(given.shape)}, but X has {n} rows. "
             f"Give one weight a row: shape {(n,) if batch == 1 else (batch, n)}."
         )
-    xp = namespace(given)
-    weights = xp.broadcast_to(as_float64(given), (batch, n))
+    with at_home(given):
+        return _usable(namespace(given).broadcast_to(as_float64(given), (batch, n)))
+
+
+def _usable(weights: Array) -> Array:
+    xp, n = namespace(weights), weights.shape[1]
     usable = xp.reshape((weights >= 0) & (weights < math.inf), (-1,))
     if not bool(xp.all(usable)):
         b, row = divmod(int(xp.argmin(xp.astype(usable, xp.int8))), n)
@@ -164,11 +176,11 @@ def check_centers(init: Any, shape: tuple[int, ...], dtype: str, k: int) -> Arra
             f"Pass centres of shape {(k, d) if batch == 1 else (batch, k, d)}, or set "
             "n_clusters to match."
         )
-    xp = namespace(given)
-    with np.errstate(over="ignore"):
+    xp, limit = namespace(given), min(LARGEST_VALUE, float(np.finfo(dtype).max))
+    with np.errstate(over="ignore"), at_home(given):
         centers = dense_copy(xp.broadcast_to(given, (batch, k, d)), dtype)
-    limit = min(LARGEST_VALUE, float(np.finfo(dtype).max))
-    if not bool(xp.all(xp.abs(centers) <= limit)):
+        usable = bool(xp.all(xp.abs(centers) <= limit))
+    if not usable:
         raise ValueError(
             f"init has a NaN, an inf or a value beyond {limit:.0e}. Pass finite centres."
         )

@@ -7,6 +7,7 @@ import pytest
 
 import gpukmeans as gk
 from gpukmeans.cli import main
+from gpukmeans.devices import gpu_problem
 from tests.support.backends import host
 
 pytestmark = pytest.mark.gpu
@@ -27,16 +28,22 @@ def weights(rng):
     return rng.integers(0, 4, N).astype(np.float64)
 
 
-@pytest.fixture(params=["numpy", "cupy"])
+@pytest.fixture(params=["numpy", "cupy", "cupy on another GPU"])
 def both(request):
-    """Return a function that checks `call(put, device)` against the CPU, and returns its result."""
+    """Return a function that checks `call(put, device)` against the CPU."""
     import cupy
 
+    library, _, elsewhere = request.param.partition(" ")
+    if elsewhere and gpu_problem(1):
+        pytest.skip("needs two GPUs")
+
+    def on_gpu(array):
+        with cupy.cuda.Device(1 if elsewhere else 0):
+            return cupy.asarray(array)
+
     def check(call):
-        put = cupy.asarray if request.param == "cupy" else np.asarray
-        found = call(put, "cuda")
-        assert_same(found, call(np.asarray, "cpu"), request.param)
-        return found
+        found = call(on_gpu if library == "cupy" else np.asarray, "cuda")
+        assert_same(found, call(np.asarray, "cpu"), library)
 
     return check
 
@@ -62,6 +69,11 @@ def fitting(fit, X, k=K, **options):
         return fit(put(X), k, device=device, **SEEDED, **given)
 
     return call
+
+
+def batched(fit):
+    """Return the option that gives mini-batches one size on every device."""
+    return {"batch_size": N // 4} if fit is gk.fit_minibatch else {}
 
 
 def tight(X):
@@ -125,6 +137,7 @@ def test_datasets(X, tmp_path, fit, own_stream):
     np.save(tmp_path / "rows.npy", X)
     rows = gk.open_dataset(tmp_path / "rows.npy")
     options = SEEDED | {"memory_limit": "5MB" if fit is gk.fit_bfr else tight(X)}
+    options |= batched(fit)
     with cupy.cuda.Stream(non_blocking=True) if own_stream else contextlib.nullcontext():
         found = fit(rows, K, device="cuda", **options)
         labels = found.predict(rows)
@@ -170,7 +183,7 @@ def test_other_fits(both, X, weights, fit, plain):
     extra = {} if plain else {"metric": "cosine", "scale": "zscore", "sample_weight": weights}
     if fit is gk.fit_bfr:
         extra.pop("metric", None)
-    both(fitting(fit, X, **extra))
+    both(fitting(fit, X, **extra, **batched(fit)))
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -200,8 +213,11 @@ def test_sparse_rows(both, X, fit, metric):
 
     def call(put, device):
         rows = sparse.csr_matrix(np.maximum(X, 0))
-        rows = rows if put is np.asarray else csr_matrix(rows)
-        result = fit(rows, K, device=device, metric=metric, **SEEDED)
+        if put is not np.asarray:
+            parts = tuple(map(put, (rows.data, rows.indices, rows.indptr)))
+            with parts[0].device:
+                rows = csr_matrix(parts, shape=rows.shape)
+        result = fit(rows, K, device=device, metric=metric, **SEEDED, **batched(fit))
         return result, result.transform(rows), *result.nearest(rows, 2)
 
     both(call)
@@ -212,7 +228,8 @@ def test_estimators(both, X, name):
     pytest.importorskip("sklearn")
 
     def call(put, device):
-        model = getattr(gk, name)(K, device=device, **SEEDED).fit(put(X))
+        extra = batched(gk.fit_minibatch) if name == "MiniBatchKMeans" else {}
+        model = getattr(gk, name)(K, device=device, **SEEDED, **extra).fit(put(X))
         if hasattr(model, "partial_fit"):
             model.partial_fit(put(X))
         rows = put(X[:50])

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, dense_copy, namespace, tiles
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    at_home,
+    beside,
+    dense_copy,
+    namespace,
+    tiles,
+)
 from gpukmeans.kernels.rounding import ordered_sum
 
 
@@ -44,8 +53,8 @@ class View:
         `sq_lengths` is for a kernel set that has a quicker way to the same bits.
         """
         xp = namespace(X)
-        result = xp.empty(X.shape, dtype=getattr(xp, dtype))
-        with np.errstate(all="ignore"):  # faults surface in the survey that follows
+        with np.errstate(all="ignore"), at_home(X):  # faults surface in the survey that follows
+            result = xp.empty(X.shape, dtype=getattr(xp, dtype))
             for tile in tiles(X, 4 * X.shape[2]):
                 values = as_float64(X[(*tile, ...)])
                 if self.offset is not None and self.spread is not None:
@@ -60,6 +69,7 @@ class View:
     def undo(self, centers: Array, dtype: str) -> Array:
         """Return centres (batch, k, d) in the data's own units."""
         if self.offset is not None and self.spread is not None:
-            centers = as_float64(centers) * beside(self.spread[:, None], centers)
-            centers += beside(self.offset[:, None], centers)
+            with at_home(centers):
+                centers = as_float64(centers) * beside(self.spread[:, None], centers)
+                centers += beside(self.offset[:, None], centers)
         return dense_copy(centers, dtype)
