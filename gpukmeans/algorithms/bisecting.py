@@ -209,9 +209,9 @@ def _tolerance(source: MemorySource, cluster: _Cluster, rules: Rules) -> float:
     if math.isinf(cluster.cost):
         return rules.tol
     d, mean = source.shape[2], cluster.cost / cluster.weight
-    variance = {"manhattan": (mean / d) ** 2, "chebyshev": mean**2 / d}
+    variance = mean / d * {"manhattan": mean / d, "chebyshev": mean}.get(source.kernels.metric, 1.0)
     overall = float(source.frame.variance[0])
-    return rules.tol * variance.get(source.kernels.metric, mean / d) / overall if overall else 0.0
+    return rules.tol * variance / overall if overall else 0.0
 
 
 def _left_to_right(children: HostArray) -> list[int]:

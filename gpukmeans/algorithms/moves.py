@@ -64,7 +64,8 @@ def make_moves(source: Source, solution: Solution, moves: list[list[Move]]) -> A
     centers = np.array(to_host(solution.centers))
     for own, weights, chosen in zip(centers, solution.weights, moves, strict=True):
         for move in chosen:
-            share = weights[move.freed] / (weights[move.kept] + weights[move.freed])
+            both = weights[move.kept] + weights[move.freed]  # zero if two were kept empty
+            share = weights[move.freed] / both if both else 0.0
             own[move.kept] += share * (own[move.freed] - own[move.kept])
             own[[move.split, move.freed]] = move.halves
     return source.place(centers)

@@ -103,3 +103,11 @@ def test_single_rows_move_where_lloyd_is_stuck(backend):
     }
     assert inertias[True] == {78.8514}
     assert 78.8557 in inertias[False]
+
+
+def test_two_clusters_that_were_kept_empty_can_be_merged():
+    X, truth = grid(2)
+    init = [[90.0, 0.0], [0.0, 90.0], truth.mean(axis=0)]
+    kept, refined = (gk.fit(X, 3, init=init, empty="keep", refine=r) for r in (False, True))
+    assert np.isfinite(refined.centers).all()
+    assert refined.inertia < kept.inertia

@@ -182,3 +182,9 @@ def test_a_seed_repeats_and_restarts_help(rng, tmp_path):
 def test_bad_arguments_are_named(options, error, message):
     with pytest.raises(error, match=message):
         gk.fit_bisecting(**{"X": np.eye(4), "n_clusters": 2} | options)
+
+
+def test_costs_whose_squares_overflow_are_split_alike(rng):
+    rows = rng.normal(size=(60, 2))
+    plain, huge = (gk.fit_bisecting(rows * unit, 4, random_state=0) for unit in (1, 2.0**400))
+    assert_array_equal(huge.labels, plain.labels)
