@@ -12,7 +12,7 @@ from gpukmeans import queries, validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.medoids import Course, best_of, search
 from gpukmeans.algorithms.sampled_medoids import nearest_rows, search_sample
-from gpukmeans.arrays import HostArray, dense_copy, namespace, nbytes, take_rows, to_host
+from gpukmeans.arrays import HostArray, beside, dense_copy, namespace, nbytes, take_rows, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.results import as_model, warn_if_unfilled
@@ -231,7 +231,9 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
     labels, costs = data.answer(queries.labels_and_costs, centers, setup)
     costs = namespace(costs).sqrt(costs) if setup.metric == "euclidean" else costs
     inertia, sizes = data.totals(labels, costs, problem.weights, k)
-    weights = sizes if problem.weights is None else to_host(tally(labels, source.block.weights, k))
+    weights = sizes
+    if (shares := source.block.weights) is not None:
+        weights = to_host(tally(beside(labels, shares), shares, k))
     points = to_host(source.take(path.reshape(1, -1))).astype(np.float64).reshape(len(path), -1)
     # Rounding the ratios hides the last bits, which differ from one kernel set to another.
     ratios = np.float32(np.divide(course.losses, course.losses[-1])) if course.losses[-1] else 1.0

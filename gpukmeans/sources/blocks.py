@@ -80,11 +80,12 @@ def grid_for(frame: Frame, dtype: str, n: int, lightest: float | None) -> Grid:
 
 
 def lightest(weights: Array | None) -> float | None:
-    """Return the least weight above zero."""
+    """Return the least of (batch, n) weights above zero."""
     if weights is None:
         return None
     xp = namespace(weights)
-    return float(xp.min(xp.where(weights > 0, weights, 1.0)))
+    parts = (weights[tile] for tile in tiles(weights, 1))
+    return min(float(xp.min(xp.where(part > 0, part, 1.0))) for part in parts)
 
 
 def check_spread(radius: HostArray) -> None:

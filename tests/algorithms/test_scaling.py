@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import gpukmeans as gk
+from gpukmeans.algorithms.scaling import median_and_range
 from tests.support import oracle
 from tests.support.backends import COMPILED, CPU, host, only
 from tests.support.cases import mixture
@@ -70,3 +71,10 @@ def test_each_problem_has_its_own_scale_and_the_model_keeps_it(tmp_path):
     for model in (gk.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(result))):
         assert model.scale == "robust"
         assert_array_equal(model.predict(batch), result.labels)
+
+
+@pytest.mark.parametrize(("usual", "first"), [(1.0, 1e-320), (1e307, 0.0)])
+def test_quartiles_take_weights_of_any_size(usual, first):
+    weights = np.r_[first, np.full(101, usual)]
+    median, spread = median_and_range(np.arange(-1.0, 101)[None, :, None], weights[None])
+    assert (median.item(), spread.item()) == (50, 50)
