@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import fields, replace
 from pathlib import Path
@@ -13,13 +12,13 @@ import numpy as np
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.search import State
 from gpukmeans.algorithms.trace import Trace
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, to_host
-from gpukmeans.files import PathLike, check_writable, replacing
+from gpukmeans.arrays import Array, HostArray, beside, to_host
+from gpukmeans.files import PathLike, check_writable, open_archive, remove_drafts, replacing
+from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
 
 FORMAT_VERSION = 1
 VERSION_KEY = "gpukmeans_checkpoint"
-SAMPLED_VALUES = 2**20  # in the rows that show whether X's order has changed
 _RECORDS = {"best": Solution, "solution": Solution, "trace": Trace}
 _LISTS = ("shifts", "moved", "drops")
 
@@ -37,24 +36,34 @@ class Checkpoint:
             for name, value in (options | {"random_state": self.seed}).items():
                 if stored.get(name) != value:
                     raise self._refusal(f"{name}={stored.get(name)!r}, not {value!r}")
-        self._header = {"options": json.dumps(options | {"random_state": self.seed})}
+        # An option that JSON cannot hold is about to be refused by name.
+        text = json.dumps(options | {"random_state": self.seed}, default=repr)
+        self._header: dict[str, Any] = {VERSION_KEY: FORMAT_VERSION, "options": text}
 
-    def resume(self, source: Source, extras: list[Array | None]) -> State:
-        """Return the saved state, or a new one. `extras`, such as weights, count as data."""
+    def view(self, view: View) -> View:
+        """Return `view` with the file's scaling, whose last bits depend on the block size."""
+        if view.spread is None:
+            return view
+        offset, spread = (self._arrays.get(name) for name in ("offset", "spread"))
+        if spread is not None and spread.shape == view.spread.shape:
+            view = replace(view, offset=offset, spread=spread)
+        self._header |= {"offset": view.offset, "spread": view.spread}
+        return view
+
+    def resume(self, source: Source, fingerprint: str) -> State:
+        """Return the saved state for data with that fingerprint, or a new one."""
         first = source.take(np.zeros((source.shape[0], 1), np.int64))
-        self._header["data"] = _digest(source, first, extras)
-        if not self._arrays:
-            return State()
-        if str(self._arrays["data"]) != self._header["data"]:
+        self._header["data"] = fingerprint
+        if self._arrays and str(self._arrays["data"]) != fingerprint:
             raise self._refusal("other rows, weights or starting centres")
-        state: State = _unflatten(State, self._arrays, "", first)
+        remove_drafts(self._path)
+        state: State = _unflatten(State, self._arrays, "", first) if self._arrays else State()
         return state
 
     def save(self, state: State) -> None:
         """Write `state` atomically."""
-        header: dict[str, Any] = {VERSION_KEY: FORMAT_VERSION, **self._header}
         with replacing(self._path) as file:
-            np.savez(file, allow_pickle=False, **header, **_flatten(state, ""))
+            np.savez(file, allow_pickle=False, **self._header, **_flatten(state, ""))
 
     def _refusal(self, difference: str) -> ValueError:
         return ValueError(
@@ -67,7 +76,7 @@ def _read(path: PathLike) -> dict[str, HostArray]:
     if Path(path).stat().st_size == 0:  # as `tempfile` makes it
         return {}
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        with Path(path).open("rb") as file, open_archive(file) as archive:
             version, arrays = int(archive[VERSION_KEY]), dict(archive)
     except Exception as error:  # zipfile and the .npy parser raise many kinds on bad bytes
         raise ValueError(
@@ -77,21 +86,6 @@ def _read(path: PathLike) -> dict[str, HostArray]:
     if version > FORMAT_VERSION:
         raise ValueError(f"The checkpoint {path} is from a newer gpukmeans. Upgrade to resume it.")
     return arrays
-
-
-def _digest(source: Source, first: Array, extras: list[Array | None]) -> str:
-    """Digest the mean of all rows, which every source sums to the same bits, and some rows."""
-    batch, n, d = source.shape
-    assignment, start = source.assignment(1), as_float64(first)
-    assignment.step(start)
-    mean = assignment.update(start, np.ones(batch, bool)).centers
-    rows = np.linspace(0, n - 1, min(n, 1024, max(2, SAMPLED_VALUES // (batch * d)))).astype(
-        np.int64
-    )
-    digest = hashlib.sha256(repr(tuple(map(int, source.shape))).encode())
-    for array in (mean, source.take(np.tile(rows, (batch, 1))), *extras):
-        digest.update(b"-" if array is None else np.ascontiguousarray(to_host(array)).data)
-    return digest.hexdigest()
 
 
 def _flatten(record: Any, prefix: str) -> dict[str, HostArray]:

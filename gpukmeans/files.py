@@ -1,7 +1,8 @@
-"""Write files so that a failure, or a kill, leaves an earlier one whole."""
+"""Write files so that a failure, or a kill, leaves an earlier one whole, and read them back."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -9,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
+
+import numpy as np
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -31,7 +34,7 @@ def check_writable(path: PathLike) -> Path:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` only once the block has ended well."""
     target = check_writable(path)
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("x+b") as file:
             yield file
@@ -42,3 +45,24 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def open_archive(file: BinaryIO) -> np.lib.npyio.NpzFile:
+    """Open an .npz file, none of whose arrays may have gone missing."""
+    archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+    # No checksum covers the zip directory, where a damaged length turns entries into a comment.
+    if archive.zip is None or any(entry.comment for entry in archive.zip.infolist()):
+        raise ValueError("its list of arrays is cut short")
+    return archive
+
+
+def remove_drafts(path: PathLike) -> None:
+    """Remove what killed processes left of their writes to `path`. No other may be under way."""
+    target = Path(path).resolve()
+    for draft in target.parent.glob(f"{_draft_prefix(target)}*.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(target: Path) -> str:
+    # The name itself may be too long to add to.
+    return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}-"

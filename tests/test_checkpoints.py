@@ -1,9 +1,10 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukmeans as gk
 from gpukmeans.checkpoints import Checkpoint
@@ -40,8 +41,9 @@ def stop_after(monkeypatch, saves):
         (X, {"init": X[[0] * 6 + [1] * 6], "empty": "random", "stop": "inertia"}),
         (X + 3, {"metric": "cosine", "scale": "minmax", "max_iter": 5}),
         (np.stack([X, X[::-1] * 2]), {}),
+        (np.stack([X[:150], X[150:300]]), {"metric": "chebyshev", "max_iter": 6}),
     ],
-    ids=["restarts", "streamed", "refills", "cosine", "batch"],
+    ids=["restarts", "streamed", "refills", "cosine", "batch", "chebyshev"],
 )
 def test_a_fit_stopped_at_every_save_ends_alike(backend, rows, options, tmp_path, monkeypatch):
     options = {"init": "random", "tol": 1e-2} | options
@@ -74,6 +76,7 @@ def test_resuming_skips_what_is_done_and_keeps_an_unseeded_fit(tmp_path):
         ({"tol": 0.5}, "tol="),
         ({"random_state": 1}, "random_state=0, not 1"),
         ({"scale": "zscore"}, "scale=None"),
+        ({"init": lambda rows, k, random_state: rows[:k]}, "init='auto', not '<lambda>'"),
         ({"X": X[::-1]}, "other rows"),
         ({"X": X[:-1]}, "other rows"),
         ({"sample_weight": np.arange(600)}, "other rows, weights"),
@@ -88,12 +91,42 @@ def test_another_fit_is_refused_and_the_file_kept(change, cause, tmp_path):
     assert call["checkpoint"].read_bytes() == saved
 
 
-def test_one_changed_value_among_many_rows_is_noticed(tmp_path, rng):
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "manhattan"}, {"metric": "cosine"}, {"scale": "zscore"}], ids=str
+)
+def test_a_small_change_among_many_rows_is_noticed(options, tmp_path, rng):
     rows = rng.normal(size=(20_000, 2))
-    gk.fit(rows, 2, max_iter=1, checkpoint=tmp_path / "state")
-    rows[12_345, 1] += 1e-6
-    with pytest.raises(ValueError, match="other rows"):
-        gk.fit(rows, 2, max_iter=1, checkpoint=tmp_path / "state")
+    options = options | {"max_iter": 1, "kernels": "generic", "checkpoint": tmp_path / "state"}
+    gk.fit(rows, 2, **options)
+    nudged, swapped = rows.copy(), rows.copy()
+    nudged[12_345, 1] += 1e-6
+    swapped[[5, 6]] = rows[[6, 5]]
+    for other in (nudged, swapped):
+        with pytest.raises(ValueError, match="other rows"):
+            gk.fit(other, 2, **options)
+
+
+def test_a_scaled_fit_resumes_under_another_memory_limit(tmp_path, monkeypatch):
+    np.save(tmp_path / "X.npy", X)
+    rows, options = gk.open_dataset(tmp_path / "X.npy"), {"scale": "zscore", "random_state": 0}
+    stop_after(monkeypatch, 3)
+    with pytest.raises(Stopped):
+        gk.fit(rows, 4, checkpoint=tmp_path / "state", **options)
+    monkeypatch.undo()
+    result = gk.fit(rows, 4, checkpoint=tmp_path / "state", memory_limit="30kB", **options)
+    assert_array_equal(result.centers, gk.fit(rows, 4, **options).centers)
+
+
+def test_half_written_files_of_this_checkpoint_alone_are_removed(tmp_path, monkeypatch):
+    with monkeypatch.context() as killed:
+        killed.setattr(Path, "replace", lambda *_: None)
+        killed.setattr(Path, "unlink", lambda *_, **__: None)
+        gk.fit(X, 2).save(tmp_path / "other")
+        others = set(tmp_path.iterdir())
+        gk.fit(X, 2, checkpoint=tmp_path / "state")
+    assert set(tmp_path.iterdir()) > others
+    gk.fit(X, 2, checkpoint=tmp_path / "state")
+    assert set(tmp_path.iterdir()) == {*others, tmp_path / "state"}
 
 
 def test_a_file_of_another_kind_is_left_alone(tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpukmeans.algorithms.lloyd import Solution, conclude, current, iterate
+from gpukmeans.algorithms.lloyd import Solution, conclude, iterate
 from gpukmeans.algorithms.polish import polished
 from gpukmeans.algorithms.refine import refine_once
 from gpukmeans.algorithms.restarts import better, followed
@@ -32,6 +32,7 @@ class State:
     improved: HostArray | None = None  # problems that must converge again
     centers: Array | None = None  # of the run of Lloyd's algorithm that is under way
     trace: Trace | None = None
+    learnt: HostArray | None = None  # see `Update.learnt`
 
 
 @dataclass(frozen=True)
@@ -129,13 +130,19 @@ class _Run:
                 self.observe(Step(done + len(trace), centers, shift, moved, inertia))
             if self.save is not None:
                 # A new assignment counts every row as moved, in place of those that did move.
-                pending = current(assignment, centers).moved - trace.counted
+                idle = assignment.update(centers, np.zeros_like(running))
+                pending = idle.report().moved - trace.counted
                 resumed = replace(trace, counted=source.shape[1] - pending)
-                self.save(replace(state, centers=centers, trace=resumed))
+                learnt = None if idle.learnt is None else idle.learnt()
+                self.save(replace(state, centers=centers, trace=resumed, learnt=learnt))
 
         self._saved()
         assignment = source.assignment(state.centers.shape[1])
         assignment.step(state.centers)
+        if state.learnt is not None:
+            learn = assignment.update(state.centers, np.zeros_like(running)).learn
+            assert learn is not None
+            learn(state.learnt)
         centers = iterate(source, assignment, state.centers, rules, trace, observe)
         while self.refine and len(trace) + 1 < rules.max_iter:
             if (found := polished(source, centers, running & ~trace.running)) is None:
@@ -143,7 +150,7 @@ class _Run:
             centers, trace.running = found
             assignment.step(centers)
             centers = iterate(source, assignment, centers, rules, trace, observe)
-        state.centers = state.trace = None
+        state.centers = state.trace = state.learnt = None
         return conclude(source, assignment, centers, rules, trace, by_cluster=self.refine)
 
     def _saved(self) -> None:

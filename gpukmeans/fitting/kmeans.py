@@ -116,7 +116,8 @@ def fit(
         from gpukmeans.checkpoints import Checkpoint
 
         options = {"n_clusters": k, "metric": metric, "scale": scale, "n_init": n_init}
-        options |= {"init": init if isinstance(init, str) else None, "refine": refine}
+        name = getattr(init, "__name__", "a callable") if callable(init) else None
+        options |= {"init": init if isinstance(init, str) else name, "refine": refine}
         options |= {"max_iter": rules.max_iter, "tol": rules.tol, "stop": stop, "empty": empty}
         saved = Checkpoint(checkpoint, options, rules.seed[0], random_state is not None)
         rules = replace(rules, seed=(saved.seed,))
@@ -130,6 +131,9 @@ def fit(
         kernels=kernels,
         memory_limit=memory_limit,
     )
+    if saved is not None:
+        view = saved.view(problem.setup.view)
+        problem = replace(problem, setup=replace(problem.setup, view=view))
 
     def observe(step: Step) -> None:
         bar.iterated(step.moved)
@@ -141,8 +145,11 @@ def fit(
             callback(Iteration(step.number, inertia, shift, moved, centers))
 
     def solve(source: Source) -> Solution:
-        view, given = problem.setup.view, None if is_drawn(init) else init
-        inputs = [problem.weights, view.offset, view.spread, given]
+        state, given = None, None if is_drawn(init) else init
+        if saved is not None:
+            from gpukmeans.fitting.fingerprint import fingerprint
+
+            state = saved.resume(source, fingerprint(problem, source, given))
         return search(
             source,
             lambda rng: starting_centers(init, problem, source, k, rng, bar.seeding),
@@ -150,7 +157,7 @@ def fit(
             n_init=n_init,
             refine=bool(refine),
             observe=observe,
-            state=None if saved is None else saved.resume(source, inputs),
+            state=state,
             save=None if saved is None else saved.save,
         )
 

@@ -91,6 +91,10 @@ class Update:
     centers: Array  # a new array. Empty clusters and problems not running keep their centres
     has_empty: Array  # (batch,) true for a running problem with a cluster of no weight
     report: Callable[[], Report]  # waits for the device
+    # An updater whose moves depend on its earlier ones gives what it has learnt, and lets a new
+    # one that has the same totals and centres take that over.
+    learnt: Callable[[], HostArray] | None = None
+    learn: Callable[[HostArray], None] | None = None
 
 
 class Updater(Protocol):

@@ -37,6 +37,10 @@ class Descent:
         self._widths, self._strides = np.zeros(shape), np.zeros(shape)
         self._unsolved = np.ones(shape, bool)
 
+    def learnt(self) -> list[HostArray]:
+        """Return the (batch, k) arrays that it keeps. Writing to them changes it."""
+        return [self._widths, self._strides, self._unsolved]
+
     def __call__(
         self,
         passes: Passes,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -67,7 +67,29 @@ class NormUpdater:
         else:
             new, shifts = dense_copy(centers, dtype_name(centers)), np.zeros_like(weights)
         report = Report(weights, shifts, potentials, moved)
-        return Update(new, beside(running & ~weights.all(axis=1), centers), lambda: report)
+        update = Update(new, beside(running & ~weights.all(axis=1), centers), lambda: report)
+        if (descent := self._descent) is None:
+            return update
+
+        def learnt() -> HostArray:
+            return np.stack([*self._changes(passes, centers)[1:], *descent.learnt()])
+
+        def learn(arrays: HostArray) -> None:
+            changed, replaced, *rest = arrays
+            versions = self._changes(passes, centers)[0]
+            self._versions = np.where(replaced, -1, versions + (changed > 0))
+            for own, saved in zip(descent.learnt(), rest, strict=True):
+                own[...] = saved
+
+        return replace(update, learnt=learnt, learn=learn)
+
+    def _changes(self, passes: Passes, centers: Array) -> tuple[HostArray, HostArray, HostArray]:
+        """Return the clusters' versions, which changed, and which the caller gave a new centre."""
+        versions = to_host(passes.versions).reshape(self._versions.shape)
+        replaced = self._versions < 0
+        if self._placed is not None:
+            replaced |= to_host(passes.xp.any(centers != self._placed, axis=2))
+        return versions, replaced | (versions != self._versions), replaced
 
     def _place(
         self,
@@ -77,11 +99,7 @@ class NormUpdater:
         weights: HostArray,
         potentials: HostArray,
     ) -> Array:
-        versions = to_host(passes.versions).reshape(weights.shape)
-        replaced = self._versions < 0  # by the caller, as in refilling
-        if self._placed is not None:
-            replaced |= to_host(passes.xp.any(centers != self._placed, axis=2))
-        changed = replaced | (versions != self._versions)
+        versions, changed, replaced = self._changes(passes, centers)
         # A cluster that costs nothing is empty, or lies on its centre.
         scale = whole_scale(weights) * (running[:, None] & (potentials > 0))
         if self._descent is None:
