@@ -16,6 +16,7 @@ SURELY_FITS = 2**27  # bytes, for which asking how much memory there is would on
 GPU_SHARE = 0.9  # of the free memory
 # For each value of the centres: their copies and sums, also while refinement doubles them.
 CENTER_BYTES = 160
+LEAST_CENTER_BYTES = 24  # that no fit can do without
 LABEL_BYTES = 4
 ROW_STATE_BYTES = 64  # a row of the block at hand: labels, costs and the kernels' queues
 BOUND_BYTES = 280  # a resident row's bounds, at most
@@ -65,14 +66,31 @@ def too_small(limit: int, needed: float, reason: str) -> ValueError:
     )
 
 
-def check_answer_fits(shape: tuple[int, int, int], row_bytes: int, gpu: int | None) -> None:
-    """Refuse a query whose answer is larger than the memory that must hold it."""
-    size = shape[0] * shape[1] * row_bytes
-    if size > SURELY_FITS and size > (room := device_bytes(gpu)):
+def check_answer_fits(shape: tuple[int, int, int], each: int, gpu: int | None) -> None:
+    """Refuse a query whose answer, of `each` bytes a row, is larger than its memory."""
+    rows = shape[0] * shape[1]
+    if rows * each > SURELY_FITS:
+        advice = "use predict, with out= to write the labels to disk, or nearest with a small n"
+        advice = f"Pass a slice of the rows at a time, or {advice}."
+        _check_fits(f"The answer for {rows:,} rows", rows * each, gpu, advice)
+
+
+def check_fit_fits(shape: tuple[int, int, int], k: int, gpu: int | None, labelled: bool) -> None:
+    """Refuse a fit whose centres, or labels if this machine keeps them, cannot be held at all."""
+    batch, n, d = shape
+    if (size := LEAST_CENTER_BYTES * batch * k * d) > SURELY_FITS:
+        what = f"{batch * k:,} dense centres of {d:,} columns, with their sums,"
+        _check_fits(what, size, gpu, "Use fewer clusters, or fewer columns.")
+    if labelled and (size := LABEL_BYTES * batch * n) > SURELY_FITS:
+        advice = "Pass a Dask array on a cluster, or use fit_bfr with compute_labels=False."
+        _check_fits(f"The labels of {batch * n:,} rows", size, None, advice)
+
+
+def _check_fits(what: str, size: int, gpu: int | None, advice: str) -> None:
+    if size > (room := device_bytes(gpu)):
         raise MemoryError(
-            f"The distances of {shape[0] * shape[1]:,} rows would take {readable_size(size)}, and "
-            f"there is {readable_size(room)} of memory. Pass a slice of the rows at a time, or use "
-            "predict, or nearest with a small n."
+            f"{what} would take {readable_size(size)}, and there is {readable_size(room)} of "
+            f"memory. {advice}"
         )
 
 
@@ -110,15 +128,25 @@ class Shares:
     spare: int  # for resident parts
 
 
-def share_out(budget: int, n: int, k: int, sizes: Sizes, row_bytes: int) -> Shares:
-    """Share `budget` among n rows that each need `row_bytes` besides their labels."""
-    fixed = n * (LABEL_BYTES + row_bytes) + CENTER_BYTES * k * (sizes.d + 8)
+def row_bytes(costed: bool, weighted: bool) -> int:
+    """Return the bytes that streaming keeps for every row: label, cost, and weight in two units."""
+    return LABEL_BYTES + 8 * costed + 16 * weighted
+
+
+def share_out(budget: int, n: int, k: int, sizes: Sizes, each: int) -> Shares:
+    """Share `budget` among n rows that need `each` bytes throughout."""
+    fixed = n * each + CENTER_BYTES * k * (sizes.d + 8)
     least = fixed + min(n, LEAST_BLOCK_ROWS) * sizes.passing()
     if budget < least:
         raise too_small(budget, least, f"it must hold {n:,} labels, {k:,} centres and a few rows")
     rows = block_rows(sizes, (budget - fixed) // 2)
     spare, cover = budget - fixed - rows * sizes.passing(), n * (COVER_BYTES_A_ROW - LABEL_BYTES)
     return Shares(rows, cover <= spare, spare - cover * (cover <= spare))
+
+
+def left_for_blocks(limit: int | None, held: int) -> int | None:
+    """Return the limit for a pass while `held` bytes are taken. Tiny blocks would take too long."""
+    return None if limit is None else max(limit - held, limit // 16, 1)
 
 
 def block_rows(sizes: Sizes, budget: int | None) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpukmeans import profiles, queries, storage, validation
 from gpukmeans.arrays import Array, HostArray, to_host
-from gpukmeans.budget import check_answer_fits
+from gpukmeans.budget import LABEL_BYTES, check_answer_fits
 from gpukmeans.devices import working_on
 from gpukmeans.files import PathLike
 from gpukmeans.history import Iteration, figure, frozen, iterations
@@ -74,15 +74,16 @@ class Clustering:
 
         `device` is as in `fit`. By default, rows on a GPU stay there, and rows on the host go to
         the device that the model was fitted on. With `out`, the labels are written to that .npy
-        file as they are found, and come back as a read-only memory map of it.
+        file as they are found, and come back as a read-only memory map of it. A file that holds
+        rows as wide as X's, such as one of its shards, is never replaced.
         """
         data = self._take_in(X)
         if out is None:
-            return self._ask(queries.labels, data, device)[0]
+            return self._ask(queries.labels, data, device, LABEL_BYTES)[0]
         centers, setup = self._prepare(data, device)
         with working_on(setup.gpu):
             pieces = (to_host(own) for (own,) in data.answers(queries.labels, centers, setup))
-            return storage.write_labels(out, pieces, data.shape[:2], data.batched)
+            return storage.write_labels(out, pieces, data.shape, data.batched)
 
     def transform(self, X: Any, *, device: str | None = None) -> Array:
         """Return the (n, k) distances from each row to each centre, in the model's metric."""
@@ -155,9 +156,7 @@ class Clustering:
         """Return the dtype of distances to these rows."""
         return max(data.dtype, validation.center_dtype(adopt(self.centers, "centers")))
 
-    def _ask(
-        self, query: Query, data: Input, device: str | None, row_bytes: int = 0
-    ) -> list[Array]:
+    def _ask(self, query: Query, data: Input, device: str | None, row_bytes: int) -> list[Array]:
         centers, setup = self._prepare(data, device)
         with working_on(setup.gpu):
             if data.kind != "dask":

@@ -10,6 +10,7 @@ from typing import Any
 from gpukmeans import validation
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import Array
+from gpukmeans.budget import check_fit_fits
 from gpukmeans.devices import working_on
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Setup
@@ -31,11 +32,11 @@ class Problem:
     @contextmanager
     def source(self, k: int, passes: int, whole: bool = False) -> Iterator[Source]:
         """Yield the source (see `Input.source`), with its GPU current."""
-        with (
-            working_on(self.setup.gpu),
-            self.data.source(self.weights, self.setup, k, passes, whole) as source,
-        ):
-            yield source
+        data, setup = self.data, self.setup
+        with working_on(setup.gpu):
+            check_fit_fits(data.shape, k, setup.gpu, labelled=data.kind != "dask")
+            with data.source(self.weights, setup, k, passes, whole) as source:
+                yield source
 
 
 def pose(

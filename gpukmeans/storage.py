@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import HostArray
-from gpukmeans.files import PathLike, replacing
+from gpukmeans.files import PathLike, check_writable, open_archive, replacing
 from gpukmeans.kernels.choice import METRICS
 
 FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
@@ -24,13 +25,20 @@ def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
 
 
 def write_labels(
-    path: PathLike, pieces: Iterable[HostArray], shape: tuple[int, int], batched: bool
+    path: PathLike, pieces: Iterable[HostArray], shape: tuple[int, int, int], batched: bool
 ) -> HostArray:
-    """Write the (batch, m) `pieces` of labels to one .npy file, atomically, and map it."""
+    """Write the (batch, m) `pieces` of labels for X of `shape` to a .npy file, and map it."""
     if Path(path).suffix != ".npy":
         raise ValueError(f"out={str(path)!r} would hold a NumPy array. End its name in .npy.")
+    # Going by the contents also protects a file that X was loaded from, or that Dask reads.
+    held = _stored_shape(check_writable(path))
+    if len(held) > 1 + batched and held[-1] == shape[2]:
+        raise FileExistsError(
+            f"out={str(path)!r} holds rows like X's, in shape {held}, which the labels would "
+            "replace. Name another file, or delete that one first."
+        )
     # In Fortran order, a batch's pieces follow one another too.
-    header = {"descr": "<i4", "fortran_order": batched, "shape": shape if batched else shape[1:]}
+    header = {"descr": "<i4", "fortran_order": batched, "shape": shape[1 - batched : 2]}
     with replacing(path) as file:
         np.lib.format.write_array_header_1_0(file, header)
         for piece in pieces:
@@ -39,12 +47,19 @@ def write_labels(
     return labels
 
 
+def _stored_shape(path: Path) -> tuple[int, ...]:
+    """Return the shape of the .npy file at `path`, or () if there is none."""
+    with contextlib.suppress(Exception):  # the .npy parser raises many kinds on bad bytes
+        return tuple(np.lib.format.open_memmap(path, "r").shape)
+    return ()
+
+
 def read_model(path: str | PathLike) -> dict[str, HostArray]:
     """Return the checked arrays of the model file at `path`."""
     advice = "Restore it from a copy, or fit and save the model again."
     with Path(path).open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            with open_archive(file) as archive:
                 version = int(archive[VERSION_KEY])
                 arrays = dict(archive) if 1 <= version <= FORMAT_VERSION else {}
         except Exception as error:  # zipfile and the .npy parser raise many kinds on bad bytes

@@ -85,6 +85,32 @@ def test_inconsistent_contents_are_refused(path, changes):
         gk.load(path)
 
 
+def test_a_damaged_directory_cannot_hide_the_optional_arrays(path):
+    gk.fit(X, 4, metric="cosine", scale="zscore").save(path)
+    damaged = bytearray(path.read_bytes())
+    damaged[damaged.rindex(b"history.npy") - 13] ^= 1  # the length of that entry's comment
+    path.write_bytes(damaged)
+    with pytest.raises(ValueError, match="damaged"):
+        gk.load(path)
+
+
+def test_a_model_of_format_1_opens(tmp_path):
+    np.savez(
+        tmp_path / "old.npz",
+        gpukmeans_format=1,
+        centers=np.float32([[0.5], [10.5]]),
+        labels=np.int32([0, 0, 1, 1]),
+        inertia=1.0,
+        sizes=np.int64([2, 2]),
+        n_iter=np.int64(1),
+        converged=True,
+        history=[[1.0, 0.5, 4.0]],
+    )
+    model = gk.load(tmp_path / "old.npz")
+    assert (model.metric, model.scale, model.history[0].moved) == ("euclidean", None, 4)
+    assert model.predict([[5.0], [6.0]]).tolist() == [0, 1]
+
+
 def test_a_pickle_is_not_a_model_file(model, path):
     path.write_bytes(pickle.dumps(model))
     with pytest.raises(ValueError, match="not a gpukmeans model"):

@@ -59,6 +59,7 @@ def farthest_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) 
     assignment, start = source.assignment(1), source.take(np.zeros((source.shape[0], 1), np.int64))
     assignment.step(start)
     middle = assignment.update(start, np.ones(source.shape[0], bool)).centers
+    del assignment  # ranking the rows needs its memory
     return source.take(source.farthest(middle, k))
 
 

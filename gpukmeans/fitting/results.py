@@ -11,6 +11,7 @@ import numpy as np
 from gpukmeans import queries
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.arrays import Array
+from gpukmeans.budget import left_for_blocks, row_bytes
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.history import figure, iterations
@@ -61,10 +62,13 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
 
 def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
     """Label and measure the rows just as `predict` will: a fit's view of them was rounded."""
-    data, k = problem.data, centers.shape[1]
-    if not problem.setup.view and len(solution.history[0]):
-        return replace(solution, labels=data.answer(queries.labels, centers, problem.setup)[0])
-    labels, costs = data.answer(queries.labels_and_costs, centers, problem.setup)
+    data, setup, k = problem.data, problem.setup, centers.shape[1]
+    costed = bool(setup.view) or not len(solution.history[0])
+    held = data.shape[0] * data.shape[1] * row_bytes(costed, problem.weights is not None)
+    setup = replace(setup, memory_limit=left_for_blocks(setup.memory_limit, held))
+    if not costed:
+        return replace(solution, labels=data.answer(queries.labels, centers, setup)[0])
+    labels, costs = data.answer(queries.labels_and_costs, centers, setup)
     inertia, sizes = data.totals(labels, costs, problem.weights, k)
     history = solution.history.copy()
     if history.size:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, take_rows, to_host
-from gpukmeans.budget import Sizes, share_out
+from gpukmeans.budget import Sizes, row_bytes, share_out
 from gpukmeans.devices import move, working_on
 from gpukmeans.inputs.base import Setup
 from gpukmeans.sources.base import Source
@@ -66,8 +66,11 @@ def row_sizes(reader: Reader, setup: Setup, dtype: str, sliced: bool) -> Sizes:
     return Sizes(0 if sliced else d * reader.dtype.itemsize, viewed, d)
 
 
-def read_ahead(loads: Sequence[Callable[[], Value]]) -> Iterator[Value]:
-    """Yield the result of each load, while another thread does the next."""
+def read_ahead(loads: Sequence[Callable[[], Value]]) -> Generator[Value, None, None]:
+    """Yield the result of each load, while another thread does the next.
+
+    Close it: a Ctrl-C would be lost while the garbage collector waits for that thread.
+    """
     if len(loads) <= 1:
         yield from (load() for load in loads)
         return
@@ -80,10 +83,12 @@ def read_ahead(loads: Sequence[Callable[[], Value]]) -> Iterator[Value]:
         yield pending.pop().result()
 
 
-def load_rows(reader: Reader, start: int, stop: int, gpu: int | None) -> Array:
-    """Return (1, m, d) rows on `gpu`. Any thread may call this."""
-    with working_on(gpu):
-        return move(reader.read(start, stop)[None, ...], gpu)
+def load_rows(reader: Reader, start: int, stop: int) -> Array:
+    """Return (1, m, d) rows where the reader has them. Any thread may call this.
+
+    Only the thread that works on them moves them: another's CUDA stream would not wait for it.
+    """
+    return reader.read(start, stop)[None, ...]
 
 
 def blocks_of(
@@ -91,9 +96,15 @@ def blocks_of(
 ) -> Iterator[tuple[Array, Naming]]:
     """Yield all rows in (1, m, d) blocks on `gpu`, each with the naming of its places."""
     spans = reader.blocks(most_rows)
-    loaded = read_ahead([functools.partial(load_rows, reader, *span, gpu) for span in spans])
-    for start, _ in spans:
-        yield next(loaded), Naming(start, naming.row, naming.columns)
+    loads = [functools.partial(load_rows, reader, *span) for span in spans]
+    with closing(read_ahead(loads)) as loaded:
+        for start, _ in spans:
+            yield _moved(next(loaded), gpu), Naming(start, naming.row, naming.columns)
+
+
+def _moved(rows: Array, gpu: int | None) -> Array:
+    with working_on(gpu):
+        return move(rows, gpu)
 
 
 @contextmanager
@@ -107,8 +118,9 @@ def streamed(
     budget: int,
 ) -> Iterator[Source]:
     """Yield the source that keeps what fits `budget` on the working device, and reads the rest."""
-    # The final pass holds a cost for each row of a view.
-    shares = share_out(budget, plan.rows, k, sizes, 8 * (bool(setup.view) + (weights is not None)))
+    shares = share_out(
+        budget, plan.rows, k, sizes, row_bytes(bool(setup.view), weights is not None)
+    )
     weights, unit = normalized(None if weights is None else to_host(weights))
     spans, spare, parts = reader.blocks(shares.block_rows), shares.spare, []
     for start, stop in spans:
@@ -151,15 +163,17 @@ class LocalParts:
 
     def _visit(self, plan: Plan, task: Task, arguments: tuple[Any, ...]) -> Iterator[Any]:
         absent = [i for i, part in enumerate(self._parts) if not part.loaded]
-        loaded = read_ahead([functools.partial(self._load, i) for i in absent])
-        for part in self._parts:
-            held = [] if part.loaded else [next(loaded)]
-            yield part.visit(plan, held.pop, task, *arguments)
+        with closing(read_ahead([functools.partial(self._read, i) for i in absent])) as loaded:
+            for i, part in enumerate(self._parts):
+                held = [] if part.loaded else [self._placed(i, next(loaded))]
+                yield part.visit(plan, held.pop, task, *arguments)
 
     def _load(self, index: int) -> tuple[Array, Array | None]:
-        start, stop = self.edges[index : index + 2]
-        rows = load_rows(self._reader, start, stop, self._gpu)
-        with working_on(self._gpu):
-            return rows, None if self._weights is None else beside(
-                self._weights[:, start:stop], rows
-            )
+        return self._placed(index, self._read(index))
+
+    def _read(self, index: int) -> Array:
+        return load_rows(self._reader, self.edges[index], self.edges[index + 1])
+
+    def _placed(self, index: int, rows: Array) -> tuple[Array, Array | None]:
+        rows, (start, stop) = move(rows, self._gpu), self.edges[index : index + 2]
+        return rows, None if self._weights is None else beside(self._weights[:, start:stop], rows)

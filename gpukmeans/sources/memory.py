@@ -89,6 +89,7 @@ class MemorySource:
         assigner, weights = self.kernels.assigner(self.block, 1), self.block.weights
         assigner.assign(point)
         costs = assigner.costs(point)
+        del assigner
         if weights is not None:
             costs[weights == 0] = -1.0
         return leading_rows(costs, self.take, count)

@@ -44,7 +44,9 @@ def leading_rows(
     Rows of negative cost are left out. `take` gives the values of (batch, m) rows.
     """
     xp, (batch, n) = namespace(costs), costs.shape
-    order = xp.argsort(-costs, axis=1, stable=True)
+    costs *= -1.0  # a negated copy would take as much memory again
+    order = xp.argsort(costs, axis=1, stable=True)
+    costs *= -1.0
     found: list[dict[bytes, tuple[int, float]]] = [{} for _ in range(batch)]
     step = max(2 * count, ROWS_AT_ONCE // batch)
     for start in range(0, n, step):

@@ -4,7 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, over_rows, to_host
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    beside,
+    namespace,
+    over_rows,
+    smallest,
+    tiles,
+    to_host,
+)
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.grid import LIGHTEST_WEIGHT
 
@@ -50,9 +60,20 @@ def draw_distinct(
     rng, (batch, n) = np.random.default_rng(seed), shape[:2]
     if weights is None:
         return np.stack([rng.choice(n, count, replace=False) for _ in range(batch)])
-    picks = []
-    for own in to_host(weights):
-        shares = own / own.sum()
-        possible = min(count, int(np.count_nonzero(shares)))
-        picks.append(np.resize(rng.choice(n, possible, replace=False, p=shares), count))
-    return np.stack(picks)
+    return np.stack([np.resize(_race(own, count, rng), count) for own in to_host(weights)])
+
+
+def _race(weights: HostArray, count: int, rng: np.random.Generator) -> HostArray:
+    """Return the first rows to arrive, if each waits an exponential time at the rate of its weight.
+
+    That is a draw without replacement, and it needs only one tile of the rows at a time.
+    """
+    rows, times = np.empty(0, np.int64), np.empty(0)
+    for _, part in tiles(weights[None], 4):
+        runners = part.start + np.flatnonzero(weights[part])
+        rows = np.append(rows, runners)
+        times = np.append(times, rng.standard_exponential(len(runners)) / weights[runners])
+        if len(rows) > count:
+            first = smallest(times, count)
+            rows, times = rows[first], times[first]
+    return rows[np.argsort(times)]

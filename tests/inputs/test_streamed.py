@@ -2,12 +2,14 @@
 
 import itertools
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukmeans as gk
+from gpukmeans.inputs import reading
 from tests.support.backends import CPU, GPU, NATIVE, TRITON, host, only
 from tests.support.cases import mixture
 from tests.support.checks import assert_exact, assert_same_clustering
@@ -143,6 +145,31 @@ def test_a_batch_of_labels_is_written_too(backend, tmp_path, rng):
     assert_array_equal(model.predict(X, out=tmp_path / "labels.npy"), host(model.labels))
 
 
+def test_ctrl_c_is_not_lost_while_the_reader_stops(X, tmp_path, monkeypatch):
+    class Interrupted(reading.ThreadPoolExecutor):
+        def __exit__(self, *error):
+            super().__exit__(*error)
+            raise KeyboardInterrupt
+
+    dataset = shards(tmp_path, X)
+    model = gk.fit(dataset, 3, max_iter=1, memory_limit=TIGHT)
+    monkeypatch.setattr(reading, "ThreadPoolExecutor", Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gk.fit(dataset, 3, max_iter=1, memory_limit=TIGHT)
+    with pytest.raises(KeyboardInterrupt):
+        model.predict(dataset)
+
+
+def test_labels_replace_labels_but_never_rows(X, tmp_path):
+    dataset, shard = shards(tmp_path, X), tmp_path / "shard0.npy"
+    model = gk.fit(X, 3, max_iter=1)
+    for rows in (dataset, np.load(shard, mmap_mode="r"), np.load(shard)):
+        with pytest.raises(FileExistsError, match="holds rows like X's"):
+            model.predict(rows, out=shard)
+        assert len(model.predict(rows, out=tmp_path / "labels.npy")) == len(rows)
+    assert_array_equal(np.load(shard), X[:700])
+
+
 def test_a_failed_prediction_leaves_the_earlier_labels(X, tmp_path):
     model, out = gk.fit(X, 3, max_iter=1, memory_limit=TIGHT), tmp_path / "out" / "labels.npy"
     out.parent.mkdir()
@@ -183,6 +210,31 @@ def test_an_answer_too_large_for_memory_is_refused():
     model = gk.fit(np.arange(5000.0)[:, None], 5000, init=np.arange(5000.0)[:, None])
     with pytest.raises(MemoryError, match=r"would take 400TB.*slice"):
         model.transform(np.broadcast_to(1.0, (10**10, 1)))
+    with pytest.raises(MemoryError, match=r"would take 400TB.*out="):
+        model.predict(np.broadcast_to(1.0, (10**14, 1)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "cause"),
+    [((10**14, 1), 2, "labels.*400TB"), ((10**7, 10**6), 10**7, "centres.*240TB")],
+)
+def test_a_fit_too_large_for_memory_is_refused(shape, k, cause):
+    with pytest.raises(MemoryError, match=cause):
+        gk.fit(np.broadcast_to(1.0, shape), k)
+
+
+@pytest.mark.parametrize(("metric", "limit"), [("euclidean", 46e6), ("cosine", 62e6)])
+def test_what_is_kept_for_each_row_stays_within_the_limit(metric, limit, tmp_path, rng):
+    X = rng.random((2_000_000, 2), "f4") + 1
+    weights, dataset = X[:, 0].copy(), shards(tmp_path, X)
+    options = {"metric": metric, "init": "random", "max_iter": 1, "kernels": "fused"}
+    gk.fit(X[:99], 2, sample_weight=weights[:99], **options)  # compiling is not working memory
+    tracemalloc.start()
+    try:
+        gk.fit(dataset, 2, sample_weight=weights, memory_limit=int(limit), **options)
+        assert tracemalloc.get_traced_memory()[1] <= limit
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.large

@@ -7,9 +7,9 @@ def count_reads(monkeypatch):
     """Return a list that gains the (start, stop) of every block that streaming reads."""
     spans, load = [], reading.load_rows
 
-    def counted(reader, start, stop, gpu):
+    def counted(reader, start, stop):
         spans.append((start, stop))
-        return load(reader, start, stop, gpu)
+        return load(reader, start, stop)
 
     monkeypatch.setattr(reading, "load_rows", counted)
     return spans
