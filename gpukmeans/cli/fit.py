@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         result = selection.best
     model = dataclasses.replace(result, columns=tuple(rows.names) if rows.names else None)
     if args.model:
-        models.save(model, args)
+        models.save(model, rows, args)
 
     found = facts.of_input(rows, args.missing) | facts.of_settings(settings, result)
     found |= facts.of_fit(rows, result)

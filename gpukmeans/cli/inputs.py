@@ -109,7 +109,8 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
     limit = check_bytes(args.memory_limit) or LOADED_BYTES
     suffixes = {Path(path).suffix.lower() for path in paths}
     na = tuple(word for words in args.na for word in words.split(",") if word)
-    hints = Hints(args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na)
+    marks = getattr(args, "marks", None)
+    hints = Hints(args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na, marks)
     if suffixes == {".npy"} and all(map(_is_one_column, paths)):
         return _from_array(np.concatenate([np.load(p) for p in paths]), paths, hints, args, model)
     if suffixes <= set(ARRAY_SUFFIXES):

@@ -1,4 +1,4 @@
-"""`--model`: a model file that also holds the flags that decide what a cell means."""
+"""`--model`: a model file that also says how the fit read its cells, so that `predict` agrees."""
 
 from __future__ import annotations
 
@@ -8,22 +8,24 @@ import numpy as np
 
 import gpukmeans as gk
 from gpukmeans import storage
+from gpukmeans.cli.inputs import Rows
 
 
-def save(model: gk.Clustering, args: argparse.Namespace) -> None:
+def save(model: gk.Clustering, rows: Rows, args: argparse.Namespace) -> None:
     """Write a file that `gk.load` reads like any other."""
-    flags = {"na": args.na, "decimal": [args.decimal] if args.decimal else []}
-    kept = {flag: np.array(words) for flag, words in flags.items() if words}
-    storage.write_model(args.model, model._arrays() | kept)
+    arrays = model._arrays()
+    if args.na:
+        arrays["na"] = np.array(args.na)
+    if rows.table and rows.table.dialect and (args.decimal or rows.decimal == ","):
+        arrays["marks"] = np.array([rows.table.dialect.delimiter, rows.decimal])
+    storage.write_model(args.model, arrays)
 
 
-def recall_flags(args: argparse.Namespace) -> list[str]:
-    """Give `args` the flags of the fit that it lacks, and return notes on them."""
-    stored, notes = storage.read_model(args.model), []
-    if "na" in stored and not args.na:
-        args.na = stored["na"].tolist()
-        notes.append(f"As in the fit, {','.join(args.na)} is missing (--na= if not).")
-    if "decimal" in stored and not args.decimal:
-        (args.decimal,) = stored["decimal"].tolist()
-        notes.append(f"As in the fit, the decimal mark is {args.decimal!r} (--decimal if not).")
-    return notes
+def recall(args: argparse.Namespace) -> list[str]:
+    """Add to `args` how the fit read its cells, and return notes on that."""
+    stored = storage.read_model(args.model)
+    args.marks = tuple(stored["marks"].tolist()) if "marks" in stored else None
+    if args.na or "na" not in stored:
+        return []
+    args.na = stored["na"].tolist()
+    return [f"As in the fit, {','.join(args.na)} is missing (--na= if not)."]

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     paths = inputs.expand(args.files)
     outputs.check_paths({"--out": out}, [*paths, args.model])
     labelled.check_format(out)
-    recalled = models.recall_flags(args)
+    recalled = models.recall(args)
     rows = inputs.load(paths, args, model)
     rows.notes.extend(recalled)
     labelled.check_format(out, rows)

@@ -53,6 +53,7 @@ class Columns:
         self.notes: list[str] = []
         self._hints = hints
         self._delimiter = table.dialect.delimiter if table.dialect else None
+        self._usual = hints.marks[1] if hints.marks and hints.marks[0] == self._delimiter else None
         self._cells = table.cells if table.is_data.all() else table.cells.filter(table.is_data)
         self._column = functools.cache(self._examine)
         self.values = functools.cache(self._values)
@@ -190,7 +191,9 @@ class Columns:
     @functools.cached_property
     def _plain(self) -> bool:
         """Whether nothing in the file, neither a number nor a semicolon, hints at a comma."""
-        if self._delimiter == ";" or any(self._column(n).values is None for n in self._typed):
+        if self._delimiter == ";" or self._usual == ",":
+            return False
+        if any(self._column(name).values is None for name in self._typed):
             return False
         return self._delimiter == "," or not any(
             numbers.seem_grouped(self.cells(name)) for name in self._typed
@@ -198,9 +201,9 @@ class Columns:
 
     @functools.cached_property
     def _proven(self) -> set[str]:
-        """The decimal marks that those columns leave no doubt about."""
+        """The decimal marks that those columns leave no doubt about, or else the model's."""
         marks = ["."] if self._plain else [self._mark(name)[0] for name in self._typed]
-        return {mark for mark in marks if mark}
+        return {mark for mark in marks if mark} or set(self._usual or "")
 
     def _decimal(self, name: str) -> str:
         if self._hints.decimal or self._plain:

@@ -17,6 +17,7 @@ LAST_ROWS = 12  # that may be footnotes or totals whatever they look like
 FEWEST_ADDENDS = 5  # with fewer, a row may equal the sum of the others by chance
 LEAST_SUM = 100  # and so may a smaller whole number
 CHECKED_COLUMNS = 20
+MOST_GROUPS = MOST_GROUP_ROWS = 10_000  # with subtotals; more would take long to check
 # A labelled total may be of figures that were rounded afterwards.
 LABELLED_TOLERANCE, BARE_TOLERANCE = 1e-3, 1e-6
 
@@ -24,7 +25,7 @@ _SUM = (
     r"((grand|sub|overall)[- ]?)?(totals?|sum|summe|gesamt\w*|insgesamt|total[et]|totaal"
     r"|somme|suma|summa|итого|合计|合計)"
 )
-_MEAN = "(mean|average|avg|mittelwert|moyenne)"
+_MEAN = "((weighted|overall) )?(mean|average|avg|mittelwert|moyenne)"
 # What a row with each label may hold. pandas calls its margins "All".
 _STATISTICS: dict[str, list[Callable[[HostArray], float]]] = {
     rf"^\W*{_SUM}\b|\b(totals?|ergebnis)\W*$|^all$": [np.sum],
@@ -96,8 +97,10 @@ class _Figures:
         if re.search(_LABEL, cells[start]) and (gappy or outside) and self._is_numeric(start):
             return True  # no name belongs there
         # A group ends at the nearest row that is not data.
-        above = slice(row - np.append(self.others[:row][::-1], False).argmin(), row)
-        below = slice(row + 1, row + 1 + np.append(self.others[row + 1 :], False).argmin())
+        before = self.others[max(0, row - MOST_GROUP_ROWS) : row][::-1]
+        after = self.others[row + 1 : row + 1 + MOST_GROUP_ROWS]
+        above = slice(row - np.append(before, False).argmin(), row)
+        below = slice(row + 1, row + 1 + np.append(after, False).argmin())
         grouped = np.sum in statistics or np.mean in statistics
         for span in [slice(None)] * outside + [above, below] * grouped:
             pairs = self._pairs(row, span)
@@ -148,6 +151,8 @@ def _labelled(body: pl.DataFrame, rows: HostArray, gappy: HostArray) -> HostArra
         if has_label:
             labelled = column.str.strip_chars().str.contains(_LABEL).fill_null(False)
             whole = column.filter(labelled & pl.Series(~gappy))
+            if len(whole) <= min(MOST_GROUPS, body.height / 3):  # each group may have its total
+                whole = whole.filter(~whole.str.contains(rf"(?i)^\W*{_SUM}\W*$"))
             recurring = whole.filter(whole.is_duplicated()).unique().to_list()
             marked |= (labelled & ~column.is_in(recurring).fill_null(False)).to_numpy()
     return marked

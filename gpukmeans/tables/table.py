@@ -28,6 +28,7 @@ class Hints:
     header: int | None = None  # the line of the column names, or 0 for none
     sheet: str | None = None
     na: tuple[str, ...] = ()
+    marks: tuple[str, str] | None = None  # the delimiter and decimal mark of a model's own file
 
 
 @dataclass(frozen=True)

@@ -97,3 +97,11 @@ def test_cells_are_read_as_in_the_fit(command):
 def test_the_models_own_names_are_matched_in_any_order(command, customers):
     sizes = command.json("fit customers.csv -k 3 --model m.npz")["sizes"]
     assert command.json("predict m.npz customers.csv --columns visits,age,spend")["sizes"] == sizes
+
+
+def test_the_decimal_mark_of_the_fit_settles_only_what_reads_two_ways(command):
+    Path("t.tsv").write_text("a\tb\n1.250\t1,5\n1.300\t2\n9.100\t7,5\n9.200\t8\n")
+    command.text("fit t.tsv -k 2 --model m.npz")
+    for row in ("9.200\t8", "9200.0\t8.0"):
+        Path("new.tsv").write_text(f"a\tb\n{row}\n")
+        assert command.json("predict m.npz new.tsv")["mean_distance"] < 0.1

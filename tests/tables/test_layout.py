@@ -32,6 +32,8 @@ LAYOUTS = {
     "statistics": HEADER + BODY + "Min,22,289\nMax,68,2381\nStd Dev,20.4,790.9\nCount,6,6\n",
     "pandas margins": HEADER + BODY + "All,40.666667,863.625\n",
     "groups": HEADER + FIRST + "A Total,84,1197.75\n" + REST + "B Total,160,3984\n",
+    "subtotals": HEADER + FIRST + "Subtotal,84,1197.75\n" + REST + "Subtotal,160,3984\n",
+    "weighted mean": HEADER + BODY + "Weighted average,,901\n",
     "total of more rows": HEADER + BODY + "Total (all towns),,9000\n",
     "rule": HEADER + "----+---+-----\n" + BODY,
     "total and footnote": HEADER + BODY + "Total,244,5181.75\n\nSource: our own records\n",
