@@ -20,7 +20,7 @@ from sklearn.base import (
 )
 
 from gpukmeans import queries, validation
-from gpukmeans.arrays import Array, dense_copy, namespace, to_host
+from gpukmeans.arrays import Array, at_home, dense_copy, namespace, to_host
 from gpukmeans.budget import check_answer_fits
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import gpu_problem, working_on
@@ -171,12 +171,15 @@ class Clusterer(
                 f"cluster_centers_ has shape {tuple(given.shape)}. Give it one row a centre."
             )
         xp, centers = namespace(given), dense_copy(given, validation.center_dtype(given))
-        if not float(xp.max(xp.abs(centers))) <= LARGEST_VALUE:
+        with at_home(centers):
+            largest = float(xp.max(xp.abs(centers)))
+            usable = self.metric != "cosine" or bool(xp.all(xp.any(centers != 0, axis=1)))
+        if not largest <= LARGEST_VALUE:
             raise ValueError(
                 f"cluster_centers_ has a NaN, an inf or a value beyond {LARGEST_VALUE:.0e}. "
                 "Set finite centres."
             )
-        if self.metric == "cosine" and not bool(xp.all(xp.any(centers != 0, axis=1))):
+        if not usable:
             raise ValueError(
                 "cluster_centers_ has a row of zeros, which has no direction for metric='cosine'. "
                 "Set other centres."
