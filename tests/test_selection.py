@@ -104,7 +104,7 @@ def test_rows_held_in_other_ways(kind, rows, tmp_path):
     }
     if kind == "dataset":
         np.save(tmp_path / "rows.npy", X)
-        given, more = gk.open_dataset(tmp_path / "rows.npy"), {"memory_limit": "40kB"}
+        given, more = gk.open_dataset(tmp_path / "rows.npy"), {"memory_limit": "50kB"}
     elif kind == "dask":
         given, more = pytest.importorskip("dask.array").from_array(X, chunks=(400, 3)), {}
     else:
