@@ -126,7 +126,10 @@ def _quartiles(columns: Array, weights: Array | None) -> HostArray:
         marks, found = beside(places / step, weights), []
         for j in range(d):
             order = xp.argsort(as_float64(columns[j, :]))
-            ends = xp.round(xp.take(weights, order) / unit / step)
+            ends = xp.take(weights, order)
+            ends /= unit
+            ends /= step
+            ends = xp.round(ends)
             ends = xp.cumulative_sum(ends)
             # A row of no weight ends where the one before it does, and so is never found.
             picks = xp.take(order, xp.searchsorted(ends, marks, side="right"))
