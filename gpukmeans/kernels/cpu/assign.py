@@ -56,7 +56,8 @@ class CpuAssigner:
 
     def __del__(self) -> None:
         """Leave the rows' images to the block's next assigner, as refinement makes several."""
-        if not self._job.fresh and self._job.keeps_images:
+        # There are no labels if `__init__` was interrupted.
+        if hasattr(self, "labels") and not self._job.fresh and self._job.keeps_images:
             self._block.cache["images"] = self._job.images, self._job.scale
 
     @property

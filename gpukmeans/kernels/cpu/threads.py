@@ -54,12 +54,15 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
     calls = max(cost / LONGEST_CALL, 1 if threads == 1 else CALLS_A_THREAD * threads)
     step = max(1, int(items / calls))
     starts = list(reversed(range(0, items, step)))
+    # On a busy machine a cancelled call lingers in the pool's queue, and must not keep the rows.
+    held = [job]
 
     def work(thread: int) -> None:
         with contextlib.suppress(IndexError):
+            own = held[0]
             while True:
                 first = starts.pop()
-                function(job.address, thread, first, min(first + step, items))
+                function(own.address, thread, first, min(first + step, items))
 
     helpers: list[Future[None]] = []
     try:
@@ -68,5 +71,6 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
         work(0)
     finally:
         starts.clear()
+        held.clear()
         if helpers:
             wait([helper for helper in helpers if not helper.cancel()])

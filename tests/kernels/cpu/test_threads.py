@@ -2,6 +2,8 @@
 
 import os
 import platform
+import weakref
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -27,6 +29,24 @@ def test_thread_counts_give_the_same_bits(d, k, init, monkeypatch):
         assert threads.thread_count(1e9) == int(count)
         results.append(bits(gk.fit(X, k, init=init, max_iter=8, random_state=0, kernels="fused")))
     assert results[0] == results[1] == results[2]
+
+
+def test_calls_that_never_started_keep_no_rows(monkeypatch, rng):
+    queued = []
+
+    def submit(*call):
+        queued.append(call)
+        return Future()
+
+    monkeypatch.setattr(threads._pools[0], "submit", submit)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    X = rng.random((40_000, 8))
+    gk.fit(X, 20, init="random", max_iter=1, kernels="fused")
+    rows = weakref.ref(X)
+    del X
+    assert queued
+    assert rows() is None
 
 
 def test_small_work_takes_no_threads():
