@@ -18,6 +18,7 @@ GPU_SHARE = 0.9  # of the free memory
 CENTER_BYTES = 160
 LEAST_CENTER_BYTES = 24  # that no fit can do without
 LABEL_BYTES = 4
+WEIGHT_BYTES = 16  # as given and as normalised, both in float64
 ROW_STATE_BYTES = 64  # a row of the block at hand: labels, costs and the kernels' queues
 BOUND_BYTES = 280  # a resident row's bounds, at most
 KERNEL_RESERVE = 40_000_000  # that kernels leave unused of a block's limit, for their caller
@@ -94,10 +95,10 @@ def _check_fits(what: str, size: int, gpu: int | None, advice: str) -> None:
         )
 
 
-def whole_bytes(shape: tuple[int, int, int], k: int) -> int:
+def whole_bytes(shape: tuple[int, int, int], k: int, weighted: bool = False) -> int:
     """Return the least that a fit needs besides rows that are all in memory."""
     batch, n, d = shape
-    return batch * (BYTES_A_ROW * n + CENTER_BYTES * k * (d + 8))
+    return batch * ((BYTES_A_ROW + WEIGHT_BYTES * weighted) * n + CENTER_BYTES * k * (d + 8))
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,8 @@ class Shares:
 
 
 def row_bytes(costed: bool, weighted: bool) -> int:
-    """Return the bytes that streaming keeps for every row: label, cost, and weight in two units."""
-    return LABEL_BYTES + 8 * costed + 16 * weighted
+    """Return the bytes that streaming keeps for every row: its label, cost and weight."""
+    return LABEL_BYTES + 8 * costed + WEIGHT_BYTES * weighted
 
 
 def share_out(budget: int, n: int, k: int, sizes: Sizes, each: int) -> Shares:

@@ -68,7 +68,7 @@ class DenseInput(Input):
             return self.whole(weights, setup, k, passes, None)
         moved = not self._in_place(setup)  # such rows take room of their own
         left = room - size * moved
-        needed = self._copy_bytes(setup) + whole_bytes(self.shape, k)
+        needed = self._copy_bytes(setup) + whole_bytes(self.shape, k, weights is not None)
         if setup.memory_limit is None:
             left = min(
                 left, promised_bytes(size, self.shape) + whole_bytes((1, 0, self.shape[2]), k)

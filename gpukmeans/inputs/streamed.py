@@ -62,7 +62,7 @@ class DatasetInput(Input):
         budget = setup.memory_limit or default_budget(setup.gpu)
         # The rows reach a GPU through the host's memory.
         room = min(budget, setup.memory_limit or default_budget(None)) - n * sizes.stored
-        if room >= n * sizes.viewed + whole_bytes(self.shape, k):
+        if room >= n * sizes.viewed + whole_bytes(self.shape, k, weights is not None):
             dense = DenseInput(self.dataset.read(0, n), self.columns)
             dense.naming = self._naming
             return dense.whole(weights, setup, k, passes, room)
