@@ -13,7 +13,7 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
-from gpukmeans.arrays import Array, HostArray, beside, nbytes, to_host
+from gpukmeans.arrays import Array, HostArray, at_home, beside, nbytes, to_host
 from gpukmeans.budget import LEAST_BLOCK_ROWS, SURELY_FITS, default_budget, too_small, whole_bytes
 from gpukmeans.datasets import as_dataset
 from gpukmeans.devices import choose_gpu, move
@@ -52,11 +52,12 @@ class DenseInput(Input):
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
         """See `Input.scaling`. The rows are measured where they are."""
-        weights = None if weights is None else beside(weights, self.rows)
-        found = scaling.moments(self.rows, normalized(weights)[0], self.naming)
-        if scale == "robust":
-            return scaling.median_and_range(self.rows, weights)
-        return scaling.offset_and_spread(scale, found)
+        with at_home(self.rows):
+            weights = None if weights is None else beside(weights, self.rows)
+            found = scaling.moments(self.rows, normalized(weights)[0], self.naming)
+            if scale == "robust":
+                return scaling.median_and_range(self.rows, weights)
+            return scaling.offset_and_spread(scale, found)
 
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False

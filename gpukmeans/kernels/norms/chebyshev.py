@@ -27,6 +27,8 @@ WIDTH_IN_STEPS = 16.0
 NARROWING, AFTER_OVERSHOOT, WIDENING = 0.5, 0.6, 1.3
 SAFE_STRIDE = 0.5  # in widths; opposite pulls can trade places within a longer step
 MOMENTUM = 0.7  # more follows a narrow valley faster, and settles more slowly
+# Where a cost is flat, its rounding must not move a centre: a GPU's sums round otherwise.
+TIE = 1e-11
 TINY = 1e-280  # dividing a pull by a smaller width could overflow
 
 
@@ -143,5 +145,6 @@ def _cheaper(
     """Return the centres with `points` in place of those that cost more, and their costs."""
     trials = dense_copy(beside(points, centers), dtype_name(centers))
     found = passes.totals(trials)[1]
-    better = beside(found < costs, centers)[..., None]
-    return passes.xp.where(better, trials, centers), np.minimum(costs, found)
+    better = found < costs * (1 - TIE)
+    centers = passes.xp.where(beside(better, centers)[..., None], trials, centers)
+    return centers, np.where(better, found, costs)
