@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -71,6 +72,8 @@ class Download:
         self._written, self._stream = xp.cuda.Event(disable_timing=True), None
         if size > DIRECT_VALUES:
             self.buffer, self._stream = xp.empty(size), xp.cuda.Stream(non_blocking=True)
+        else:  # if nobody fetches, a kernel could write to memory that the pool has lent again
+            weakref.finalize(self, self._written.synchronize).atexit = False
 
     def mark(self) -> Callable[[], HostArray]:
         """Return a function that fetches the buffer as the work queued so far leaves it."""
