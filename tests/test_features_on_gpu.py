@@ -122,6 +122,13 @@ def test_batches(both, X, metric):
     both(fitting(gk.fit, batch, metric=metric, scale="robust", init=batch[:, :K], refine=True))
 
 
+def test_rounding_moves_no_centre_along_a_flat_cost(both, rng):
+    centers = 30 * rng.standard_normal((K, 9))
+    rows = (centers[np.arange(120) % K] + rng.standard_normal((120, 9))).astype(np.float32)
+    rows = rows.reshape(2, 60, 9)
+    both(fitting(gk.fit, rows, metric="chebyshev", scale="robust", init=rows[:, :K]))
+
+
 @pytest.mark.parametrize("metric", METRICS[:2])
 @pytest.mark.parametrize("init", ["auto", "k-means++", "farthest"])
 def test_streaming(both, X, weights, metric, init):
