@@ -88,6 +88,7 @@ def read_blocks(
             checked = _checked(data, given)
         except (TypeError, ValueError) as error:
             raise type(error)(f"In block {number}: {error}") from error
+        like.dtype = max(like.dtype, data.dtype)  # one float64 block makes the centres float64
         yield from read(data, checked, setup, first)
         first += data.shape[1]
     if weights is not None and next(weights, None) is not None:

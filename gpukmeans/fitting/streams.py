@@ -180,8 +180,8 @@ class MiniBatch:
         seen = self._seen
         data = take_in_block(block, seen.width, seen.columns)
         if seen.width is None:
-            seen = replace(seen, width=data.shape[2], dtype=data.dtype, columns=data.columns)
-        seen = replace(seen, n_steps=seen.n_steps + 1)
+            seen = replace(seen, width=data.shape[2], columns=data.columns)
+        seen = replace(seen, n_steps=seen.n_steps + 1, dtype=max(seen.dtype, data.dtype))
         problem, k = self._pose(data, sample_weight), self._seeding.k
         if seen.state is None and is_drawn(self._seeding.init) and data.shape[1] < k:
             seen = replace(seen, waiting=_held(seen.waiting, problem))

@@ -179,3 +179,11 @@ def test_a_bad_option_uses_up_no_block(X):
     with pytest.raises(ValueError, match="metric"):
         gk.fit_bfr(stream, 4, metric="nearest")
     assert len(list(stream)) == 2
+
+
+def test_a_later_float64_block_widens_the_centres_of_a_stream(rng):
+    blocks = [rng.random((50, 2), np.float32), rng.random((50, 2)) * 1e60]
+    stream = gk.MiniBatch(3, random_state=0).update(blocks[0]).update(blocks[1])
+    for centers in (gk.fit_bfr(iter(blocks), 3, random_state=0).centers, stream.centers):
+        assert centers.dtype == np.float64
+        assert 1e58 < centers.max() < 1e60
