@@ -22,10 +22,10 @@ from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import make_block
 
 # A split that saves this share of a merge's cost is worth a try. Evenly spread rows offer 1/8.
-WORTH_TRYING = 0.4
+WORTH_TRYING = 0.55
 # A split saves only part of what its cluster costs, so a cluster that costs less than this share of
 # the cheapest merge is left alone. That ends many searches with no pass over the rows.
-WORTH_SPLITTING = 0.6
+WORTH_SPLITTING = 0.75
 SPLIT_STEP = 0.5  # in column spreads, from a centre to the first guesses at its halves
 FEW_DIFFERENCES = 2**15  # up to here, array calls are quicker than setting a kernel up
 SPLIT_RULES = Rules(max_iter=2, tol=0.0, empty="keep")  # each turns the cut to a wider direction

@@ -29,34 +29,23 @@ def refine_once(
 
     A round that improves a problem counts as one iteration, after which it has not converged.
     """
-    found = find_moves(source, solution, active, rules)
-    improved = promising = np.zeros(len(active), bool)
-    if not any(found):
-        return solution, improved, promising
+    moves = [_surest(found) for found in find_moves(source, solution, active, rules)]
+    running = np.array([bool(own) for own in moves])
+    if not any(moves):
+        return solution, running, running
     trial_rules = replace(rules, max_iter=TRIAL_ITERATIONS)
-    for choose in (_surest, _first):
-        moves = [[] if done else choose(own) for own, done in zip(found, improved, strict=True)]
-        running = np.array([bool(own) for own in moves])
-        if not running.any():
-            continue
-        trial = lloyd(source, make_moves(source, solution, moves), trial_rules, running, True)
-        gains = 1 - trial.inertia / np.where(running, solution.inertia, 1.0)
-        wins = running & (gains > LEAST_GAIN)
-        clear = np.array([any(move.ratio > CLEAR_RATIO for move in own) for own in moves])
-        improved, promising = improved | wins, promising | wins & (clear | (gains > LARGE_GAIN))
-        if wins.any():
-            solution = followed(solution, _as_one_iteration(source, solution, trial), wins)
-    return solution, improved, promising
+    trial = lloyd(source, make_moves(source, solution, moves), trial_rules, running, True)
+    gains = 1 - trial.inertia / np.where(running, solution.inertia, 1.0)
+    wins = running & (gains > LEAST_GAIN)
+    if wins.any():
+        solution = followed(solution, _as_one_iteration(source, solution, trial), wins)
+    clear = np.array([any(move.ratio > CLEAR_RATIO for move in own) for own in moves])
+    return solution, wins, wins & (clear | (gains > LARGE_GAIN))
 
 
 def _surest(moves: list[Move]) -> list[Move]:
     """Return the moves that are sure to pay, or else all."""
     return [move for move in moves if move.ratio > 1] or moves
-
-
-def _first(moves: list[Move]) -> list[Move]:
-    """Return the best move alone, unless it has been tried alone."""
-    return moves[:1] if len(_surest(moves)) > 1 else []
 
 
 def _as_one_iteration(source: Source, before: Solution, trial: Solution) -> Solution:

@@ -159,7 +159,7 @@ def _density(ax: Axes, points: HostArray, labels: HostArray, colors: HostArray) 
     image = np.empty((width * height, 4))
     for channel, levels in enumerate(colors.T):
         image[:, channel] = np.bincount(cells, levels[labels], len(counts)) / np.maximum(counts, 1)
-    fullness = np.log(np.maximum(counts, 1)) / np.log(max(2, counts.max()))
+    fullness = np.log(np.maximum(counts, 1)) / np.log(max(2, int(counts.max())))
     image[:, 3] = (counts > 0) * (LONE_OPACITY + (1 - LONE_OPACITY) * fullness)
     shown = ax.imshow(
         image.reshape(height, width, 4).clip(0, 1),

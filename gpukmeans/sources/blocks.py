@@ -46,7 +46,8 @@ def origin_rows(n: int) -> slice:
 def robust_origin(X: Array) -> HostArray:
     """Return the (batch, d) column medians of a few evenly spaced rows."""
     sample = as_float64(to_host(X[:, origin_rows(X.shape[1]), :]))
-    return np.sort(sample, axis=1)[:, sample.shape[1] // 2].copy()
+    origin: HostArray = np.sort(sample, axis=1)[:, sample.shape[1] // 2].copy()
+    return origin
 
 
 def make_block(
