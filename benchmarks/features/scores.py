@@ -29,7 +29,7 @@ for _title, _name, _d, _dtype, _rows in [
     case(_title, _rows)(functools.partial(_score, _name, _d, _dtype))
 
 
-@case("choose_k", (1_000, 3_000, 10_000))  # the peer's time grows with n²
+@case("choose_k", (1_000, 5_000, 50_000))  # the peer's time grows with n²
 def choose_k(n: int, _folder) -> Contest:
     """Both sides take exact silhouettes, and return the best one."""
     from sklearn.cluster import KMeans

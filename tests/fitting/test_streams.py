@@ -109,7 +109,7 @@ def test_the_model_is_a_snapshot_that_can_be_saved(X, tmp_path):
     stream.update(X[100:])
     loaded = gk.load(tmp_path / "model")
     assert loaded.labels is None
-    assert stream.centers.dtype == np.float32
+    assert loaded.centers.dtype == np.float32
     assert_array_equal(loaded.centers, model.centers)
     assert not np.array_equal(stream.centers, model.centers)
 
