@@ -17,6 +17,7 @@ _DENSE = "Pass a dense array, such as X.toarray()."
 _WHOLE = {"batch": _ONE_BY_ONE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
 _SCORED = _WHOLE | {"stream": _IN_MEMORY}
 _NEEDS_ROWS = {"sparse": _DENSE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
+_UNSCALED = {"sparse": _DENSE, "stream": "It is read only once: scale each block yourself."}
 _MEANS = dict.fromkeys(
     ["metric='manhattan'", "metric='chebyshev'"], "Use metric='euclidean' or 'cosine'."
 )
@@ -25,9 +26,9 @@ _MEANS = dict.fromkeys(
 REFUSED: dict[str, dict[str, str]] = {
     "metric='manhattan'": _NEEDS_ROWS,
     "metric='chebyshev'": _NEEDS_ROWS,
-    "scale='zscore'": {"sparse": _DENSE},
-    "scale='minmax'": {"sparse": _DENSE},
-    "scale='robust'": _NEEDS_ROWS,
+    "scale='zscore'": _UNSCALED,
+    "scale='minmax'": _UNSCALED,
+    "scale='robust'": _NEEDS_ROWS | _UNSCALED,
     "fit_bisecting": _WHOLE,
     "fit_medoids": _WHOLE | {"sparse": _DENSE},
     "fit_minibatch": {"batch": _ONE_BY_ONE, "dask": "Use fit."} | _MEANS,

@@ -32,6 +32,7 @@ from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.blocks import make_block
 from gpukmeans.sources.memory import MemorySource
+from gpukmeans.support import check_support
 
 # More summaries come closer to a full fit, and each row is compared with them all. Both effects
 # favour many in few dimensions. The number a cluster is SUMMARY_VALUES / (d + 16), within these.
@@ -150,11 +151,7 @@ def _pose_stream(
     blocks: Iterator[Any], scale: str | None, weights: Any, options: dict[str, Any]
 ) -> tuple[Problem, Iterator[Load]]:
     """Return the problem of the first block, and the rows of all."""
-    if scale is not None:
-        raise ValueError(
-            f"scale={scale!r} cannot be used with an iterator of blocks, which is read only once. "
-            "Scale each block before it is passed."
-        )
+    check_support("fit_bfr", "stream", scale=scale)
     if weights is not None and (
         getattr(weights, "ndim", 2) < 2 or not isinstance(weights, Iterable)
     ):
@@ -162,7 +159,7 @@ def _pose_stream(
             "sample_weight must give an array for each block of an iterator. Pass a list or an "
             "iterator of arrays."
         )
-    pose("fit_bfr", np.ones((1, 1)), **options)  # a bad option must not use up a block
+    pose("fit_bfr", np.ones((1, 1)), scale=scale, **options)  # a bad option must not use up a block
     first, blocks = peek(blocks)
     problem = pose("fit_bfr", first, **options)
     weights = None if weights is None else iter(weights)
