@@ -10,7 +10,7 @@ import numpy as np
 
 from gpukmeans import profiles, queries, storage, validation
 from gpukmeans.arrays import Array, HostArray, to_host
-from gpukmeans.budget import LABEL_BYTES, check_answer_fits
+from gpukmeans.budget import LABEL_BYTES
 from gpukmeans.devices import working_on
 from gpukmeans.files import PathLike
 from gpukmeans.history import Iteration, figure, frozen, iterations
@@ -157,11 +157,7 @@ class Clustering:
         return max(data.dtype, validation.center_dtype(adopt(self.centers, "centers")))
 
     def _ask(self, query: Query, data: Input, device: str | None, row_bytes: int) -> list[Array]:
-        centers, setup = self._prepare(data, device)
-        with working_on(setup.gpu):
-            if data.kind != "dask":
-                check_answer_fits(data.shape, row_bytes, setup.gpu if data.on_gpu else None)
-            return [data.give_back(result) for result in data.answer(query, centers, setup)]
+        return data.ask(query, *self._prepare(data, device), row_bytes)
 
     def _prepare(self, data: Input, device: str | None) -> tuple[Array, Setup]:
         """Return the (batch, k, d) centres, and the setup in which to measure `data`."""

@@ -17,6 +17,7 @@ from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.kernels.choice import KERNELS, METRICS
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
+from gpukmeans.sources.memory import MemorySource
 from gpukmeans.support import check_support
 
 
@@ -37,6 +38,13 @@ class Problem:
             check_fit_fits(data.shape, k, setup.gpu, labelled=data.kind != "dask")
             with data.source(self.weights, setup, k, passes, whole) as source:
                 yield source
+
+    @contextmanager
+    def whole_source(self, k: int, passes: int) -> Iterator[MemorySource]:
+        """As `source`, for a function that takes only rows in memory and needs them all at once."""
+        with self.source(k, passes, whole=True) as source:
+            assert isinstance(source, MemorySource)
+            yield source
 
 
 def pose(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gpukmeans.arrays import Array, namespace
 from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.sources.memory import inertia_share
 
 
 def labels(kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
@@ -18,7 +19,8 @@ def labels_and_costs(kernels: Kernels, block: Block, centers: Array) -> tuple[Ar
     assigner = kernels.assigner(block, centers.shape[1])
     assigner.assign(centers)
     costs = assigner.costs(centers)
-    return assigner.labels, costs * 0.5 if kernels.metric == "cosine" else costs
+    share = inertia_share(kernels.metric)
+    return assigner.labels, costs if share == 1 else costs * share
 
 
 def distances(dtype: str, kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,6 @@ from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.inputs import take_in
 from gpukmeans.labelling import check_labels
 from gpukmeans.problem import Problem, pose
-from gpukmeans.sources.memory import MemorySource
 from gpukmeans.support import check_support
 
 
@@ -56,7 +53,7 @@ def silhouette_samples(
     """
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
     problem, numbers = _pose("a score", X, labels, sample_weight, **options)
-    with _whole(problem, len(numbers), silhouette.PASSES) as source:
+    with problem.whole_source(len(numbers), silhouette.PASSES) as source:
         (widths,) = silhouette.silhouettes(source, [numbers])
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
 
@@ -102,7 +99,7 @@ def silhouette_score(
                 f"sample_size={count} drew rows from {numbers.max() + 1} of the clusters, but the "
                 "silhouette needs two clusters, and two rows in one of them. Raise sample_size."
             )
-    with _whole(problem, len(numbers) ** 2 // n + 1, silhouette.PASSES) as source:
+    with problem.whole_source(len(numbers) ** 2 // n + 1, silhouette.PASSES) as source:
         scored = source if rows is None else source.subset(rows[None])
         return float(silhouette.mean_silhouettes(scored, [numbers])[0])
 
@@ -133,7 +130,7 @@ def davies_bouldin_score(
     """
     options = {"scale": scale, "device": device}
     problem, numbers = _pose("davies_bouldin_score", X, labels, sample_weight, **options)
-    with _whole(problem, int(numbers.max()) + 1, dispersion.PASSES) as source:
+    with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.davies_bouldin(source, numbers)
 
 
@@ -162,7 +159,7 @@ def calinski_harabasz_score(
     """
     options = {"scale": scale, "device": device}
     problem, numbers = _pose("calinski_harabasz_score", X, labels, sample_weight, **options)
-    with _whole(problem, int(numbers.max()) + 1, dispersion.PASSES) as source:
+    with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.calinski_harabasz(source, numbers, _count_rows(problem))
 
 
@@ -196,10 +193,3 @@ def _count_rows(problem: Problem) -> float:
         return problem.data.shape[1]
     weights = to_host(problem.weights)
     return float(np.sum(np.maximum(weights, weights > 0)))
-
-
-@contextmanager
-def _whole(problem: Problem, k: int, passes: int) -> Iterator[MemorySource]:
-    with problem.source(k, passes, whole=True) as source:
-        assert isinstance(source, MemorySource)
-        yield source

@@ -63,6 +63,11 @@ def check_rows(X: Any) -> tuple[Array, bool]:
     return (array, True) if len(shape) == 3 else (array[None, ...], False)
 
 
+def check_layout(shape: tuple[int, ...], dtype: Any) -> Array:
+    """As `check_rows`, for rows that are not at hand. Return a stand-in that takes no memory."""
+    return check_rows(np.broadcast_to(np.zeros((), dtype), shape))[0]
+
+
 def center_dtype(X: Array) -> str:
     """Return the name of the dtype of X's centres."""
     return "float64" if dtype_name(X) in WIDE else "float32"

@@ -21,7 +21,6 @@ from sklearn.base import (
 
 from gpukmeans import queries, validation
 from gpukmeans.arrays import Array, at_home, dense_copy, namespace, to_host
-from gpukmeans.budget import check_answer_fits
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import gpu_problem, working_on
 from gpukmeans.estimators.intake import take_rows
@@ -87,10 +86,7 @@ class Clusterer(
         dtype = max(data.dtype, validation.center_dtype(centers))
         query = functools.partial(queries.distances, dtype)
         row_bytes = centers.shape[1] * np.dtype(dtype).itemsize
-        with working_on(setup.gpu):
-            if data.kind != "dask":
-                check_answer_fits(data.shape, row_bytes, setup.gpu if data.on_gpu else None)
-            return data.give_back(data.answer(query, centers, setup)[0])
+        return data.ask(query, centers, setup, row_bytes)[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, with each row at its nearest centre."""

@@ -20,6 +20,7 @@ from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 from gpukmeans.budget import too_small
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
+from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.loads import Load, evened, is_stream, peek, read, read_blocks
 from gpukmeans.fitting.results import warn_if_unfilled
 from gpukmeans.fitting.unlabelled import unlabelled_model
@@ -31,7 +32,7 @@ from gpukmeans.kernels.views import View
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.blocks import make_block
-from gpukmeans.sources.memory import MemorySource
+from gpukmeans.sources.memory import MemorySource, inertia_share
 from gpukmeans.support import check_support
 
 # More summaries come closer to a full fit, and each row is compared with them all. Both effects
@@ -44,7 +45,6 @@ RETAINED_VALUES, RETAINED_ROWS = 2**20, 2**15
 # Copies in float64 that are alive at the worst moment, of a summary's mean and of a retained row.
 SUMMARY_COPIES, ROW_COPIES = 16, 10
 MOST_RUNS = 4  # by default; they cost little once most rows have been summarised
-USUAL_PASSES = 30  # over the summaries, for judging whether fused kernels pay
 
 
 def fit_bfr(
@@ -240,5 +240,5 @@ def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[float, HostArr
     labels, costs = queries.labels_and_costs(kernels, make_block(points, None, kernels), centers)
     inertia = to_host(costs)[0] @ to_host(weights)[0] + held.scatter.sum()
     sizes = np.concatenate([held.sizes, np.ones(points.shape[1] - len(held), np.int64)])
-    share = 0.5 if setup.metric == "cosine" else 1.0
+    share = inertia_share(setup.metric)
     return inertia * share, np.bincount(to_host(labels)[0], sizes, k).astype(np.int64)

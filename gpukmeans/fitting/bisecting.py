@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -216,8 +216,7 @@ def _grow(
     quick |= {} if data.kind == "sparse" else {"auto": best_pair}
     start = quick.get(init, seeded) if isinstance(init, str) else seeded
     passes = n_init * min(max_iter + 1, USUAL_PASSES) * k.bit_length()
-    with problem.source(k, passes, whole=True) as rows, closing(Progress(progress)) as bar:
-        source = cast("MemorySource", rows)
+    with problem.whole_source(k, passes) as source, closing(Progress(progress)) as bar:
         grown = bisect(source, k, strategy, start, n_init, rules, bar.iterated)
         return problem, grown, flatten(source, grown.leaves, k, rules) if flat else grown.leaves
 
@@ -237,4 +236,4 @@ def _leaves_and_costs(
     leaves = centers[:, children.size :, :]
     assigner = kernels.assigner(block, leaves.shape[1])
     assigner.resume(labels)
-    return labels, assigner.costs(leaves) * inertia_share(kernels)
+    return labels, assigner.costs(leaves) * inertia_share(kernels.metric)

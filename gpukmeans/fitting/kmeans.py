@@ -155,7 +155,7 @@ def fit(
             lambda rng: starting_centers(init, problem, source, k, rng, bar.seeding),
             rules,
             n_init=n_init,
-            refine=bool(refine),
+            refine=refine,
             observe=observe,
             state=state,
             save=None if saved is None else saved.save,

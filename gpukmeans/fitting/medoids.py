@@ -117,8 +117,7 @@ def fit_medoids(
         memory_limit=memory_limit,
     )
     passes = max(8, 4 * runs * size // (k + 16))
-    with problem.source(k, passes, whole=True) as rows, closing(Progress(progress)) as bar:
-        source = cast("MemorySource", rows)
+    with problem.whole_source(k, passes) as source, closing(Progress(progress)) as bar:
         starts = _Starts(init, problem, source, k, rng, bar)
         allowance, limit = source.block.allowance, problem.setup.memory_limit
         if limit is not None:  # the block's allowance never grows beyond the promise

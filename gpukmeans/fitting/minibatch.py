@@ -28,7 +28,8 @@ from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.strays import coreset, far_share
 from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 from gpukmeans.clustering import Clustering
-from gpukmeans.fitting.results import to_model, warn_if_unfilled
+from gpukmeans.devices import working_on
+from gpukmeans.fitting.results import as_model, warn_if_unfilled
 from gpukmeans.fitting.starts import check_init, is_drawn
 from gpukmeans.fitting.streams import MiniBatch as MiniBatch
 from gpukmeans.fitting.streams import check_ratio, check_seeding
@@ -38,7 +39,6 @@ from gpukmeans.inputs import take_in
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.blocks import PLAIN
 from gpukmeans.sources.memory import MemorySource, inertia_share
 from gpukmeans.sources.ranking import top_distinct
 from gpukmeans.sources.tallies import cluster_sums
@@ -175,9 +175,8 @@ def fit_minibatch(
             best = run.rescue(best, costs, min(n, CORESET * seen))
     if reassignment_ratio is None:
         warn_if_unfilled(best)
-    # The rows have been measured through the view already.
-    plain = replace(problem, setup=replace(problem.setup, view=PLAIN))
-    return replace(to_model(plain, best), _setup=problem.setup)
+    with working_on(problem.setup.gpu):
+        return as_model(problem, best)
 
 
 @dataclass
@@ -259,7 +258,7 @@ class _Run:
         """Return the steps' figures, as in `Solution`, and the epochs begun."""
         n, weights = self.source.shape[1], self.problem.weights
         total = n if weights is None else float(namespace(weights).sum(weights))
-        unit = total * inertia_share(self.source.kernels)
+        unit = total * inertia_share(self.source.kernels.metric)
         history = np.array([[(step.cost * unit, step.shift, step.rows) for step in self.outcomes]])
         return history, math.ceil(len(self.outcomes) * self.size / n)
 

@@ -26,17 +26,12 @@ class ConvergenceWarning(UserWarning):
 UNFILLED: ContextVar[type[Warning]] = ContextVar("unfilled", default=ConvergenceWarning)
 
 
-def to_model(problem: Problem, solution: Solution, centers: Array | None = None) -> Clustering:
-    """Return the model of a solution in the problem's view. Close the source first, to free it.
-
-    `centers`, in the data's units, stand in for the solution's where they are known exactly.
-    """
-    data, setup = problem.data, problem.setup
-    with working_on(setup.gpu):
-        if centers is None:
-            centers = solution.centers
-            centers = setup.view.undo(centers, data.dtype) if setup.view else centers
-        if setup.view or solution.labels is None:
+def to_model(problem: Problem, solution: Solution) -> Clustering:
+    """Return the model of a solution in the problem's view. Close the source first, to free it."""
+    view, centers = problem.setup.view, solution.centers
+    with working_on(problem.setup.gpu):
+        centers = view.undo(centers, problem.data.dtype) if view else centers
+        if view or solution.labels is None:
             solution = _measured(problem, solution, centers)
         return as_model(problem, replace(solution, centers=centers))
 

@@ -17,6 +17,7 @@ from gpukmeans.algorithms.seeding import SEEDINGS, Tick
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, dense_copy, namespace, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import choose_gpu
+from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.fitting.unlabelled import is_empty, take_in_block, unlabelled_model
 from gpukmeans.inputs import take_in
@@ -29,7 +30,6 @@ from gpukmeans.sources.memory import MemorySource, inertia_share
 from gpukmeans.support import check_support
 
 STEPPING = 12  # a purpose of random numbers
-SEEDING_PASSES = 30  # for judging whether fused kernels pay
 
 
 @dataclass(frozen=True)
@@ -231,7 +231,7 @@ class MiniBatch:
     def _stepped(self, seen: _Seen, problem: Problem, latest: Input) -> _Seen:
         """Return what is known after a step on the problem's rows."""
         state, seeding, weights = seen.state, self._seeding, problem.weights
-        passes = SEEDING_PASSES if state is None and is_drawn(seeding.init) else 1
+        passes = USUAL_PASSES if state is None and is_drawn(seeding.init) else 1
         with problem.source(seeding.k, passes, whole=True) as source:
             if not isinstance(source, MemorySource):
                 raise ValueError("The block does not fit in memory. Pass fewer rows at a time.")
@@ -246,7 +246,7 @@ class MiniBatch:
             mass = source.shape[1] if weights is None else float(namespace(weights).sum(weights))
             rng = np.random.default_rng((*seeding.seed, STEPPING, seen.n_steps))
             state, outcome = minibatch.step(state, source, mass, self._policy, rng)
-            inertia = seen.inertia + outcome.cost * mass * inertia_share(source.kernels)
+            inertia = seen.inertia + outcome.cost * mass * inertia_share(source.kernels.metric)
             centers = dense_copy(minibatch.directions(state.means, source.kernels), seen.dtype)
             model = unlabelled_model(problem, latest, centers, inertia, state.sizes, seen.n_steps)
         model = replace(model, columns=seen.columns)

@@ -13,7 +13,8 @@ import numpy as np
 
 from gpukmeans import queries, validation
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
-from gpukmeans.devices import choose_gpu
+from gpukmeans.budget import check_answer_fits
+from gpukmeans.devices import choose_gpu, working_on
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.kernels.generic import direct
@@ -126,6 +127,13 @@ class Input(ABC):
     @abstractmethod
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
         """Return the results of `query` over all rows. See `Setup.answer`."""
+
+    def ask(self, query: Query, centers: Array, setup: Setup, row_bytes: int) -> list[Array]:
+        """Return `answer` in the caller's library, unless its `row_bytes` a row cannot fit."""
+        with working_on(setup.gpu):
+            if self.kind != "dask":
+                check_answer_fits(self.shape, row_bytes, setup.gpu if self.on_gpu else None)
+            return [self.give_back(result) for result in self.answer(query, centers, setup)]
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
         """Yield `answer` for one stretch of rows after another."""

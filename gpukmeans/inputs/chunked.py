@@ -16,11 +16,12 @@ from array_api_compat import is_cupy_array
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, beside, dtype_name, to_host
-from gpukmeans.budget import Sizes, default_budget, whole_bytes
+from gpukmeans.budget import default_budget, whole_bytes
 from gpukmeans.devices import choose_gpu, parse_device, working_on
 from gpukmeans.inputs.base import Input, Query, Setup
 from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client
 from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.reading import row_sizes
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import NUMBERED, Naming
 from gpukmeans.sources.parted import PartedSource
@@ -38,7 +39,7 @@ class DaskInput(Input):
             raise ValueError("A Dask array cannot hold a batch. Pass one 2-D problem at a time.")
         if np.isnan(X.shape).any():
             X = X.copy().compute_chunk_sizes()  # it works in place
-        like = validation.check_rows(np.broadcast_to(np.zeros((), X.dtype), X.shape))[0]
+        like = validation.check_layout(X.shape, X.dtype)
         self.shape, self.dtype = like.shape, validation.center_dtype(like)
         self.rows = X.rechunk({1: -1})
         self.on_gpu = is_cupy_array(X._meta)
@@ -79,7 +80,7 @@ class DaskInput(Input):
 
         Without a client, rows that fit are computed once, and others for each pass.
         """
-        rows, d, client = self.rows, self.shape[2], current_client()
+        rows, client = self.rows, current_client()
         budget = setup.memory_limit or default_budget(None)
         if client is None and 3 * rows.nbytes + whole_bytes(self.shape, k) <= budget:
             gpu = choose_gpu(self._device, None)
@@ -91,8 +92,8 @@ class DaskInput(Input):
             return
         rows = rows.persist() if client else rows  # the workers keep it only while this name lives
         blocks, starts, _ = zip(*self._spans(rows), strict=True)
-        viewed = d * np.dtype(self.working_dtype(setup.view)).itemsize * bool(setup.view)
-        job = Job(self._device, k, Sizes(d * rows.itemsize, viewed, d), setup.memory_limit)
+        sizes = row_sizes(rows, setup, self.working_dtype(setup.view), sliced=False)
+        job = Job(self._device, k, sizes, setup.memory_limit)
         weights, unit = normalized(weights)
         parts = DaskParts(list(blocks), [*starts, self.shape[1]], weights, job)
         try:

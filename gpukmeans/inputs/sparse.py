@@ -36,7 +36,7 @@ class SparseInput(Input):
     def __init__(self, X: Any) -> None:
         if len(X.shape) > 2:
             raise ValueError(f"X is sparse, with shape {X.shape}. Reshape it to (rows, columns).")
-        validation.check_rows(np.broadcast_to(np.zeros((), X.dtype), X.shape))
+        validation.check_layout(X.shape, X.dtype)
         self.original, self.shape = X, (1, X.shape[0], X.shape[1])
         with working_on(choose_gpu(None, getattr(X, "data", None))):
             self._matrix = X.tocsr()

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, to_host
@@ -28,8 +26,7 @@ class DatasetInput(Input):
 
     def __init__(self, X: Any, dataset: Dataset, columns: tuple[str, ...] | None = None) -> None:
         """Wrap X, which `dataset` reads. If it names its columns, they must be `columns`."""
-        # Nothing is allocated: the stand-in has only X's shape and type.
-        like = validation.check_rows(np.broadcast_to(np.zeros((), dataset.dtype), dataset.shape))[0]
+        like = validation.check_layout(dataset.shape, dataset.dtype)
         self.original, self.dataset, self.columns = X, dataset, dataset.columns
         self.shape, self.dtype = like.shape, validation.center_dtype(like)
         self._naming = Naming(0, dataset.locate, dataset.columns)

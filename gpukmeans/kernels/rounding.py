@@ -10,7 +10,7 @@ from gpukmeans.arrays import Array, as_float64, namespace
 LARGEST_VALUE = 1e140
 SMALLEST_SPREAD = 1e-140
 
-UNIT16, UNIT32, UNIT64 = 2.0**-11, 2.0**-24, 2.0**-53  # relative error of one rounding
+UNIT32, UNIT64 = 2.0**-24, 2.0**-53  # relative error of one rounding
 LANES = 8
 # Seeding takes the first candidate within this share of the best. Two rows that would each take
 # the other tie exactly, and rounding, which differs among kernel sets, must not choose for them.

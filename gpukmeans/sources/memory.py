@@ -40,7 +40,7 @@ class MemorySource:
             block.frame,
             block.weights is not None,
         )
-        self.inertia_unit = np.full(self.shape[0], weight_unit * inertia_share(kernels))
+        self.inertia_unit = np.full(self.shape[0], weight_unit * inertia_share(kernels.metric))
 
     @classmethod
     def of(
@@ -159,9 +159,9 @@ class MemoryAssignment:
         return top_distinct(weighted(distances, self._block.weights), counts)
 
 
-def inertia_share(kernels: Kernels) -> float:
+def inertia_share(metric: str) -> float:
     """Return the share of a cost that is inertia: 1 − cos is half a squared chord."""
-    return 0.5 if kernels.metric == "cosine" else 1.0
+    return 0.5 if metric == "cosine" else 1.0
 
 
 def as_centers(points: Array, kernels: Kernels, dtype: str) -> Array:

@@ -53,7 +53,7 @@ class PartedSource:
         self.kernels: Kernels = plan.kernels(sample)
         sample = plan.view.apply(sample, plan.dtype) if plan.view else sample
         self.shape, self.weighted = (1, n, sample.shape[2]), weights is not None
-        self.inertia_unit = np.full(1, weight_unit * inertia_share(self.kernels))
+        self.inertia_unit = np.full(1, weight_unit * inertia_share(self.kernels.metric))
         # If the sample has a fault, the part that holds it says where.
         plan = replace(plan, origin=np.nan_to_num(robust_origin(sample), posinf=0, neginf=0))
         self.frame = _merged(parts.map(plan, Part.survey), np.diff(parts.edges) / n)
