@@ -10,7 +10,8 @@ import tempfile
 import cupy
 
 from gpukmeans.kernels.cuda import CudaKernels
-from gpukmeans.sources.blocks import make_block, robust_origin
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.sources.blocks import make_block
 
 from .scaling import run
 

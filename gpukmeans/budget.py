@@ -20,7 +20,7 @@ LEAST_CENTER_BYTES = 24  # that no fit can do without
 LABEL_BYTES = 4
 WEIGHT_BYTES = 16  # as given and as normalised, both in float64
 ROW_STATE_BYTES = 64  # a row of the block at hand: labels, costs and the kernels' queues
-BOUND_BYTES = 280  # a resident row's bounds, at most
+MOST_BOUNDS, CENTERS_A_BOUND = 64, 16  # for groups of centres; a row has one more for its own
 KERNEL_RESERVE = 40_000_000  # that kernels leave unused of a block's limit, for their caller
 # A larger block repays its set-up better, and a smaller one lets reading overlap computing sooner.
 BLOCK_BYTES = 2**26
@@ -115,7 +115,7 @@ class Sizes:
 
     def resident(self, rows: int, k: int) -> tuple[int, int]:
         """Return the bytes that a resident part takes in all, and the limit on its caches."""
-        caches = rows * (BYTES_A_ROW + 2 * self.d + min(BOUND_BYTES, 64 + k // 4))
+        caches = rows * (BYTES_A_ROW + 2 * self.d + bound_bytes(2 * k))
         caches += CENTER_BYTES * k * (self.d + 8)
         return caches + rows * (self.viewed or self.stored), caches + KERNEL_RESERVE
 
@@ -125,8 +125,13 @@ class Shares:
     """A budget, shared out."""
 
     block_rows: int
-    keeps_cover: bool  # seeding remembers each row's cost
+    kept: int  # bytes a row; see `Part`
     spare: int  # for resident parts
+
+
+def bound_bytes(k: int) -> int:
+    """Return the most that a row's bounds among k centres take."""
+    return 4 * (1 + min(MOST_BOUNDS, -(-k // CENTERS_A_BOUND)))
 
 
 def row_bytes(costed: bool, weighted: bool) -> int:
@@ -134,15 +139,19 @@ def row_bytes(costed: bool, weighted: bool) -> int:
     return LABEL_BYTES + 8 * costed + WEIGHT_BYTES * weighted
 
 
-def share_out(budget: int, n: int, k: int, sizes: Sizes, each: int) -> Shares:
-    """Share `budget` among n rows that need `each` bytes throughout."""
+def share_out(budget: int, n: int, k: int, sizes: Sizes, each: int, bounded: bool) -> Shares:
+    """Share `budget` among n rows that need `each` bytes throughout, and may be `bounded`.
+
+    Bounds for all rows save far more than holding a few of the rows does, so they come first.
+    """
     fixed = n * each + CENTER_BYTES * k * (sizes.d + 8)
     least = fixed + min(n, LEAST_BLOCK_ROWS) * sizes.passing()
     if budget < least:
         raise too_small(budget, least, f"it must hold {n:,} labels, {k:,} centres and a few rows")
     rows = block_rows(sizes, (budget - fixed) // 2)
-    spare, cover = budget - fixed - rows * sizes.passing(), n * (COVER_BYTES_A_ROW - LABEL_BYTES)
-    return Shares(rows, cover <= spare, spare - cover * (cover <= spare))
+    spare = budget - fixed - rows * sizes.passing()
+    kept = min(max(spare, 0) // n, bound_bytes(k) if bounded else COVER_BYTES_A_ROW)
+    return Shares(rows, kept, spare - n * kept)
 
 
 def left_for_blocks(limit: int | None, held: int) -> int | None:

@@ -18,9 +18,13 @@ def labels_and_costs(kernels: Kernels, block: Block, centers: Array) -> tuple[Ar
     """Return each row's nearest centre, and what the row adds to the inertia at a weight of 1."""
     assigner = kernels.assigner(block, centers.shape[1])
     assigner.assign(centers)
-    costs = assigner.costs(centers)
+    return as_inertia(kernels, assigner.labels, assigner.costs(centers))
+
+
+def as_inertia(kernels: Kernels, labels: Array, costs: Array) -> tuple[Array, Array]:
+    """Return `labels_and_costs`, from the kernels' own costs."""
     share = inertia_share(kernels.metric)
-    return assigner.labels, costs if share == 1 else costs * share
+    return labels, costs if share == 1 else costs * share
 
 
 def distances(dtype: str, kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Collection
 from typing import Any
@@ -105,6 +106,8 @@ def check_seed(random_state: Any) -> int:
     """Return the one seed from which a call's random numbers come."""
     if isinstance(random_state, numbers.Integral) and int(random_state) >= 0:
         return int(random_state)
+    if random_state is None:
+        return int.from_bytes(os.urandom(16))
     if isinstance(random_state, np.random.RandomState):
         return int.from_bytes(random_state.bytes(16))
     try:

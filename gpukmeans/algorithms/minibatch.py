@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -16,7 +17,7 @@ from gpukmeans.algorithms.sampling import sample
 from gpukmeans.algorithms.search import search
 from gpukmeans.algorithms.seeding import Tick, kmeans_plusplus
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
-from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.views import View
 from gpukmeans.kernels.wrapper import WrappedKernels
@@ -31,6 +32,7 @@ FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed
 # Closer convergence would only fit the sample's noise. A rule on the shift would stop at once if
 # one cluster were far off.
 SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
+RUNNING = np.ones(1, bool)
 SAMPLING = 10  # a purpose of random numbers
 # A small batch gets no room for pruning caches, which one step cannot repay. A large one keeps it,
 # since its threads need room too.
@@ -115,20 +117,30 @@ def directions(means: Array, kernels: Kernels) -> Array:
     return kernels.view(means, View(unit=True), "float64")
 
 
+def assignment_of(batch: MemorySource, k: int, once: bool = True) -> MemoryAssignment:
+    """Return the assignment for one step on `batch`, or many. Its update gives plain means."""
+    # Means of unit rows can be added up only before they are scaled to unit length themselves.
+    kernels = batch.kernels
+    plain = kernels.euclidean if isinstance(kernels, WrappedKernels) else kernels
+    block = batch.block
+    if once and isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
+        block = Block(block.X, block.weights, block.frame, block.grid, limit=0)
+    return batch.assigning(block, plain, k)
+
+
 def step(
-    state: Means, batch: MemorySource, mass: float, policy: Policy, rng: np.random.Generator
+    state: Means,
+    batch: MemorySource,
+    assignment: MemoryAssignment,
+    mass: float,
+    policy: Policy,
+    seed: tuple[int, ...],
 ) -> tuple[Means, Outcome]:
     """Give each row of `batch`, whose weights count as `mass` in all, to its nearest centre."""
     xp, kernels, k = namespace(state.means), batch.kernels, len(state.counts)
     centers = directions(state.means, kernels)
-    # Means of unit rows can be added up only before they are scaled to unit length themselves.
-    plain = kernels.euclidean if isinstance(kernels, WrappedKernels) else kernels
-    block = batch.block
-    if isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
-        block = replace(block, limit=0)
-    assignment = type(batch)(block, plain, batch.dtype).assignment(k)
     assignment.step(centers)
-    update = assignment.update(centers, np.ones(1, bool))
+    update = assignment.update(centers, RUNNING)
     weights = update.report().weights
     sizes, total = assignment.sizes(weights)[0], weights.sum()
     cost = assignment.inertia(centers)[0][0] / total
@@ -141,10 +153,12 @@ def step(
         if len(novel):
             far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
             extra = [xp.take(update.centers, beside(novel, gaps), axis=1), batch.take(far[None])]
-            state, outcome = step(_widened(state, extra), batch, mass, Policy(0.0), rng)
+            state = _widened(state, extra)
+            wider = assignment_of(batch, len(state.counts))
+            state, outcome = step(state, batch, wider, mass, Policy(0.0), seed)
             return _narrowed(state, k), replace(outcome, cost=cost)
     counts = state.counts + gained
-    rates = gained / np.where(counts > 0, counts, 1.0)
+    rates = gained / np.maximum(counts, math.ulp(0.0))
     means = state.means + gaps * beside(rates[:, None], gaps)
     rows, shift = batch.shape[1], float(squares @ rates**2)
     new = Means(means, counts, state.sizes + sizes, state.unchecked + rows, state.cheapest)
@@ -154,7 +168,7 @@ def step(
     if policy.reassignment_ratio is None:
         new = _refill(new, batch, assignment, centers)
     elif new.unchecked >= ROWS_A_REASSIGNMENT * k or not state.counts.all():
-        new = _reassign(new, batch, policy.reassignment_ratio, rng)
+        new = _reassign(new, batch, policy.reassignment_ratio, seed)
     if new.means is not means:
         shift = float(xp.sum((new.means - state.means) ** 2))
     return new, Outcome(cost, shift, rows)
@@ -198,17 +212,18 @@ def _refill(
     return _moved(replace(state, unchecked=0), unused[: len(rows)], batch, rows)
 
 
-def _reassign(state: Means, batch: MemorySource, ratio: float, rng: np.random.Generator) -> Means:
+def _reassign(state: Means, batch: MemorySource, ratio: float, seed: tuple[int, ...]) -> Means:
     """Move centres lighter than `ratio` of the heaviest onto random rows, up to half the batch."""
-    counts, state = state.counts.copy(), replace(state, unchecked=0)
+    counts = state.counts.copy()
+    state = Means(state.means, counts, state.sizes, 0, state.cheapest)
     light = int(np.count_nonzero(counts < ratio * counts.max()))
     light = min(light, batch.shape[1] // 2, len(counts) - 1)
     if light == 0:
         return state
     order = np.argsort(counts, kind="stable")
     counts[order[:light]] = counts[order[light]]  # or they would be moved again at once
-    rows = batch.draw_distinct(light, int(rng.integers(2**63)))[0]
-    return _moved(replace(state, counts=counts), order[:light], batch, rows)
+    rows = batch.draw_distinct(light, int(np.random.default_rng(seed).integers(2**63)))[0]
+    return _moved(state, order[:light], batch, rows)
 
 
 def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArray) -> Means:
@@ -233,10 +248,10 @@ class Stopping:
 
 def descend(
     state: Means,
-    batches: Iterable[MemorySource],
+    batches: Iterable[tuple[MemorySource, MemoryAssignment]],
     policy: Policy,
     stopping: Stopping,
-    rng: np.random.Generator,
+    seed: tuple[int, ...],
     observe: Callable[[Outcome], None],
 ) -> tuple[Means, list[Outcome], bool]:
     """Step through `batches`. Return the state, each step's figures, and whether it settled.
@@ -245,11 +260,12 @@ def descend(
     """
     outcomes: list[Outcome] = []
     best, stale, share = np.inf, 0, min(1.0, stopping.smoothing)
-    for batch in itertools.islice(batches, stopping.steps):
-        state, outcome = step(state, batch, batch.shape[1], policy, rng)
+    for batch, assignment in itertools.islice(batches, stopping.steps):
+        own = (*seed, len(outcomes))
+        state, outcome = step(state, batch, assignment, batch.shape[1], policy, own)
         if len(outcomes) > 1:  # the first cost tells only of the starting centres
             last = outcomes[-1].cost
-            outcome = replace(outcome, cost=last + share * (outcome.cost - last))
+            outcome = Outcome(last + share * (outcome.cost - last), outcome.shift, outcome.rows)
         if outcomes:
             best, stale = (outcome.cost, 0) if outcome.cost < best else (best, stale + 1)
         outcomes.append(outcome)

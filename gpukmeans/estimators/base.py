@@ -136,7 +136,7 @@ class Clusterer(
         (centers, setup), weights = self._prepare(data), data.check_weights(sample_weight)
         with working_on(setup.gpu):
             labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-            inertia = data.totals(labels, self._losses(costs), weights, centers.shape[1])[0]
+            inertia = data.inertia(self._losses(costs), weights)
             return data.give_back(labels), float(inertia[0])
 
     def _losses(self, costs: Array) -> Array:

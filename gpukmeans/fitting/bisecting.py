@@ -134,9 +134,9 @@ class Tree:
         """Return the inertia of X with each row at the leaf that it reaches."""
         data = take_in(X)
         weights = data.check_weights(sample_weight)
-        labels, costs = self._answer(data, device, measured=True)
+        costs = self._answer(data, device, measured=True)[1]
         with working_on(data.choose_gpu(device)):
-            return float(data.totals(labels, costs, weights, len(self.centers))[0][0])
+            return float(data.inertia(costs, weights)[0])
 
     def _answer(self, data: Input, device: str | None, measured: bool) -> tuple[Array, ...]:
         # The leaves follow the pairs, so that there is a centre even where nothing was split.
@@ -170,8 +170,7 @@ def grow_tree(X: Any, n_clusters: int = 8, **options: Any) -> tuple[Tree, Array,
             return tree, data.give_back(leaves.labels), float(leaves.inertia[0])
         # The fit's view of the rows was rounded, so measure them just as `predict` will.
         labels, costs = tree._answer(data, options["device"], measured=True)
-        inertia = data.totals(labels, costs, problem.weights, n_clusters)[0]
-        return tree, data.give_back(labels), float(inertia[0])
+        return tree, data.give_back(labels), float(data.inertia(costs, problem.weights)[0])
 
 
 def _grow(

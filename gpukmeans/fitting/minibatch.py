@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gpukmeans.algorithms.minibatch import (
     Outcome,
     Policy,
     Stopping,
+    assignment_of,
     descend,
     directions,
     reseeded,
@@ -39,7 +41,7 @@ from gpukmeans.inputs import take_in
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.memory import MemorySource, inertia_share
+from gpukmeans.sources.memory import MemoryAssignment, MemorySource, inertia_share
 from gpukmeans.sources.ranking import top_distinct
 from gpukmeans.sources.tallies import cluster_sums
 
@@ -196,14 +198,19 @@ class _Run:
     def descend(self, state: Means) -> Means:
         """Step from `state` until a rule says to stop."""
         source, done, limit = self.source, len(self.outcomes), self.problem.setup.memory_limit
-        drawn = sampling.batches(source, self.size, self.rules.generator(BATCHING, done), limit)
-        whole = self.size == source.shape[1] and isinstance(source, MemorySource)
+        k = len(state.counts)
+        batches: Iterable[tuple[MemorySource, MemoryAssignment]]
+        if self.size == source.shape[1] and isinstance(source, MemorySource):
+            batches = itertools.repeat((source, assignment_of(source, k, once=False)))
+        else:
+            drawn = sampling.batches(source, self.size, self.rules.generator(BATCHING, done), limit)
+            batches = ((batch, assignment_of(batch, k)) for batch in drawn)
         state, outcomes, self.converged = descend(
             state,
-            itertools.repeat(cast("MemorySource", source)) if whole else drawn,
+            batches,
             self.policy,
             replace(self.stopping, steps=self.stopping.steps - done),
-            self.rules.generator(STEPPING, done),
+            (*self.rules.seed, STEPPING, done),
             lambda outcome: self.bar.iterated(np.array([outcome.rows])),
         )
         self.outcomes += outcomes

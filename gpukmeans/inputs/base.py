@@ -9,19 +9,16 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gpukmeans import queries, validation
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
 from gpukmeans.budget import check_answer_fits
 from gpukmeans.devices import choose_gpu, working_on
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.choice import choose_kernels
-from gpukmeans.kernels.generic import direct
-from gpukmeans.kernels.rounding import sq_distances
+from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.blocks import PLAIN, Naming, make_block, robust_origin
+from gpukmeans.sources.blocks import PLAIN, Naming, block_in, usable_frame
 from gpukmeans.sources.part import Plan
 from gpukmeans.sources.tallies import tally
 from gpukmeans.support import KINDS
@@ -54,36 +51,12 @@ class Setup:
         labelling = query is queries.labels or query is queries.labels_and_costs
         kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         centers = beside(centers, X)
-        plain = self.metric == "euclidean" and not self.view and isinstance(X, np.ndarray)
-        if labelling and plain and (found := _answer_directly(query, kernels, X, centers)):
-            return found
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
-        block = make_block(
-            X,
-            None,
-            kernels,
-            robust_origin(centers),
-            view=self.view,
-            naming=naming,
-            labelling=labelling,
-        )
-        return query(kernels, block, centers)
-
-
-def _answer_directly(
-    query: Query, kernels: Kernels, X: HostArray, centers: HostArray
-) -> tuple[Array, ...] | None:
-    """Return the Euclidean labels, or labels and costs, of rows too few to repay a block."""
-    measured = query is queries.labels_and_costs
-    if kernels.name == "fused":
-        from gpukmeans.kernels.cpu.direct import labels_and_costs
-
-        found = labels_and_costs(X, centers)
-        return found if found is None or measured else found[:1]
-    labels = direct.labels(X, centers)
-    if labels is None:
-        return None
-    return (labels, sq_distances(X, centers.take(labels[0], axis=1))) if measured else (labels,)
+        rows = kernels.view(X, self.view, "float64") if self.view else X
+        if labelling and (found := kernels.label(rows, centers, query is not queries.labels)):
+            return found if query is queries.labels else queries.as_inertia(kernels, *found)
+        frame = usable_frame(X, self.view, naming, kernels.survey(rows, robust_origin(centers)))
+        return query(kernels, block_in(frame, rows, None), centers)
 
 
 class Input(ABC):
@@ -152,9 +125,13 @@ class Input(ABC):
         self, labels: Array, costs: Array, weights: Array | None, k: int
     ) -> tuple[HostArray, HostArray]:
         """Return the (batch,) inertias and (batch, k) sizes from an answer's labels and costs."""
+        return self.inertia(costs, weights), to_host(tally(labels, None, k))
+
+    def inertia(self, costs: Array, weights: Array | None) -> HostArray:
+        """Return the (batch,) inertias from an answer's costs, which it may weight in place."""
         if weights is not None:
             costs *= beside(weights, costs)
-        return to_host(over_rows(namespace(costs).sum, costs)), to_host(tally(labels, None, k))
+        return to_host(over_rows(namespace(costs).sum, costs))
 
     def working_dtype(self, view: View) -> str:
         """Return the dtype of the viewed rows and of the centres during a fit.

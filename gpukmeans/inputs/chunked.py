@@ -130,9 +130,14 @@ class DaskInput(Input):
         self, labels: Array, costs: Array, weights: Array | None, k: int
     ) -> tuple[HostArray, HostArray]:
         """See `Input.totals`."""
-        costs = costs if weights is None else costs * da.from_array(weights, costs.chunks)
-        inertia, sizes = dask.compute(costs.sum(axis=1), da.bincount(labels[0], minlength=k))
+        counting = da.bincount(labels[0], minlength=k)
+        inertia, sizes = dask.compute(_summed(costs, weights), counting)
         return inertia, sizes[None].astype(np.int64)
+
+    def inertia(self, costs: Array, weights: Array | None) -> HostArray:
+        """See `Input.inertia`."""
+        inertia: HostArray = _summed(costs, weights).compute()
+        return inertia
 
     @staticmethod
     def _spans(rows: Any) -> list[tuple[Any, int, int]]:
@@ -140,6 +145,10 @@ class DaskInput(Input):
         edges = np.cumsum([0, *rows.chunks[0]]).tolist()
         spans = zip(rows.to_delayed()[:, 0], edges, edges[1:], strict=False)
         return [span for span in spans if span[2] > span[1]]
+
+
+def _summed(costs: Array, weights: HostArray | None) -> Array:
+    return (costs if weights is None else costs * da.from_array(weights, costs.chunks)).sum(axis=1)
 
 
 def _moments(block: Array, weights: HostArray | None, first: int) -> scaling.Moments:

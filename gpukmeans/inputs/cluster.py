@@ -22,6 +22,7 @@ import numpy as np
 from gpukmeans.arrays import Array, HostArray, beside, to_host
 from gpukmeans.budget import Sizes, default_budget
 from gpukmeans.devices import choose_gpu, move, working_on
+from gpukmeans.sources.coverage import COVER_BYTES_A_ROW
 from gpukmeans.sources.part import Part, Plan, Stamp
 from gpukmeans.sources.parted import Task, add_up
 
@@ -166,14 +167,14 @@ def _part(job: Job, first: int, rows: int, gpu: int | None) -> Part:
     """Return this process's part, which is resident if there was room when it was first seen."""
     with _holding:
         if job.token in _ended:
-            return Part(first, None, keeps_cover=False)
+            return Part(first, None, kept=0)
         if job.token not in _held:
             _held[job.token] = _Held(job.memory_limit or _worker_budget(gpu))
         held = _held[job.token]
         if first not in held.parts:
             size, limit = job.sizes.resident(rows, job.k)
             resident = size <= held.spare
-            held.parts[first] = Part(first, limit if resident else None, keeps_cover=True)
+            held.parts[first] = Part(first, limit if resident else None, COVER_BYTES_A_ROW)
             held.spare -= size * resident
         return held.parts[first]
 

@@ -118,14 +118,14 @@ def streamed(
     budget: int,
 ) -> Iterator[Source]:
     """Yield the source that keeps what fits `budget` on the working device, and reads the rest."""
-    shares = share_out(
-        budget, plan.rows, k, sizes, row_bytes(bool(setup.view), weights is not None)
-    )
+    each = row_bytes(bool(setup.view), weights is not None)
+    shares = share_out(budget, plan.rows, k, sizes, each, bounded=setup.gpu is None)
     weights, unit = normalized(None if weights is None else to_host(weights))
     spans, spare, parts = reader.blocks(shares.block_rows), shares.spare, []
     for start, stop in spans:
         size, limit = sizes.resident(stop - start, k)
-        parts.append(Part(start, limit if size <= spare else None, shares.keeps_cover))
+        size -= (stop - start) * shares.kept
+        parts.append(Part(start, limit if size <= spare else None, shares.kept))
         spare -= size * (size <= spare)
     try:
         yield PartedSource(LocalParts(reader, weights, parts, setup.gpu), plan, weights, unit)

@@ -59,6 +59,14 @@ class Block:
         return promised_bytes(nbytes(self.X), self.X.shape) if self.limit is None else self.limit
 
 
+@dataclass
+class Bounds:
+    """Room for pruning bounds that outlive an assigner, for rows that are read for each step."""
+
+    floats: int  # for each row
+    held: Any = None  # whatever the kernel set left there, if it has a use for the room
+
+
 @dataclass(frozen=True)
 class Totals:
     """Exact sums of each cluster's rows. They stay valid until the next step.
@@ -115,8 +123,11 @@ class Assigner(Protocol):
     def labels(self) -> Array:
         """(batch, n) int32, from the latest call. The next call may overwrite them."""
 
-    def resume(self, labels: Array | None) -> None:
-        """Start from these labels, if any, for `costs` or for one step that totals changes."""
+    def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
+        """Start from these labels, if any, for `costs` or for one step that totals changes.
+
+        `bounds` are new, or were lent to the step that gave the labels.
+        """
 
     def assign(self, centers: Array) -> None:
         """Label the rows. An assigner is used either through this or through `step`."""
@@ -144,8 +155,11 @@ class Kernels(Protocol):
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """Measure X in one pass."""
 
-    def reach(self, X: Array, origin: HostArray) -> Frame:
-        """As `survey`, for labels and costs alone: only `radius` and `largest` hold."""
+    def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
+        """Return the labels of rows that have no frame, and if `costed` their `rounding.costs`.
+
+        None leaves them to a survey and an assigner, as it must if a value may have to be refused.
+        """
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """Return a fresh assigner for k centres."""

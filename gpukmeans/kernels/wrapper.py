@@ -26,9 +26,9 @@ class WrappedKernels:
         """See `Kernels.survey`."""
         return self.euclidean.survey(X, origin)
 
-    def reach(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.reach`."""
-        return self.euclidean.reach(X, origin)
+    def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
+        """See `Kernels.label`."""
+        return self.euclidean.label(X, centers, costed)
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""

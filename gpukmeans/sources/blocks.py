@@ -12,11 +12,10 @@ import numpy as np
 from gpukmeans.arrays import Array, HostArray, as_float64, dtype_name, namespace, tiles, to_host
 from gpukmeans.kernels.base import Block, Frame, Kernels
 from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.rounding import LARGEST_VALUE, SMALLEST_SPREAD
 from gpukmeans.kernels.views import View
 
-# The origin only has to lie amid the rows: it keeps rechecks rare and changes no label.
-ORIGIN_ROWS = 31
 PLAIN = View()
 
 
@@ -38,18 +37,6 @@ class Naming:
 NUMBERED = Naming()
 
 
-def origin_rows(n: int) -> slice:
-    """Return the few evenly spaced rows from which `robust_origin` is taken."""
-    return slice(0, n, -(-n // ORIGIN_ROWS))
-
-
-def robust_origin(X: Array) -> HostArray:
-    """Return the (batch, d) column medians of a few evenly spaced rows."""
-    sample = as_float64(to_host(X[:, origin_rows(X.shape[1]), :]))
-    origin: HostArray = np.sort(sample, axis=1)[:, sample.shape[1] // 2].copy()
-    return origin
-
-
 def make_block(
     X: Array,
     weights: Array | None,
@@ -60,17 +47,22 @@ def make_block(
     dtype: str = "float64",
     naming: Naming = NUMBERED,
     limit: int | None = None,
-    labelling: bool = False,
 ) -> Block:
-    """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1].
-
-    One that is only for `labelling` cannot be summed.
-    """
+    """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1]."""
     rows = kernels.view(X, view, dtype) if view else X
-    measure = kernels.reach if labelling else kernels.survey
-    frame = measure(rows, robust_origin(rows) if origin is None else origin)
-    if not (np.isfinite(frame.radius).all() and frame.largest <= LARGEST_VALUE):
+    frame = kernels.survey(rows, robust_origin(rows) if origin is None else origin)
+    return block_in(usable_frame(X, view, naming, frame), rows, weights, limit)
+
+
+def usable_frame(X: Array, view: View, naming: Naming, frame: Frame) -> Frame:
+    """Return the `frame` of X's view, or refuse X."""
+    if not (frame.largest <= LARGEST_VALUE and math.isfinite(np.maximum.reduce(frame.radius))):
         refuse(X, view, naming)
+    return frame
+
+
+def block_in(frame: Frame, rows: Array, weights: Array | None, limit: int | None = None) -> Block:
+    """Return the block of rows that have been surveyed."""
     grid = grid_for(frame, dtype_name(rows), rows.shape[1], lightest(weights))
     return Block(rows, weights, frame, grid, limit=limit)
 

@@ -8,7 +8,7 @@ from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.sources.tallies import tally
 from gpukmeans.sources.weights import weighted
 
-COVER_BYTES_A_ROW = 12
+COVER_BYTES_A_ROW = 8  # a cost; the nearest point takes the place of a label
 
 
 class Cover:

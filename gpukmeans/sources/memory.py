@@ -25,10 +25,53 @@ from gpukmeans.sources.tallies import cluster_sums, tally
 from gpukmeans.sources.weights import draw_distinct, draw_rows, normalized, weighted
 
 
+class MemoryAssignment:
+    """See `Assignment`."""
+
+    _totals: Totals
+
+    def __init__(self, block: Block, kernels: Kernels, k: int) -> None:
+        self._block, self._k = block, k
+        self._assigner, self._updater = kernels.assigner(block, k), kernels.updater(block, k)
+
+    @property
+    def labels(self) -> Array:
+        """See `Assignment.labels`."""
+        return self._assigner.labels
+
+    def step(self, centers: Array, unless: Array | None = None) -> None:
+        """See `Assignment.step`."""
+        self._totals = self._assigner.step(centers, unless)
+
+    def update(self, centers: Array, running: HostArray) -> Update:
+        """See `Assignment.update`."""
+        return self._updater(self._totals, centers, running)
+
+    def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
+        """See `Assignment.inertia`."""
+        costs = weighted(self._assigner.costs(centers), self._block.weights)
+        inertia = to_host(over_rows(namespace(costs).sum, costs))
+        if not by_cluster:
+            return inertia, np.empty((len(inertia), 0))
+        return inertia, cluster_sums(self.labels, costs, self._k)
+
+    def sizes(self, weights: HostArray) -> HostArray:
+        """See `Assignment.sizes`."""
+        if self._block.weights is None:
+            return weights.astype(np.int64)
+        return to_host(tally(self.labels, None, self._k))
+
+    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
+        """See `Assignment.costliest`. Copies of a row cost the same, so only one is returned."""
+        distances = self._assigner.costs(centers)
+        return top_distinct(weighted(distances, self._block.weights), counts)
+
+
 class MemorySource:
     """See `Source`. All rows form one block."""
 
     streamed = sparse = False
+    assigning = MemoryAssignment
 
     def __init__(
         self, block: Block, kernels: Kernels, dtype: str, weight_unit: HostArray | float = 1.0
@@ -40,7 +83,7 @@ class MemorySource:
             block.frame,
             block.weights is not None,
         )
-        self.inertia_unit = np.full(self.shape[0], weight_unit * inertia_share(kernels.metric))
+        self.inertia_unit = np.zeros(self.shape[0]) + weight_unit * inertia_share(kernels.metric)
 
     @classmethod
     def of(
@@ -110,53 +153,11 @@ class MemorySource:
 
     def assignment(self, k: int) -> MemoryAssignment:
         """See `Source.assignment`."""
-        return MemoryAssignment(self.block, self.kernels, k)
+        return self.assigning(self.block, self.kernels, k)
 
     def coverage(self) -> MemoryCoverage:
         """See `Source.coverage`."""
         return MemoryCoverage(self.block, self.kernels)
-
-
-class MemoryAssignment:
-    """See `Assignment`."""
-
-    _totals: Totals
-
-    def __init__(self, block: Block, kernels: Kernels, k: int) -> None:
-        self._block, self._k = block, k
-        self._assigner, self._updater = kernels.assigner(block, k), kernels.updater(block, k)
-
-    @property
-    def labels(self) -> Array:
-        """See `Assignment.labels`."""
-        return self._assigner.labels
-
-    def step(self, centers: Array, unless: Array | None = None) -> None:
-        """See `Assignment.step`."""
-        self._totals = self._assigner.step(centers, unless)
-
-    def update(self, centers: Array, running: HostArray) -> Update:
-        """See `Assignment.update`."""
-        return self._updater(self._totals, centers, running)
-
-    def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
-        """See `Assignment.inertia`."""
-        costs = weighted(self._assigner.costs(centers), self._block.weights)
-        inertia = to_host(over_rows(namespace(costs).sum, costs))
-        if not by_cluster:
-            return inertia, np.empty((len(inertia), 0))
-        return inertia, cluster_sums(self.labels, costs, self._k)
-
-    def sizes(self, weights: HostArray) -> HostArray:
-        """See `Assignment.sizes`."""
-        if self._block.weights is None:
-            return weights.astype(np.int64)
-        return to_host(tally(self.labels, None, self._k))
-
-    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
-        """See `Assignment.costliest`. Copies of a row cost the same, so only one is returned."""
-        distances = self._assigner.costs(centers)
-        return top_distinct(weighted(distances, self._block.weights), counts)
 
 
 def inertia_share(metric: str) -> float:

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
-from gpukmeans.kernels.base import Assigner, Block, Frame, Kernels
+from gpukmeans.kernels.base import Assigner, Block, Bounds, Frame, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.blocks import Naming, make_block
-from gpukmeans.sources.coverage import Cover, nearest_costs
+from gpukmeans.sources.coverage import COVER_BYTES_A_ROW, Cover, nearest_costs
 from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.ranking import top_distinct
 from gpukmeans.sources.tallies import cluster_sums, tally
@@ -59,9 +59,13 @@ class Part:
     _labels: Array | None
     _stamp: int | None  # of the labels
 
-    def __init__(self, first: int, limit: int | None, keeps_cover: bool) -> None:
-        """With a `limit` on its caches, the part is resident: it keeps its rows and bounds."""
-        self.first, self._limit, self._keeps_cover = first, limit, keeps_cover
+    def __init__(self, first: int, limit: int | None, kept: int) -> None:
+        """With a `limit` on its caches, the part is resident: it keeps its rows and all bounds.
+
+        Any other has `kept` bytes a row besides its labels, for seeding's costs and then bounds.
+        """
+        self.first, self._limit, self._floats = first, limit, kept // 4
+        self._keeps_cover = limit is not None or kept >= COVER_BYTES_A_ROW
         self._lock = threading.Lock()  # a scheduler may run a task twice
         self._block: Block | None = None
         self._kernels: Kernels | None = None
@@ -110,7 +114,7 @@ class Part:
         if self._limit is None or self._assigner is None:
             self._assigner, self._totals = kernels.assigner(block, centers.shape[1]), None
         if self._limit is None:
-            self._assigner.resume(self._labels)
+            self._assigner.resume(self._labels, self._bounds)
         totals, earlier = self._assigner.step(centers), self._totals or (0, 0)
         self._labels, self._stamp = self._assigner.labels, now.number
         self._totals = to_host(totals.sums.sum(axis=0)), np.array(to_host(totals.moved))
@@ -178,6 +182,7 @@ class Part:
 
     def _forget_labels(self) -> None:
         self._assigner = self._totals = self._labels = self._stamp = None
+        self._bounds = Bounds(self._floats) if self._floats else None
 
     def _label(self, at: Stamp) -> None:
         if self._stamp != at.number:

@@ -11,9 +11,10 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Block, Frame, Kernels, Totals, Update
+from gpukmeans.kernels.origin import origin_rows, robust_origin
 from gpukmeans.kernels.rounding import SEED_TIE
 from gpukmeans.sources import weights as weighting
-from gpukmeans.sources.blocks import check_spread, grid_for, lightest, origin_rows, robust_origin
+from gpukmeans.sources.blocks import check_spread, grid_for, lightest
 from gpukmeans.sources.memory import MemorySource, as_centers, inertia_share
 from gpukmeans.sources.part import Part, Plan, Stamp
 from gpukmeans.sources.ranking import leaders, leading_rows

@@ -24,10 +24,31 @@ from gpukmeans.sources.weights import normalized
 COST_ERROR = 1e-6
 
 
+class SparseAssignment(MemoryAssignment):
+    """See `Assignment`."""
+
+    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
+        """See `Assignment.costliest`. The leaders are measured exactly, as dense rows are."""
+        xp, weights = namespace(centers), self._block.weights
+        ruler = self._assigner.ruler(centers)  # type: ignore[attr-defined]
+        costs, rough = self._assigner.costs(centers), xp.ones(self.labels.shape[1], dtype=xp.bool)
+        if weights is not None:
+            costs *= weights
+        while len((picks := top_distinct(costs, counts))[0]):
+            floor = costs[0, int(picks[0][-1])] * (1 - COST_ERROR)
+            (rows,) = xp.nonzero(rough & (costs[0, :] >= floor))
+            if rows.shape[0] == 0:
+                break
+            exact = ruler.exact(rows, xp.astype(self.labels[0, rows], xp.int64))
+            costs[0, rows] = exact if weights is None else exact * weights[0, rows]
+            rough[rows] = False
+        return picks
+
+
 class SparseSource(MemorySource):
     """See `Source`. Only the rows that become centres are ever dense."""
 
-    sparse = True
+    sparse, assigning = True, SparseAssignment
 
     def subset(self, rows: Array) -> SparseSource:
         """See `MemorySource.subset`."""
@@ -67,31 +88,6 @@ class SparseSource(MemorySource):
                 hashlib.sha256(values[held].tobytes() + columns[held].tobytes()).digest()
             )
         return np.frombuffer(b"".join(digests), np.uint32).reshape(1, -1, 8)
-
-    def assignment(self, k: int) -> SparseAssignment:
-        """See `Source.assignment`."""
-        return SparseAssignment(self.block, self.kernels, k)
-
-
-class SparseAssignment(MemoryAssignment):
-    """See `Assignment`."""
-
-    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
-        """See `Assignment.costliest`. The leaders are measured exactly, as dense rows are."""
-        xp, weights = namespace(centers), self._block.weights
-        ruler = self._assigner.ruler(centers)  # type: ignore[attr-defined]
-        costs, rough = self._assigner.costs(centers), xp.ones(self.labels.shape[1], dtype=xp.bool)
-        if weights is not None:
-            costs *= weights
-        while len((picks := top_distinct(costs, counts))[0]):
-            floor = costs[0, int(picks[0][-1])] * (1 - COST_ERROR)
-            (rows,) = xp.nonzero(rough & (costs[0, :] >= floor))
-            if rows.shape[0] == 0:
-                break
-            exact = ruler.exact(rows, xp.astype(self.labels[0, rows], xp.int64))
-            costs[0, rows] = exact if weights is None else exact * weights[0, rows]
-            rough[rows] = False
-        return picks
 
 
 def sparse_block(X: SparseRows, weights: Array | None, kernels: Kernels) -> SparseBlock:

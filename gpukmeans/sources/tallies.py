@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpukmeans.arrays import (
+    HOST_TILE,
     Array,
     HostArray,
     beside,
@@ -23,6 +24,8 @@ def tally(labels: Array, weights: Array | None, k: int, rows: int | None = None)
     """
     xp = namespace(labels)
     batch, n = labels.shape
+    if weights is None and isinstance(labels, np.ndarray) and n <= HOST_TILE:
+        return np.array([np.bincount(own, minlength=k) for own in labels], np.int64)
     totals = xp.zeros((batch * k, 1), dtype=xp.int64)
     for tile in tiles(labels, 2):
         segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + labels[tile]

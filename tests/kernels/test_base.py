@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpukmeans.sources.blocks import robust_origin
+from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.validation import center_dtype
 from tests.support import oracle
 from tests.support.backends import NATIVE, REFERENCE, host, only

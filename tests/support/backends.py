@@ -10,7 +10,8 @@ import pytest
 import gpukmeans as gk
 from gpukmeans.devices import gpu_problem
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.sources.blocks import make_block, robust_origin
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.sources.blocks import make_block
 
 # Triton's interpreter takes up to a second for each tile of 128 rows.
 INTERPRETED_ROWS = 135

@@ -8,9 +8,9 @@ from typing import Any
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cpu.assign import CpuAssigner
+from gpukmeans.kernels.cpu.direct import label
 from gpukmeans.kernels.cpu.nearest import MOST_NEAREST, nearest_centers
 from gpukmeans.kernels.cpu.pairs import distance_matrix
-from gpukmeans.kernels.cpu.reach import reach, suits_reach
 from gpukmeans.kernels.cpu.rows import readable
 from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.separation import separations
@@ -45,9 +45,9 @@ class CpuKernels(GenericKernels):
             return super().survey(X, origin)
         return survey(X, origin)
 
-    def reach(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.reach`."""
-        return reach(X, origin) if suits_reach(X) else self.survey(X, origin)
+    def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
+        """See `Kernels.label`."""
+        return label(X, centers, costed) if readable(X) and X.shape[2] <= MOST_COLUMNS else None
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""

@@ -1,4 +1,8 @@
-"""Label a few rows by measuring each against every centre, which needs no survey and no plan."""
+"""Label rows without surveying them first, which would read them twice.
+
+A few rows are measured against every centre, which needs no plan either. More go to the assigner,
+in a frame that is guessed from the centres.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +11,22 @@ import math
 import numpy as np
 
 from gpukmeans.arrays import HostArray
+from gpukmeans.kernels.base import Block, Frame
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.assign import CpuAssigner
 from gpukmeans.kernels.cpu.jit import F64, I32, Kernel, opener
-from gpukmeans.kernels.cpu.rows import Rows, locate, padded, read, readable
+from gpukmeans.kernels.cpu.packing import CENTER_HEADROOM
+from gpukmeans.kernels.cpu.rows import Rows, locate, padded, read
+from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
 # Of n × k × (d + PAIR_COLUMNS). Beyond it, the assigner's filter repays its set-up.
 MOST_WORK = 1_000_000
 PAIR_COLUMNS = 16  # comparing a pair costs as much as this many more columns
+# A guessed frame's radius, over the centres' largest magnitude. Rows may lie CENTER_HEADROOM times
+# as far again; a wider frame would leave small distances fewer digits.
+HEADROOM = 2.0**10
 
 
 class Direct(Rows):
@@ -50,19 +62,29 @@ def _label(address: int, thread: int, first: int, end: int) -> None:
         job.labels[i], job.costs[i] = label, least
 
 
-def labels_and_costs(X: HostArray, centers: HostArray) -> tuple[HostArray, HostArray] | None:
-    """Return the (1, n) nearest centres and `rounding.sq_distances` to them, bit for bit.
-
-    None leaves X to the assigner: it is a batch or too large, or a value may have to be refused.
-    """
+def label(X: HostArray, centers: HostArray, costed: bool) -> tuple[HostArray, ...] | None:
+    """See `Kernels.label`."""
     (batch, n, d), k = X.shape, centers.shape[1]
-    if batch > 1 or n * k * (d + PAIR_COLUMNS) > MOST_WORK or not readable(X):
-        return None
-    job = Direct(X)
-    job.k, job.width = k, padded(d, 8)
+    if batch == 1 and n * k * (d + PAIR_COLUMNS) <= MOST_WORK:
+        labels, costs = _measured(X, centers)
+        usable = np.maximum.reduce(costs, axis=None) <= LARGEST_VALUE
+    else:
+        radius = np.abs(centers).max(axis=(1, 2)).astype(np.float64) * HEADROOM
+        if (largest := float(radius.max()) * 2 * CENTER_HEADROOM) > LARGEST_VALUE / 2:
+            return None
+        origin = robust_origin(centers)
+        frame = Frame(origin, radius, origin, radius, largest, largest)  # no sums are taken
+        assigner = CpuAssigner(Block(X, None, frame, Grid(0, 0, 0)), k)
+        labels, costs = assigner.labels, np.empty((batch, n * costed))
+        usable = assigner.guess(centers, costs if costed else None)
+    return ((labels, costs) if costed else (labels,)) if usable else None
+
+
+def _measured(X: HostArray, centers: HostArray) -> tuple[HostArray, HostArray]:
+    job, k = Direct(X), centers.shape[1]
+    job.k, job.width = k, padded(job.d, 8)
     job.scratch = np.zeros((k + 2, job.width))
-    job.scratch[:k, :d] = centers[0]
-    labels = job.labels = np.empty((1, n), np.int32)
-    costs = job.costs = np.empty((1, n))
-    _label.compiled(job.address, 0, 0, n)
-    return (labels, costs) if costs.max() <= LARGEST_VALUE else None
+    job.scratch[:k, : job.d] = centers[0]
+    job.labels, job.costs = np.empty((1, job.n), np.int32), np.empty((1, job.n))
+    _label.compiled(job.address, 0, 0, job.n)
+    return job.labels, job.costs

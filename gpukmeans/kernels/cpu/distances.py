@@ -6,30 +6,41 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, Kernel
-from gpukmeans.kernels.cpu.rows import aligned, locate, sq_distance
+from gpukmeans.kernels.cpu.jit import F64, Kernel, routine
+from gpukmeans.kernels.cpu.rows import aligned, locate, padded, sq_distance
 from gpukmeans.kernels.cpu.state import State, open_state
 from gpukmeans.kernels.cpu.threads import run
+
+CHUNK_VALUES = 2**14
+
+
+@routine
+def measure_chunk(job: State, thread: int, b: int, start: int, centers: F64) -> None:
+    """Set a chunk's `distances`, to the `centers` of all problems."""
+    d, labels, out, base = job.d, job.labels, job.distances, b * job.n
+    buffer: F64 = simd.advance(job.doubles, thread * job.doubles_each)
+    own = simd.advance(centers, b * job.k * d)
+    for i in range(start, min(start + job.chunk, job.n)):
+        row, form = locate(job, b, i, d, buffer)
+        out[base + i] = sq_distance(row, form, simd.advance(own, labels[base + i] * d), d)
 
 
 @Kernel
 def _distances(address: int, thread: int, first: int, end: int) -> None:
     job = open_state(address)
-    d, labels, out = job.d, job.labels, job.distances
-    buffer: F64 = simd.advance(job.doubles, thread * job.doubles_each)
     for item in range(first, end):
-        b, start = item // job.chunks, item % job.chunks * job.chunk
-        centers, base = simd.advance(job.targets, b * job.k * d), b * job.n
-        for i in range(start, min(start + job.chunk, job.n)):
-            row, form = locate(job, b, i, d, buffer)
-            out[base + i] = sq_distance(row, form, simd.advance(centers, labels[base + i] * d), d)
+        measure_chunk(job, thread, item // job.chunks, item % job.chunks * job.chunk, job.targets)
 
 
-def labelled_distances(job: State, centers: HostArray, threads: int) -> HostArray:
+def labelled_distances(job: State, centers: HostArray) -> HostArray:
     """See `Assigner.costs`."""
+    if not job.chunk:  # the labels were given, so nothing has been planned
+        job.chunk, job.doubles_each = max(1, CHUNK_VALUES // job.d), padded(job.d + 8, 16)
+        job.chunks = -(-job.n // job.chunk)
+        job.reserve(doubles=job.threads * job.doubles_each)
     job.targets = aligned(centers.shape, np.float64)
     job.targets[...] = centers
     result = job.distances = np.empty(job.labels.shape)
-    run(_distances, job, job.batch * job.chunks, result.size * (8 + job.d // 2), threads)
+    run(_distances, job, job.batch * job.chunks, result.size * (8 + job.d // 2), job.threads)
     job.targets = job.distances = None
     return result

@@ -12,6 +12,7 @@ import math
 from typing import Any
 
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.distances import measure_chunk
 from gpukmeans.kernels.cpu.images import (
     leeway,
     lower_bounds,
@@ -43,9 +44,11 @@ from gpukmeans.kernels.cpu.state import (
     COUNTERS,
     DOWN,
     FAR,
+    FARTHEST,
     GAP_SAVINGS,
     NO_KEY,
     RECHECKED,
+    STRAYED,
     UP,
     State,
     open_state,
@@ -55,11 +58,29 @@ from gpukmeans.kernels.cpu.tile import PANEL
 
 
 @inlined
-def _bounds(job: State, sheet: Sheet, first: int, slot: int) -> F32:
-    """Return a slot's lower bounds, in a chunk that starts at row `first` of all problems."""
-    if job.bounded:
-        return simd.advance(job.lower, (first + sheet.active[slot]) * job.stride)
-    return simd.advance(sheet.lower, slot * job.stride)
+def _bounds(job: State, sheet: Sheet, first: int, i: int) -> F32:
+    """Return row i's lower bounds, in a chunk that starts at row `first` of all problems.
+
+    Those that are not whole vectors are padded in the sheet while the chunk is worked on.
+    """
+    if job.bounded and job.groups == job.stride:
+        return simd.advance(job.lower, (first + i) * job.stride)
+    return simd.advance(sheet.lower, i * job.stride)
+
+
+@routine
+def _put_back(job: State, sheet: Sheet, first: int, rows: int) -> None:
+    """Store a chunk's bounds without their padding."""
+    groups, stride = job.groups, job.stride
+    lower = simd.advance(job.lower, first * groups)
+    # A whole vector may spill into the chunk's next rows, but not into another thread's.
+    whole = max(0, rows - -(-(stride - groups) // groups))
+    for i in range(whole):
+        for g in range(0, stride, WIDTH):
+            simd.store(lower, i * groups + g, simd.load(sheet.lower, i * stride + g))
+    for i in range(whole, rows):
+        for g in range(groups):
+            lower[i * groups + g] = sheet.lower[i * stride + g]
 
 
 @routine
@@ -71,7 +92,8 @@ def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
             simd.store(sheet.active, i, simd.lane_numbers() + i)
         return rows
     labels, upper = simd.advance(job.labels, first), simd.advance(job.upper, first)
-    lower, drift = simd.advance(job.lower, first * stride), simd.advance(job.drift, b * stride)
+    kept, lower = simd.advance(job.lower, first * job.groups), _bounds(job, sheet, first, 0)
+    drift, groups = simd.advance(job.drift, b * stride), job.groups
     moves, gaps = simd.advance(job.moves, b * job.k), simd.advance(job.gaps, b * job.k * stride)
     count, savings, use_gaps = 0, 0, job.use_gaps
     for i in range(rows):
@@ -79,7 +101,8 @@ def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
         bound = upper[i] = (upper[i] + moves[label]) * UP
         open_groups = 0
         for g in range(0, stride, WIDTH):
-            least = simd.load(lower, i * stride + g) - simd.load(drift, g)
+            least = simd.load(kept, i * groups + g) - simd.load(drift, g)
+            least = simd.where(simd.lane_numbers() < groups - g, least, math.inf)
             if use_gaps:
                 by_gap = simd.load(gaps, label * stride + g) - bound
                 savings += simd.count_bits(simd.bits((least <= bound) & (by_gap > bound)))
@@ -104,8 +127,8 @@ def _copy(source: F32, target: F32, count: int) -> None:
 
 
 @routine
-def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> None:
-    """Stage the listed rows, and have each want its home group."""
+def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> bool:
+    """Stage the listed rows, and have each want its home group. Give up at one that strays."""
     pitch, kept = job.pitch, simd.advance(job.images, (b * job.n + start) * job.pitch)
     reuse = job.keeps_images and not job.rescaled[b]  # a new scale voids every bound as well
     for slot in range(count):
@@ -118,7 +141,8 @@ def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> Non
         else:
             prefetch_row(job, b, start + ahead)
             row, form = locate(job, b, start + i, job.d, sheet.buffer)
-            make_image(job, row, form, b, sheet.work, image)
+            if not make_image(job, row, form, b, sheet.work, image) <= FARTHEST and job.guessing:
+                return False
             if job.keeps_images:
                 _copy(image, simd.advance(kept, i * pitch), pitch)
         sheet.bucket[slot] = slot
@@ -132,6 +156,7 @@ def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> Non
             home = sheet.bucket_best[slot] & job.index_mask if job.groups > 1 else 0
         sheet.homes[slot] = home
         want_only(job, sheet, slot, home)
+    return True
 
 
 @routine
@@ -143,7 +168,7 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
         key = sheet.best[slot * stride + home]
         bound = upper_bound(job, b, fields_of(job, sheet, slot), key, home)
         leader = job.order[b * job.k + home * job.size + (key & job.index_mask)]
-        lower = _bounds(job, sheet, b * job.n + start, slot)
+        lower = _bounds(job, sheet, b * job.n + start, sheet.active[slot])
         for g in range(0, stride, WIDTH):
             numbers = simd.lane_numbers() + g
             least: Vector = simd.load(lower, g)
@@ -221,7 +246,7 @@ def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: 
         label = job.order[b * job.k + winner * job.size + (key & job.index_mask)]
         fields = fields_of(job, sheet, slot)
         bound = upper_bound(job, b, fields, key, winner)
-        lower, second = _bounds(job, sheet, first, slot), sheet.second[slot * stride + winner]
+        lower, second = _bounds(job, sheet, first, i), sheet.second[slot * stride + winner]
         contested = 0
         for g in range(0, stride, WIDTH):
             keys = simd.where(simd.lane_numbers() + g == winner, second, simd.load(best, g))
@@ -279,9 +304,15 @@ def assign_in_groups(address: int, thread: int, first: int, end: int) -> None:
             _measure_gaps(job, sheet, thread, b, start)
             continue
         count = _select(job, sheet, thread, b, start)
-        _stage_rows(job, sheet, b, start, count)
+        if not _stage_rows(job, sheet, b, start, count):
+            job.counters[thread * COUNTERS + STRAYED] += 1
+            return
         score_wanted(job, sheet, thread, b, count)
         _want_rivals(job, sheet, thread, b, start, count)
         score_wanted(job, sheet, thread, b, count)
         _conclude(job, sheet, thread, b, start, count)
         relabel(job, thread, b, start, sheet.active, sheet.homes, count)
+        if job.bounded and job.groups < job.stride:
+            _put_back(job, sheet, b * job.n + start, min(job.chunk, job.n - start))
+        if job.costing:
+            measure_chunk(job, thread, b, start, job.centers)

@@ -20,7 +20,6 @@ from gpukmeans.kernels.cpu.rows import (
     PREFETCH_ROWS,
     aligned,
     locate,
-    padded,
     prefetch_row,
     read,
     sq_distance,
@@ -29,11 +28,10 @@ from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import open_state
 from gpukmeans.kernels.cpu.sums import relabel
 from gpukmeans.kernels.cpu.threads import WORTH_A_THREAD, run
+from gpukmeans.kernels.cpu.totals import CHUNK, PITCH, plan_relabelling
 from gpukmeans.kernels.cpu.update import CpuUpdater, move_center, open_means
 from gpukmeans.kernels.trees import Halves
 
-CHUNK = 512
-PITCH = CHUNK + 2 * WIDTH  # lists are written a vector past their end
 # A bound gives way by this share, and by this much for underflow: far more than all its roundings.
 SLACK, FLOOR = 1e-9, 1e-150
 STEP, UPDATE, MEASURE, DIVIDE, ALL = 1, 2, 4, 8, 15
@@ -166,13 +164,9 @@ class CpuHalver(CpuAssigner):
     def __init__(self, block: Block, dtype: str) -> None:
         super().__init__(block, 2)
         state, self._dtype = self._job, dtype
-        self._plan_sums(block.allowance // 4)
-        state.doubles_each = padded(state.d + 8, 16)
-        state.doubles = aligned((self._threads, state.doubles_each), np.float64)
-        state.ints = aligned((self._threads, 2, PITCH), np.int32)
-        self._means = CpuUpdater(block, 2).reading(self._sums, dtype)
+        self._means = CpuUpdater(block, 2).reading(plan_relabelling(state, block), dtype)
         job = self._halving = Halving()
-        job.state, job.means, job.threads = state.address, self._means.address, self._threads
+        job.state, job.means, job.threads = state.address, self._means.address, state.threads
         job.figures, job.expiries = np.zeros(COSTS + 2), aligned((state.n,), np.float64)
         job.divided = job.expiries.view(np.int64)
 
@@ -211,4 +205,4 @@ class CpuHalver(CpuAssigner):
 
     def _run(self, phase: int, items: int, cost: float) -> None:
         self._halving.phase = phase
-        run(_work, self._halving, items, cost, self._threads)
+        run(_work, self._halving, items, cost, self._job.threads)

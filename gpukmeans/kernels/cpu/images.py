@@ -59,8 +59,8 @@ def _store_halves(b: Builder, out: Value, index: Value, whole: Value) -> None:
 
 
 @inlined
-def make_image(job: State, row: int, form: int, b: int, work: F32, out: F32) -> None:
-    """Write the image of a located point of problem b. `work` is scratch for its float32 values."""
+def make_image(job: State, row: int, form: int, b: int, work: F32, out: F32) -> float:
+    """Write the image of a located point of problem b, and return its norm. `work` is scratch."""
     d, scale = job.d, job.scale[b]
     origin: F64 = simd.advance(job.origin, b * d)
     squares = widest = simd.zeros8()
@@ -85,6 +85,7 @@ def make_image(job: State, row: int, form: int, b: int, work: F32, out: F32) -> 
     fields[SQ_NORM], fields[STEP] = simd.int_total(wholes) * np.float64(step) ** 2, step
     # Besides what was measured, float32 rounded each value three times.
     fields[RESIDUAL] = math.sqrt(simd.total(misses)) * step * 1.02 + norm * 2.0**-22 + 2.0**-50
+    return norm
 
 
 @inlined

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import event, types
 from numba.core.types.misc import CPointer
@@ -38,6 +39,11 @@ _FIELDS = {
     "I32": (ctypes.c_int64, CPointer(types.int32)),
     "I64": (ctypes.c_int64, CPointer(types.int64)),
 }
+CACHE_LINE = 64
+PADDING = 4 * CACHE_LINE  # values past an array's end, of which a few vectors may be read
+# NumPy's ABI puts an array's data pointer right after Python's object header, and `id` is the
+# object's address. `array.ctypes` takes ten times as long, which small fits notice.
+_AFTER_HEADER = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -78,12 +84,12 @@ lower_getattr_generic(_Record)(_load_field)
 class _Pointer:
     """Sets a pointer field from an array or None. Reading finds the array, in the instance."""
 
-    def __init__(self, name: str, field: Any) -> None:
-        self._name, self._store = name, field.__set__
+    def __init__(self, name: str, field: Any, itemsize: int) -> None:
+        self._name, self.store, self.itemsize = name, field.__set__, itemsize
 
     def __set__(self, struct: Any, array: Any) -> None:
         struct.__dict__[self._name] = array
-        self._store(struct, 0 if array is None else data_address(array))
+        self.store(struct, 0 if array is None else _AFTER_HEADER[id(array) // 8])
 
 
 if TYPE_CHECKING:
@@ -112,7 +118,7 @@ class _Layout(_StructureType):
         cls.record = _Record(f"{cls.__module__}.{name}", inherited | own)
         for field, kind in own.items():
             if isinstance(kind, CPointer):
-                setattr(cls, field, _Pointer(field, getattr(cls, field)))
+                setattr(cls, field, _Pointer(field, getattr(cls, field), kind.dtype.bitwidth // 8))
 
 
 class Struct(ctypes.Structure, metaclass=_Layout):
@@ -122,14 +128,28 @@ class Struct(ctypes.Structure, metaclass=_Layout):
 
     def __init__(self) -> None:
         self.address = ctypes.addressof(self)  # where kernels find the fields
+        self._reserved: list[Array] = []
+
+    def reserve(self, **counts: int) -> None:
+        """Point fields that only kernels use at that many zeros each, as `rows.aligned` has them.
+
+        One allocation for all takes far less time than one for each.
+        """
+        kind, size, places = type(self), CACHE_LINE, []
+        for name, count in counts.items():
+            pointer = getattr(kind, name)
+            places.append((pointer.store, size))
+            size += (count + PADDING) * pointer.itemsize & -CACHE_LINE
+        self._reserved.append(np.zeros(size, np.uint8))
+        start = data_address(self._reserved[-1]) & -CACHE_LINE
+        for store, offset in places:
+            store(self, start + offset)
 
 
 def data_address(array: Array) -> int:
-    """Return the address of an array's first value."""
-    try:  # several times quicker than `array.ctypes`, which small fits notice
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError):  # read-only, strided or empty
-        return int(array.ctypes.data)
+    """Return the address of a NumPy array's first value."""
+    address: int = _AFTER_HEADER[id(array) // 8]
+    return address
 
 
 Job = TypeVar("Job", bound=Struct)

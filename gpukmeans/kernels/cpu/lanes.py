@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.distances import measure_chunk
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, inlined, routine
 from gpukmeans.kernels.cpu.rows import (
     FLOAT32,
@@ -25,9 +26,11 @@ from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import (
     COUNTERS,
     DOWN,
+    FARTHEST,
     NO_KEY,
     RECHECKED,
     SCORED,
+    STRAYED,
     State,
     at_least,
     at_most,
@@ -36,6 +39,7 @@ from gpukmeans.kernels.cpu.state import (
 from gpukmeans.kernels.cpu.sums import relabel
 
 PANEL = 4  # centres scored at once, against two vectors of rows
+EVERY_LANE = (1 << 2 * WIDTH) - 1
 AHEAD = 2 * PREFETCH_ROWS  # these rows are short
 TRANSPOSED_COLUMNS = 5  # from here on, transposing whole rows beats gathering each value
 
@@ -119,15 +123,16 @@ def _stage_by_rows(
 
 
 @routine
-def _score(job: State, b: int, columns: F32, count: int, margins: F32, nearest: I32) -> None:
-    """Find each staged row's best centre, and its margin."""
-    d, pitch, keep = job.d, job.pitch, ~job.index_mask
+def _score(job: State, b: int, columns: F32, count: int, margins: F32, nearest: I32) -> bool:
+    """Find each staged row's best centre and margin. Return whether all lie within FARTHEST."""
+    d, pitch, keep, within = job.d, job.pitch, ~job.index_mask, EVERY_LANE
     for slot in range(0, count, 2 * WIDTH):
         y = simd.load_pair(columns, slot)
         norms = y * y
         for j in range(1, d):
             y = simd.load_pair(columns, j * pitch + slot)
             norms = simd.fma(y, y, norms)
+        within &= simd.bits(norms <= FARTHEST**2)
         best = second = simd.spread_like(NO_KEY, simd.as_int32(y))
         for c in range(0, job.places, PANEL):
             z = simd.advance(job.packed, (b * job.places + c) * (d + 1))
@@ -150,6 +155,7 @@ def _score(job: State, b: int, columns: F32, count: int, margins: F32, nearest: 
         lower = at_most(job, simd.as_float32(second), error)
         simd.store(margins, slot, lower - at_least(job, simd.as_float32(best), error))
         simd.store(nearest, slot, best & job.index_mask)
+    return within == EVERY_LANE
 
 
 @routine
@@ -180,7 +186,9 @@ def assign_in_lanes(address: int, thread: int, first: int, end: int) -> None:
             _stage_by_rows(job, b, start, active, count, buffer, columns)
         else:
             _stage_by_columns(job, thread, b, start, active, count, buffer, columns)
-        _score(job, b, columns, count, margins, nearest)
+        if not _score(job, b, columns, count, margins, nearest) and job.guessing:
+            job.counters[thread * COUNTERS + STRAYED] += 1
+            return
         job.counters[thread * COUNTERS + SCORED] += count * job.k
 
         for slot in range(0, count, WIDTH):
@@ -196,3 +204,5 @@ def assign_in_lanes(address: int, thread: int, first: int, end: int) -> None:
             for slot in range(count):
                 kept[active[slot]] = margins[slot]
         relabel(job, thread, b, start, active, nearest, count)
+        if job.costing:
+            measure_chunk(job, thread, b, start, job.centers)

@@ -98,6 +98,8 @@ def _pack_panel(job: State, thread: int, b: int, first: int) -> None:
                 _pack_floats(job, b, place, center)
             move = math.sqrt(simd.total(squares)) * ROUND_UP + UNDERFLOW32
             job.moves[c] = JUMP if job.rescaled[b] else move
+            for j in range(d):
+                before[j] = center[j]
 
 
 @routine
@@ -153,9 +155,9 @@ def _prepare(address: int, thread: int, first: int, end: int) -> None:
             _set_margin_losses(job, b)
 
 
-def prepare(job: State, threads: int) -> None:
+def prepare(job: State) -> None:
     """Pack each problem's centres, and set its `moves`, `drift` and `coarseness`."""
-    cost = 6 * job.centers.size
+    cost, threads = 6 * job.centers.size, job.threads
     split = job.batch < threads and cost >= 2 * WORTH_A_THREAD
     for job.phase in (BEGIN, PACK, FINISH) if split else (ALL,):
         items = job.batch * (-(-job.k // PLACES_AN_ITEM) if job.phase == PACK else 1)

@@ -12,7 +12,16 @@ from numba.core import cgutils, types
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I64, Struct, data_address, inlined, routine
+from gpukmeans.kernels.cpu.jit import (
+    CACHE_LINE,
+    F64,
+    I64,
+    PADDING,
+    Struct,
+    data_address,
+    inlined,
+    routine,
+)
 from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, Vector, primitive, returns
 
 # The dtypes that kernels read, with their bits. A format is an index here.
@@ -21,7 +30,6 @@ DTYPES |= {f"{kind}{bits}": bits for kind in ("int", "uint") for bits in (8, 16,
 FORMATS = list(DTYPES)
 FLOAT64, FLOAT32 = 0, 1
 VECTOR_FORMATS = 4  # the first few are read in place; each one more lengthens compiling
-CACHE_LINE = 64
 PREFETCH_ROWS = 20  # how far ahead: enough to cover a trip to memory
 PREFETCH_BYTES = 1024  # of a row; the processor follows a longer one by itself
 _FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
@@ -87,7 +95,7 @@ def padded(count: int, multiple: int) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> HostArray:
     """Return zeros that start on a cache line, with room to read a few vectors past their end."""
-    memory = np.zeros(math.prod(shape) + 4 * CACHE_LINE, dtype)
+    memory = np.zeros(math.prod(shape) + PADDING, dtype)
     return np.ndarray(shape, dtype, memory, -data_address(memory) % CACHE_LINE)
 
 

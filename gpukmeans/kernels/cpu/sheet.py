@@ -21,7 +21,7 @@ class Sheet(NamedTuple):
     buffer: F64  # for `locate`
     work: F32  # for `make_image`
     staged: F32  # (slots, pitch) images
-    lower: F32  # (slots, stride) stands in for the bounds where none are kept
+    lower: F32  # (rows, stride) the chunk's bounds, unless they are kept in whole vectors
     best: I32  # (slots, stride) each group's least key, or NO_KEY if it was skipped
     second: I32  # (slots, stride) and its runner-up
     wanted: I32  # (stride / WIDTH, slots) a bit for each group that is to be scored

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, inlined, opener, routine
-from gpukmeans.kernels.cpu.rows import CACHE_LINE, aligned, padded
+from gpukmeans.kernels.cpu.jit import CACHE_LINE, F64, I32, I64, Kernel, inlined, opener, routine
+from gpukmeans.kernels.cpu.rows import aligned, padded
 from gpukmeans.kernels.cpu.sparse_rows import LAST_COLUMN, Matrix, eight, one, put_one
 from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.rounding import contest_limit

@@ -18,21 +18,26 @@ from gpukmeans.kernels.cpu.simd import Vector
 # Factors that push a float32 bound outward, past the roundings of the operation that made it.
 UP, DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)
 FAR = np.float32(2.0**126)  # the score of a blank centre; no real one comes near
+FARTHEST = 2.0**50  # that a scaled row may lie from the origin, for its score to hold
 NO_KEY = 0x7F000000  # above every key
 # What each thread counts, at these places in its own cache line.
-SCORED, RECHECKED, GAP_SAVINGS, COUNTERS = 0, 1, 2, 8
+SCORED, RECHECKED, GAP_SAVINGS, STRAYED, COUNTERS = 0, 1, 2, 3, 8
 
 
 class State(Rows):
     """One assigner's arrays. Shapes leave out the batch axis, or for scratch the thread axis."""
 
     k: int
+    cost: float  # of a step; see `threads`
+    threads: int
     chunk: int  # rows in an item
     chunks: int  # items in a problem
     labels: I32  # (n,)
     phase: int  # of `packing.prepare`
     fresh: int  # there are no labels yet
     bounded: int  # bounds are kept from step to step
+    guessing: int  # rows may lie beyond FARTHEST, or be NaN. Chunks with such count as STRAYED
+    costing: int  # each chunk is measured as soon as it is labelled
     counters: I64  # (threads, COUNTERS)
 
     origin: F64  # (d,)
@@ -68,10 +73,11 @@ class State(Rows):
     home: I32  # (k,) the group of each centre
     drift: F32  # (stride,) the largest move in each group
     gaps: F32  # (k, stride) at most the distance from a centre to any other in each group
-    use_gaps: int
+    has_gaps: int
+    use_gaps: int  # in this step
     measuring: int  # the items are chunks of centres, whose gaps are wanted
     upper: F32  # (n,) at least the distance to the row's centre; in lanes, the row's margin
-    lower: F32  # (n, stride) at most the distance to any other centre in each group
+    lower: F32  # (n, groups) at most the distance to any other centre in each group
 
     targets: F64  # (k, d) the centres that `distances` are wanted to
     distances: F64  # (n,)

@@ -10,7 +10,7 @@ from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.base import Frame
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F64, Kernel, opener
-from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded, read, read_doubles
+from gpukmeans.kernels.cpu.rows import Rows, locate, padded, read, read_doubles
 from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.generic.survey import mean_variance
 
@@ -29,7 +29,7 @@ class Survey(Rows):
     origin: F64  # (batch, d)
     width: int
     scratch: F64  # (threads, 3, width)
-    figures: F64  # (batch, chunks, d + 4): column sums, squares, radius, largest, smallest
+    figures: F64  # (batch, chunks, d + 4): column sums, squares, radius, largest, −smallest
 
 
 _open = opener(Survey)
@@ -63,8 +63,10 @@ def _measure(address: int, thread: int, first: int, end: int) -> None:
         figures = simd.advance(job.figures, item * (d + 4))
         for j in range(job.run * d):
             figures[j % d] += sums[j]
-        figures[d], figures[d + 1] = simd.total(squares), simd.greatest(radius)
-        figures[d + 2], figures[d + 3] = simd.greatest(largest), simd.least(smallest)
+        figures[d] = simd.total(squares)
+        # A maximum passes over NaN, but a sum keeps it.
+        figures[d + 1] = math.nan if math.isnan(figures[d]) else simd.greatest(radius)
+        figures[d + 2], figures[d + 3] = simd.greatest(largest), -simd.least(smallest)
 
 
 def survey(X: HostArray, origin: HostArray) -> Frame:
@@ -78,14 +80,13 @@ def survey(X: HostArray, origin: HostArray) -> Frame:
     job.chunks = -(-n // job.chunk)
     job.origin = np.ascontiguousarray(origin, np.float64)
     job.width = padded(rows * d + 1, 16)
-    job.scratch = aligned((threads, 3, job.width), np.float64)
+    job.reserve(scratch=threads * 3 * job.width)
     job.figures = np.zeros((batch, job.chunks, d + 4))
     run(_measure, job, batch * job.chunks, cost, threads)
 
     with np.errstate(all="ignore"):
-        sums, squares = job.figures[..., :d].sum(axis=1), job.figures[..., d].sum(axis=1)
-    # A maximum passes over NaN, but a sum keeps it.
-    radius = np.where(np.isnan(squares), np.nan, job.figures[..., d + 1].max(axis=1))
-    largest, smallest = job.figures[..., d + 2].max(), job.figures[..., d + 3].min()
-    variance = mean_variance(sums, squares, n)
-    return Frame(origin, radius, sums / n, variance, float(largest), float(smallest))
+        totals, extremes = np.add.reduce(job.figures, axis=1), np.maximum.reduce(job.figures, 1)
+    sums = totals[:, :d]
+    variance = mean_variance(sums, totals[:, d], n)
+    largest, smallest = np.maximum.reduce(extremes[:, d + 2 :]).tolist()
+    return Frame(origin, extremes[:, d + 1], sums / n, variance, largest, -smallest)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from gpukmeans.arrays import HostArray
+from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.assign import CpuAssigner
 from gpukmeans.kernels.cpu.jit import Kernel
-from gpukmeans.kernels.cpu.rows import aligned, padded
-from gpukmeans.kernels.cpu.state import open_state
+from gpukmeans.kernels.cpu.planning import plan_sums
+from gpukmeans.kernels.cpu.rows import padded
+from gpukmeans.kernels.cpu.state import State, open_state
 from gpukmeans.kernels.cpu.sums import relabel
 from gpukmeans.kernels.cpu.threads import run
 
@@ -30,16 +30,23 @@ def _total(address: int, thread: int, first: int, end: int) -> None:
         relabel(job, thread, b, start, rows, new, count)
 
 
+def plan_relabelling(job: State, block: Block) -> HostArray:
+    """Make room for `relabel` on chunks whose labels are found elsewhere. Return the sums."""
+    plan_sums(job, block, block.allowance // 4)
+    job.doubles_each = padded(job.d + 8, 16)
+    job.reserve(doubles=job.threads * job.doubles_each, ints=job.threads * 2 * PITCH)
+    sums: HostArray = job.sums[..., : job.d + 1]
+    return sums
+
+
 class CpuTotaller(CpuAssigner):
     """See `Totaller`."""
 
     def total(self, labels: HostArray) -> HostArray:
         """See `Totaller.total`."""
-        job, threads = self._job, self._threads
+        job = self._job
         self.resume(labels)
-        self._plan_sums(self._block.allowance // 4)
-        job.chunk, job.chunks, job.doubles_each = CHUNK, -(-job.n // CHUNK), padded(job.d + 8, 16)
-        job.doubles = aligned((threads, job.doubles_each), np.float64)
-        job.ints = aligned((threads, 2, PITCH), np.int32)
-        run(_total, job, job.batch * job.chunks, labels.size * (20 + job.d), threads)
-        return self._sums
+        sums = plan_relabelling(job, self._block)
+        job.chunk, job.chunks = CHUNK, -(-job.n // CHUNK)
+        run(_total, job, job.batch * job.chunks, labels.size * (20 + job.d), job.threads)
+        return sums

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.arrays import Array
-from gpukmeans.kernels.base import Block, Totals
+from gpukmeans.kernels.base import Block, Bounds, Totals
 from gpukmeans.kernels.cuda.boxes import BoxSearch, suits_boxes
 from gpukmeans.kernels.cuda.rows import ceil_div, own_sq_distances, power_of_two, row_arguments
 from gpukmeans.kernels.cuda.runtime import xp
@@ -31,7 +31,7 @@ class CudaAssigner:
         self._state: dict[str, Any] = {}  # kernel arguments, by name
         self._resumed = False  # boxes keep labels of their own, so they cannot resume
 
-    def resume(self, labels: Array | None) -> None:
+    def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
         """See `Assigner.resume`."""
         if labels is not None:
             self.labels[...] = labels

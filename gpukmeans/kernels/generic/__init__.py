@@ -6,9 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from gpukmeans.arrays import Array, HostArray, namespace, take_rows
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.generic.assign import GenericAssigner
+from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
 from gpukmeans.kernels.generic.separation import separations
@@ -33,9 +36,9 @@ class GenericKernels:
         """See `Kernels.survey`."""
         return survey(X, origin)
 
-    def reach(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.reach`."""
-        return self.survey(X, origin)
+    def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
+        """See `Kernels.label`."""
+        return label(X, centers, costed) if isinstance(X, np.ndarray) else None
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpukmeans.arrays import Array, Tile, as_float64, namespace, segment_add, take_rows, tiles
-from gpukmeans.kernels.base import Block, Totals
+from gpukmeans.kernels.base import Block, Bounds, Totals
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error, sq_distances
 
@@ -20,7 +20,7 @@ class GenericAssigner:
         self._moved = xp.zeros(block.X.shape[0], dtype=xp.int64)
         self._sums: Array | None = None  # (batch * k, limbs * (d + 1))
 
-    def resume(self, labels: Array | None) -> None:
+    def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
         """See `Assigner.resume`."""
         if labels is not None:
             self.labels[...] = labels

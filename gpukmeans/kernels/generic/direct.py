@@ -5,17 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from gpukmeans.arrays import HostArray, as_float64
-from gpukmeans.kernels.rounding import LARGEST_VALUE, UNIT64, contest_limit, product_error
+from gpukmeans.kernels.rounding import (
+    LARGEST_VALUE,
+    UNIT64,
+    contest_limit,
+    product_error,
+    sq_distances,
+)
 
 MOST_VALUES = 2**17  # of (n + k) × (k + d): beyond it, the assigner's set-up hardly shows
 
 
-def labels(X: HostArray, centers: HostArray) -> HostArray | None:
-    """Return the (1, n) nearest centres, if rounding cannot have decided any of them.
-
-    None leaves X to the assigner: it is a batch or too large, a row has two contenders, or a value
-    may have to be refused.
-    """
+def label(X: HostArray, centers: HostArray, costed: bool) -> tuple[HostArray, ...] | None:
+    """See `Kernels.label`. It declines a batch, many rows, and any row with two contenders."""
     (batch, n, d), k = X.shape, centers.shape[1]
     if batch > 1 or (n + k) * (k + d) > MOST_VALUES:
         return None
@@ -32,5 +34,7 @@ def labels(X: HostArray, centers: HostArray) -> HostArray | None:
     close = scores <= contest_limit(scores.min(axis=0), norms, product_error(d, UNIT64))
     if np.count_nonzero(close) != n or not close.any(axis=0).all():
         return None
-    found: HostArray = np.arange(k, dtype=np.float32) @ close.astype(np.float32)
-    return found.astype(np.int32)[None]
+    labels = (np.arange(k, dtype=np.float32) @ close.astype(np.float32)).astype(np.int32)
+    if not costed:
+        return (labels[None],)
+    return labels[None], sq_distances(X, centers.take(labels, axis=1))

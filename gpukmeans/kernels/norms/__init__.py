@@ -27,6 +27,9 @@ class NormKernels(WrappedKernels):
         super().__init__(euclidean)
         self.metric, self._passes_for = metric, passes
 
+    def label(self, X: Array, centers: Array, costed: bool) -> None:
+        """See `Kernels.label`."""
+
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""
         return NormAssigner(self._passes(block, k))

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
-from gpukmeans.kernels.base import Block, Report, Totals, Update
+from gpukmeans.kernels.base import Block, Bounds, Report, Totals, Update
 from gpukmeans.kernels.norms.chebyshev import Descent
 from gpukmeans.kernels.norms.passes import Passes, whole_scale
 from gpukmeans.kernels.rounding import sq_shifts
@@ -27,7 +27,7 @@ class NormAssigner:
     def __init__(self, passes: Passes) -> None:
         self._passes, self.labels = passes, passes.labels
 
-    def resume(self, labels: Array) -> None:
+    def resume(self, labels: Array, bounds: Bounds | None = None) -> None:
         """See `Assigner.resume`."""
         self.labels[...] = labels
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from gpukmeans.arrays import Array, as_float64, namespace, segment_add
-from gpukmeans.kernels.base import Block, Totals
+from gpukmeans.kernels.base import Block, Bounds, Totals
 from gpukmeans.kernels.sparse.rows import spans
 from gpukmeans.kernels.sparse.ruler import Ruler
 
@@ -23,7 +23,7 @@ class SparseAssigner:
         """Return the ruler from the rows to `centers`."""
         return Ruler(self._block.X, centers)
 
-    def resume(self, labels: Array) -> None:
+    def resume(self, labels: Array, bounds: Bounds | None = None) -> None:
         """See `Assigner.resume`."""
         self.labels[...] = labels
 

@@ -7,7 +7,8 @@ import pytest
 from gpukmeans.kernels import base
 from gpukmeans.kernels.cpu import CpuKernels, assign
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.sources.blocks import make_block, robust_origin
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.sources.blocks import make_block
 
 # (d, k): rows in lanes, one group, fine groups, wide groups, several vectors of bounds.
 SHAPES = [(1, 5), (3, 40), (24, 9), (30, 7), (40, 100), (9, 333), (2, 700), (33, 530)]
@@ -113,3 +114,27 @@ def test_a_first_labelling_skips_far_groups():
     assigner = CpuKernels().assigner(block, 4096)
     assigner.assign(X[:, :4096])
     assert assigner.work[0] - 4096**2 < 0.1 * 50_000 * 4096  # the gaps take k × k
+
+
+@pytest.mark.parametrize(("d", "k"), [(3, 40), (40, 40), (9, 333), (33, 530)])
+@pytest.mark.parametrize("floats", [1, 2, 4, 17])
+def test_lent_bounds_spare_a_new_assigner_work_and_change_no_sum(d, k, floats):
+    X, fused = blobs(6000, d), CpuKernels()
+    block, bounds = make_block(X, None, fused), base.Bounds(floats)
+    reference, centers, labels, sums = fused.assigner(block, k), X[:, :k].copy(), None, 0
+    for step in range(40):
+        passing, totals = fused.assigner(block, k), reference.step(centers)
+        passing.resume(labels, bounds)
+        sums, labels = sums + passing.step(centers).sums.sum(axis=0), passing.labels
+        np.testing.assert_array_equal(labels, reference.labels)
+        np.testing.assert_array_equal(sums, totals.sums.sum(axis=0))
+        centers = fused.updater(block, k)(totals, centers, np.ones(1, bool)).centers
+        centers[0, 1] *= 1e30 if step == 2 else 1  # which changes the scale
+        centers[0, 1] = X[0, -1] if step == 4 else centers[0, 1]
+    unbounded = fused.assigner(block, k)
+    unbounded.resume(labels)
+    unbounded.step(centers)
+    if floats > 1 or d == 3:
+        assert passing.work[0] - k * (k + 64) < 0.3 * unbounded.work[0]
+        kept = (bounds.held.upper, bounds.held.lower)
+        assert sum(array.size for array in kept if array is not None) <= 6000 * floats

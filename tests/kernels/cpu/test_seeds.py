@@ -5,7 +5,8 @@ import pytest
 
 from gpukmeans.kernels.cpu import CpuKernels, seeds
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.sources.blocks import make_block, robust_origin
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.sources.blocks import make_block
 
 
 def choose(kernels, X, k, trials, weights=None):

@@ -22,7 +22,8 @@ runtime.INTERPRETER = card = runtime.Card(0, {arch}, 100, {shared})
 
 from gpukmeans.kernels.cuda import CudaKernels, assigner, budget, launch, search, seeds
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.sources.blocks import make_block, robust_origin
+from gpukmeans.sources.blocks import make_block
+from gpukmeans.kernels.origin import robust_origin
 
 built = []
 def compile_only(self, *_, **__):
