@@ -23,6 +23,11 @@ class Progress:
         elif progress == "auto" and _watched():
             self._due = time.monotonic() + DELAY_SECONDS
 
+    @property
+    def may_show(self) -> bool:
+        """Whether there is any point in telling it of iterations."""
+        return self._due is not None
+
     def seeding(self) -> None:
         """Show that seeding goes on."""
         self._show("seeding")

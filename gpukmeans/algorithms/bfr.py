@@ -19,16 +19,18 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gpukmeans.algorithms.lloyd import lloyd
 from gpukmeans.algorithms.merging import cheapest_groups
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.summaries import Summaries
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, namespace, to_host
-from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.choice import euclidean_kernels
+from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.rounding import SMALLEST_SPREAD
+from gpukmeans.sources.coverage import Cover, nearest_costs
 from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.tallies import cluster_sums
+from gpukmeans.sources.weights import weighted
 
 LEAST_ROWS = 4  # in a summary of the discard set
 ROUND_ROWS = 8  # each column's variance counts this many more rows of the columns' mean variance
@@ -63,18 +65,15 @@ class Sets:
         z, spread = NormalDist().inv_cdf(limits.acceptance), math.sqrt(2 / (9 * d))
         self._sq_radius = d * max(1 - spread**2 + z * spread, spread**2) ** 3
 
-    def add(self, block: Block, weights: Array | None, kernels: Kernels) -> None:
+    def add(self, block: Block, weights: Array | None, kernels: GenericKernels) -> None:
         """Take in a block's rows, with positive weights of any size, using Euclidean kernels."""
         xp, rows = namespace(block.X), block.X
         if sum(held.shape[1] for held, _ in self._retained) >= self._limits.retained:
             self._compress()
-        if len(self.summaries):
-            means = beside(self.summaries.means[None], rows)
-            assigner = kernels.assigner(block, len(self.summaries))
-            assigner.assign(means)
-            costs = assigner.costs(means) * (1.0 if weights is None else weights)
-            radii = self._radii(cluster_sums(assigner.labels, costs, len(self.summaries))[0])
-            self.summaries, joined = self.summaries.absorbed(rows, weights, assigner.labels, radii)
+        if len(held := self.summaries):
+            labels, costs = nearest_costs(block, kernels, beside(held.means[None], rows))
+            radii = self._sq_radii(cluster_sums(labels, weighted(costs, weights), len(held))[0])
+            self.summaries, joined = held.absorbed(kernels, rows, weights, labels, radii)
             (left,) = xp.nonzero(~joined)
             rows = xp.take(rows, left, axis=1)
             weights = None if weights is None else xp.take(weights, left, axis=1)
@@ -88,20 +87,22 @@ class Sets:
         parts = [(beside(held.means[None], like), beside(held.weights[None], like))]
         return _joined(parts + self._retained)
 
-    def _radii(self, arriving: HostArray) -> HostArray:
-        """Return the (m, d) half-axes within which rows of these (m,) total costs may join."""
+    def _sq_radii(self, arriving: HostArray) -> HostArray:
+        """Return the (m, d) squared half-axes in which rows of these (m,) total costs may join."""
         held = self.summaries
-        sizes = np.maximum(held.sizes, LEAST_ROWS)[:, None]
-        variances = held.scatter / held.weights[:, None]
-        variances += (variances.mean(axis=1, keepdims=True) - variances) * (
-            ROUND_ROWS / (ROUND_ROWS + sizes)
-        )
-        # A new row lies further from the mean than those that made it.
-        radii = np.sqrt(variances * (self._sq_radius * (sizes + 1) / (sizes - 1)))
-        scatter = held.scatter.sum(axis=1)
+        sizes, scatter = np.maximum(held.sizes, LEAST_ROWS), held.scatter.sum(axis=1)
         allowed = FAIR_SHARE * (scatter.sum() + arriving.sum()) / self._limits.summaries
         accepts = (held.sizes >= LEAST_ROWS) & (scatter + arriving <= allowed)
-        return np.where(accepts[:, None], np.maximum(radii, SMALLEST_SPREAD), np.nan)
+        # A new row lies further from the mean than those that made it.
+        stretch = np.where(accepts, self._sq_radius * (sizes + 1) / (sizes - 1), np.nan)
+        rounding, d = ROUND_ROWS / (ROUND_ROWS + sizes), held.scatter.shape[1]
+        squares: HostArray = (
+            held.scatter * (1 - rounding)[:, None] + (scatter * rounding / d)[:, None]
+        )
+        squares /= held.weights[:, None]
+        squares *= stretch[:, None]
+        np.maximum(squares, SMALLEST_SPREAD**2, out=squares)
+        return squares
 
     def _compress(self) -> None:
         """Group the retained rows about seeds, and merge summaries to make room."""
@@ -110,9 +111,14 @@ class Sets:
         count = max(self._limits.summaries // 2, self._limits.summaries - len(self.summaries))
         kernels = euclidean_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
         source = MemorySource.of(rows, weights, kernels, "float64")
-        seeds = _seeds(source, count, self._rules.generator(COMPRESSING, self._compressions))
-        found = lloyd(source, seeds, Rules(max_iter=1, empty="keep"))
-        fresh, _ = Summaries.at(to_host(found.centers)[0]).absorbed(rows, weights, found.labels)
+        seeds, labels = _seeds(
+            source, count, self._rules.generator(COMPRESSING, self._compressions)
+        )
+        # One of Lloyd's iterations, whose sums the summaries take anyway.
+        means = Summaries.at(to_host(seeds)[0]).absorbed(kernels, rows, weights, labels)[0].means
+        assigner = kernels.assigner(source.block, len(means))
+        assigner.assign(beside(means[None], rows))
+        fresh, _ = Summaries.at(means).absorbed(kernels, rows, weights, assigner.labels)
         held = self.summaries + fresh[fresh.sizes > 0]
         while (excess := len(held) - self._limits.summaries) > 0:
             points, joins = beside(held.means[None], rows), min(excess, -(-len(held) // JOINS))
@@ -120,18 +126,22 @@ class Sets:
         self.summaries = held
 
 
-def _seeds(source: MemorySource, count: int, rng: np.random.Generator) -> Array:
-    """Return up to `count` rows, drawn by squared distance, so that no far row lacks a near one."""
-    first = source.draw(rng.random((1, 1)))
-    coverage, rounds = source.coverage(), [first[0]]
-    while (missing := count - sum(map(len, rounds))) > 0 and len(rounds) <= MOST_ROUNDS:
-        coverage.add(source.take(rounds[-1][None]))
-        uniforms = rng.random((1, min(missing, -(-count // ROUNDS))))
-        drawn = np.setdiff1d(to_host(coverage.draw(uniforms, first[:, 0])), first)
-        if len(drawn) == 0:  # every row lies on a seed
-            break
+def _seeds(source: MemorySource, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return up to `count` rows, and each row's nearest among them.
+
+    They are drawn by squared distance, so that no far row lacks a near one.
+    """
+    drawn = first = source.draw(rng.random((1, 1)))[0]
+    cover = Cover(source.block)
+    rounds: list[HostArray] = []
+    while len(drawn) and len(rounds) <= MOST_ROUNDS:  # none are drawn if every row lies on a seed
         rounds.append(drawn)
-    return source.take(np.concatenate(rounds)[None])
+        cover.add(source.block, source.kernels, source.take(drawn[None]))
+        if cover.count == count:
+            break
+        uniforms = rng.random((1, min(count - cover.count, -(-count // ROUNDS))))
+        drawn = np.setdiff1d(to_host(cover.draw(uniforms, first)), first)
+    return source.take(np.concatenate(rounds)[None]), cover.owners
 
 
 def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:

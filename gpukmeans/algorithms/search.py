@@ -136,6 +136,7 @@ class _Run:
                 learnt = None if idle.learnt is None else idle.learnt()
                 self.save(replace(state, centers=centers, trace=resumed, learnt=learnt))
 
+        watching = None if self.observe is None and self.save is None else observe
         self._saved()
         assignment = source.assignment(state.centers.shape[1])
         assignment.step(state.centers)
@@ -143,13 +144,13 @@ class _Run:
             learn = assignment.update(state.centers, np.zeros_like(running)).learn
             assert learn is not None
             learn(state.learnt)
-        centers = iterate(source, assignment, state.centers, rules, trace, observe)
+        centers = iterate(source, assignment, state.centers, rules, trace, watching)
         while self.refine and len(trace) + 1 < rules.max_iter:
             if (found := polished(source, centers, running & ~trace.running)) is None:
                 break
             centers, trace.running = found
             assignment.step(centers)
-            centers = iterate(source, assignment, centers, rules, trace, observe)
+            centers = iterate(source, assignment, centers, rules, trace, watching)
         state.centers = state.trace = state.learnt = None
         return conclude(source, assignment, centers, rules, trace, by_cluster=self.refine)
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukmeans.algorithms.merging import pooled
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, tiles, to_host
+from gpukmeans.arrays import Array, HostArray
+from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.scatter import column_sums
-
-ROWS_A_GROUP = 4  # at least, in a tile, or adding the tiles' sums would be most of the work
 
 
 @dataclass(frozen=True)
@@ -52,40 +51,21 @@ class Summaries:
         return Summaries(sizes, weights, means, column_sums(groups, about, len(weights)))
 
     def absorbed(
-        self, X: Array, weights: Array | None, labels: Array, radii: HostArray | None = None
+        self,
+        kernels: GenericKernels,
+        X: Array,
+        weights: Array | None,
+        labels: Array,
+        sq_radii: HostArray | None = None,
     ) -> tuple[Summaries, Array]:
         """Add the rows X (1, n, d) to the groups that `labels` (1, n) name, and say which joined.
 
-        With (m, d) `radii`, only those join that lie in the ellipsoid of these half-axes about
-        their group's mean. Radii of NaN admit nothing.
+        With (m, d) `sq_radii`, only those join that lie in the ellipsoid of these squared half-axes
+        about their group's mean. Radii of NaN admit nothing.
         """
-        xp, (m, d) = namespace(X), self.means.shape
-        means = beside(self.means, X)
-        scales = None if radii is None else beside(1.0 / radii**2, X)
-        joined = xp.ones(X.shape[1], dtype=xp.bool)
-        counts, sums, squares = (xp.zeros((m, width), dtype=xp.float64) for width in (2, d, d))
-        for _, rows in tiles(X, max(1, min(8 * d, 2**18 // (ROWS_A_GROUP * m)))):
-            own = xp.astype(labels[0, rows], xp.int64)
-            gaps = as_float64(X[0, rows, :]) - xp.take(means, own, axis=0)
-            gaps_squared = gaps * gaps
-            if scales is not None:
-                with np.errstate(over="ignore"):
-                    joined[rows] = xp.vecdot(gaps_squared, xp.take(scales, own, axis=0)) <= 1.0
-            inside = xp.astype(joined[rows], xp.float64)
-            mass = inside if weights is None else inside * weights[0, rows]
-            if weights is not None:
-                gaps *= mass[:, None]
-                gaps_squared *= mass[:, None]
-            own = xp.where(joined[rows], own, m)  # the rest go to a group that is dropped
-            counts += column_sums(own, xp.stack([inside, mass], axis=1), m + 1)[:m, :]
-            sums += column_sums(own, gaps, m + 1)[:m, :]
-            squares += column_sums(own, gaps_squared, m + 1)[:m, :]
-        return self._grown(*map(to_host, (counts, sums, squares))), joined
-
-    def _grown(self, counts: HostArray, sums: HostArray, squares: HostArray) -> Summaries:
-        """Add rows by their (m, 2) numbers and weights, and their sums about the present means."""
-        weights = self.weights + counts[:, 1]
-        steps = sums / np.where(weights > 0, weights, 1.0)[:, None]
-        scatter = np.maximum(self.scatter + (squares - sums * steps), 0.0)
-        sizes = self.sizes + counts[:, 0].astype(np.int64)
-        return Summaries(sizes, weights, self.means + steps, scatter)
+        scales = None if sq_radii is None else 1 / sq_radii
+        new = kernels.absorb(X, weights, labels, self.means, scales)
+        total = self.weights + new.weights
+        steps = new.sums / np.where(total > 0, total, 1.0)[:, None]
+        scatter = np.maximum(self.scatter + (new.squares - new.sums * steps), 0.0)
+        return Summaries(self.sizes + new.sizes, total, self.means + steps, scatter), new.joined

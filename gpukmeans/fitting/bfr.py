@@ -15,7 +15,7 @@ from gpukmeans.algorithms.bfr import Limits, Sets
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.search import search
-from gpukmeans.algorithms.seeding import Tick, kmeans_plusplus
+from gpukmeans.algorithms.seeding import kmeans_plusplus
 from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 from gpukmeans.budget import too_small
 from gpukmeans.clustering import Clustering
@@ -44,7 +44,7 @@ CPU_LOAD, GPU_LOAD, LOAD_A_SUMMARY = 8192, 131072, 4
 RETAINED_VALUES, RETAINED_ROWS = 2**20, 2**15
 # Copies in float64 that are alive at the worst moment, of a summary's mean and of a retained row.
 SUMMARY_COPIES, ROW_COPIES = 16, 10
-MOST_RUNS = 4  # by default; they cost little once most rows have been summarised
+MOST_RUNS, ROWS_A_POINT = 4, 8  # by default: a run more each time the rows outnumber the points so
 
 
 def fit_bfr(
@@ -133,7 +133,7 @@ def fit_bfr(
 
     with working_on(setup.gpu), closing(Progress(progress)) as bar:
         like = _summarise(sets, evened(loads, size), setup, k, bar)
-        found = _cluster(sets, like, setup, k, n_init, rules, bar.seeding)
+        found = _cluster(sets, like, setup, k, n_init, rules, bar)
         warn_if_unfilled(found)
         centers = setup.view.undo(found.centers, data.dtype)
         if streaming or not compute_labels:
@@ -210,12 +210,13 @@ def _summarise(sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Pro
 
 
 def _cluster(
-    sets: Sets, like: Array, setup: Setup, k: int, n_init: int | None, rules: Rules, tick: Tick
+    sets: Sets, like: Array, setup: Setup, k: int, n_init: int | None, rules: Rules, bar: Progress
 ) -> Solution:
     """Return the k-means of the summaries and retained rows."""
     points, weights = sets.points(like)
     xp = namespace(points)
-    n_init = n_init or min(MOST_RUNS, 1 + int(sets.summaries.sizes.sum()) // (2 * points.shape[1]))
+    spared = int(sets.summaries.sizes.sum()) // (ROWS_A_POINT * points.shape[1])
+    n_init = n_init or min(MOST_RUNS, 1 + spared)
     if setup.metric == "cosine":  # a group pulls on its centre as much as its rows agree
         lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
         points = xp.where(lengths > 0, points, 1.0)
@@ -224,10 +225,10 @@ def _cluster(
     source = MemorySource.of(points, weights, kernels, "float64", view=View(unit=setup.view.unit))
     return search(
         source,
-        lambda rng: kmeans_plusplus(source, k, rng, tick),
+        lambda rng: kmeans_plusplus(source, k, rng, bar.seeding),
         rules,
         n_init=n_init,
-        observe=lambda _: tick(),
+        observe=(lambda _: bar.seeding()) if bar.may_show else None,
     )
 
 

@@ -156,7 +156,7 @@ def fit(
             rules,
             n_init=n_init,
             refine=refine,
-            observe=observe,
+            observe=observe if bar.may_show or callback is not None else None,
             state=state,
             save=None if saved is None else saved.save,
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpukmeans.arrays import Array, beside, dense_copy, namespace
+from gpukmeans.arrays import Array, as_float64, beside, namespace
 from gpukmeans.fitting.unlabelled import is_empty, take_in_block
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Setup
@@ -31,14 +31,18 @@ class Load:
 
     def part(self, start: int, stop: int) -> Load:
         """Return some of the rows, without a copy."""
+        if stop - start == len(self):
+            return self
         weights = None if self.weights is None else self.weights[:, start:stop]
         naming = replace(self.naming, first=self.naming.first + start)
         return Load(self.rows[:, start:stop, :], weights, naming)
 
-    def copy(self) -> Load:
-        """Return the load in float64 arrays of its own."""
-        weights = None if self.weights is None else dense_copy(self.weights, "float64")
-        return Load(dense_copy(self.rows, "float64"), weights, self.naming)
+    def fill(self, start: int, other: Load) -> None:
+        """Copy the other's rows and weights into this one's, from row `start` on."""
+        places = slice(start, start + len(other))
+        self.rows[:, places, :] = as_float64(beside(other.rows, self.rows))
+        if self.weights is not None:
+            self.weights[:, places] = beside(other.weights, self.weights)
 
 
 def read(data: Input, weights: Array | None, setup: Setup, first: int = 0) -> Iterator[Load]:
@@ -107,30 +111,31 @@ def _checked(data: Input, weights: Any) -> Array | None:
 
 
 def evened(loads: Iterable[Load], size: int) -> Iterator[Load]:
-    """Yield the same rows in loads of `size`, so that no result depends on how they were cut."""
-    waiting: list[Load] = []
-    count = 0
+    """Yield the same rows in loads of `size`, so that no result depends on how they were cut.
+
+    Each is valid until the next is asked for.
+    """
+    held, count = None, 0
     for load in loads:
         start = 0
-        while count + len(load) - start >= size:
-            stop = start + size - count
-            yield _joined([*waiting, load.part(start, stop)])
-            waiting, count, start = [], 0, stop
-        if start < len(load):  # its maker may fill the same buffer again
-            waiting.append(load.part(start, len(load)).copy())
-            count += len(waiting[-1])
-    if waiting:
-        yield _joined(waiting)
+        while start < len(load):
+            part = load.part(start, min(start + size - count, len(load)))
+            start += len(part)
+            if len(part) == size:
+                yield part
+                continue
+            if held is None or count == 0:
+                held = replace(held or _blank(part, size), naming=part.naming)
+            held.fill(count, part)  # at once, since its maker may fill the same buffer again
+            count = (count + len(part)) % size
+            if count == 0:
+                yield held
+    if held is not None and count:
+        yield held.part(0, count)
 
 
-def _joined(loads: list[Load]) -> Load:
-    if len(loads) == 1:
-        return loads[0]
-    *loads, last = loads
-    loads.append(last.copy())
-    first, xp = loads[0], namespace(loads[0].rows)
-    rows = xp.concat([beside(load.rows, first.rows) for load in loads], axis=1)
-    if first.weights is None:
-        return Load(rows, None, first.naming)
-    weights = xp.concat([beside(load.weights, rows) for load in loads], axis=1)
-    return Load(rows, weights, first.naming)
+def _blank(like: Load, size: int) -> Load:
+    """Return room for `size` rows in float64, which holds those of any dtype."""
+    xp = namespace(like.rows)
+    weights = None if like.weights is None else xp.empty((1, size), dtype=xp.float64)
+    return Load(xp.empty((1, size, like.rows.shape[2]), dtype=xp.float64), weights, like.naming)

@@ -73,8 +73,9 @@ def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
 
 def warn_if_unfilled(solution: Solution, stacklevel: int = 3) -> None:
     """Warn of clusters that no refilling could give a row."""
-    k, distinct = solution.weights.shape[1], int(np.count_nonzero(solution.weights, axis=1).min())
-    if distinct < k:
+    weights = solution.weights
+    if np.count_nonzero(weights) < weights.size:
+        k, distinct = weights.shape[1], int(np.count_nonzero(weights, axis=1).min())
         warnings.warn(
             f"X has only {distinct} distinct rows with weight, fewer than n_clusters={k}, so "
             f"{k - distinct} clusters are empty. Use n_clusters={distinct}.",

@@ -39,7 +39,7 @@ def choose_kernels(
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 
-def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> Kernels:
+def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> GenericKernels:
     """Return the set on which every metric's is built."""
     if kernels == "generic":
         return GenericKernels()

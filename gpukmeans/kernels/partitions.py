@@ -21,6 +21,17 @@ class Partition:
 Separation: TypeAlias = tuple[HostArray, HostArray]
 
 
+@dataclass(frozen=True)
+class Absorbed:
+    """The rows that joined m groups. All but `joined` are on the host."""
+
+    joined: Array  # (n,) bool
+    sizes: HostArray  # (m,) int64
+    weights: HostArray  # (m,)
+    sums: HostArray  # (m, d) weighted, of the rows less their groups' means
+    squares: HostArray  # (m, d) likewise
+
+
 class Totaller(Protocol):
     """The part of an `Assigner` that works on labels, for labels that are given."""
 

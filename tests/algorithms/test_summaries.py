@@ -21,7 +21,8 @@ def test_absorbing_and_merging_keep_the_rows_figures(backend, rng):
     X, weights, labels = rng.normal(1e6, 1, (200, 3)), rng.random(200), rng.integers(0, 4, 200)
     found = Summaries.at(X[:4])
     for part in (slice(0, 80), slice(80, 200)):
-        found, _ = found.absorbed(*(backend.put(a[None, part]) for a in (X, weights, labels)))
+        arrays = (backend.put(a[None, part]) for a in (X, weights, labels))
+        found, _ = found.absorbed(backend.kernels(), *arrays)
     assert_summarises(found, X, weights, labels)
     assert_summarises(found.merged(np.array([0, 1, 1, 0])), X, weights, np.isin(labels, [1, 2]) * 1)
 
@@ -29,9 +30,11 @@ def test_absorbing_and_merging_keep_the_rows_figures(backend, rng):
 @only(*COMPILED)
 def test_only_rows_within_the_ellipsoid_join(backend):
     rows = np.array([[[9.0, 0.0], [0.0, 2.0], [8.0, 0.8], [0.0, 0.0]]])
-    radii, labels = np.array([[10.0, 1.0], [np.nan, np.nan]]), np.array([[0, 0, 0, 1]])
+    radii, labels = np.array([[100.0, 1.0], [np.nan, np.nan]]), np.array([[0, 0, 0, 1]])
     empty = Summaries.at(np.zeros((2, 2)))
-    found, joined = empty.absorbed(backend.put(rows), None, backend.put(labels), radii)
+    found, joined = empty.absorbed(
+        backend.kernels(), backend.put(rows), None, backend.put(labels), radii
+    )
     assert host(joined).tolist() == [True, False, False, False]
     assert found.means.tolist() == [[9.0, 0.0], [0.0, 0.0]]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.kernels.cpu.absorbing import absorb
 from gpukmeans.kernels.cpu.assign import CpuAssigner
 from gpukmeans.kernels.cpu.direct import label
 from gpukmeans.kernels.cpu.nearest import MOST_NEAREST, nearest_centers
@@ -19,7 +20,7 @@ from gpukmeans.kernels.cpu.totals import CpuTotaller
 from gpukmeans.kernels.cpu.update import CpuUpdater
 from gpukmeans.kernels.cpu.views import apply_view
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.partitions import Partition, Separation, Totaller
+from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
 from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.
@@ -90,3 +91,15 @@ class CpuKernels(GenericKernels):
     def totaller(self, block: Block, k: int) -> Totaller:
         """See `GenericKernels.totaller`."""
         return CpuTotaller(block, k) if readable(block.X) else super().totaller(block, k)
+
+    def absorb(
+        self,
+        X: Array,
+        weights: Array | None,
+        labels: Array,
+        means: HostArray,
+        scales: HostArray | None,
+    ) -> Absorbed:
+        """See `GenericKernels.absorb`."""
+        fused = readable(X) and not self._as_generic
+        return (absorb if fused else super().absorb)(X, weights, labels, means, scales)

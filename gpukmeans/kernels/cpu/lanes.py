@@ -1,4 +1,4 @@
-"""Assignment for few columns and few centres, with a row in each vector lane.
+"""Assignment for few centres or few columns, with a row in each vector lane.
 
 Scoring a row against every centre then costs less than keeping bounds for groups would. Each row
 keeps one margin instead (after Hamerly, 2010): at most how much farther the runner-up is than its

@@ -20,10 +20,9 @@ from gpukmeans.kernels.cpu.threads import LONGEST_CALL
 from gpukmeans.kernels.groups import group_order, group_size
 from gpukmeans.kernels.rounding import UNIT32, product_error
 
-# Rows go in lanes up to these sizes. Beyond, transposing them or scoring every centre costs more
-# than the groups' bookkeeping.
-LANES_COLUMNS = 32
-LANES_WORK = 4096  # k × (d + 4)
+# Rows go in lanes up to this (k + 16) × (d + 4). Beyond, transposing them or scoring every centre
+# costs more than the groups' bookkeeping, which pays sooner where bounds last from step to step.
+LANES_WORK, LANES_WORK_ONCE = 3840, 8192
 FEW = 64  # with no more rows and centres than this, padding to whole panels would dominate
 MOST_GROUPS = 64  # a bit each in an int64; and every row pays for every bound at every step
 LARGEST_GROUP = 1024  # where nothing is skipped; each doubling takes a bit from the keys
@@ -66,7 +65,8 @@ def plan(job: State, block: Block, centers: HostArray, stepping: bool, lent: Bou
     if kept is not None:
         job.previous[...], job.scale, job.upper = kept.centers, kept.scale, kept.upper
     earlier = block.cache.pop("images", None)
-    if (d <= LANES_COLUMNS and k * (d + 4) <= LANES_WORK) or max(job.n, k) <= FEW:
+    most = LANES_WORK if stepping and (lent is not None or spare > 0) else LANES_WORK_ONCE
+    if (k + 16) * (d + 4) <= most or max(job.n, k) <= FEW:
         _plan_lanes(job, stepping)
     else:
         left = _plan_groups(job, centers, stepping, spare * 7 // 8, lent)

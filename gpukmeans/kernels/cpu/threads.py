@@ -15,7 +15,7 @@ from gpukmeans.kernels.cpu.jit import Kernel, Struct
 # Costs are rough counts of processor cycles.
 WORTH_A_THREAD = 400_000  # below this, waking a thread takes longer than the work it is given
 LONGEST_CALL = 100_000_000  # Python sees Ctrl-C only between calls
-CALLS_A_THREAD = 12  # more even out the load; each one takes the GIL
+CALLS_A_THREAD = 12  # at most; more even out the load; each one takes the GIL
 MOST_HELPERS = 1024
 
 
@@ -51,7 +51,8 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
         function(job.address, 0, 0, items)
         return
     threads = max(1, min(threads, items, int(cost // WORTH_A_THREAD)))
-    calls = max(cost / LONGEST_CALL, 1 if threads == 1 else CALLS_A_THREAD * threads)
+    shared = min(CALLS_A_THREAD * threads, 2 * threads + cost / WORTH_A_THREAD)
+    calls = max(cost / LONGEST_CALL, 1 if threads == 1 else shared)
     step = max(1, int(items / calls))
     starts = list(reversed(range(0, items, step)))
     # On a busy machine a cancelled call lingers in the pool's queue, and must not keep the rows.

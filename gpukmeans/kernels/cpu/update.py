@@ -99,6 +99,7 @@ class CpuUpdater:
         job.clusters, job.centers = batch * k, np.zeros((batch, k, pitch))
         self._centers = job.centers[..., :d]
         job.single, job.width = False, padded(d + 1, 8)
+        self._none_empty = np.zeros(batch, bool)
         self._adopted: HostArray | None = None
 
     def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
@@ -111,9 +112,12 @@ class CpuUpdater:
         job.running[...], self._centers[...] = running, centers
         cost = job.sums.size
         run(_move, job, job.clusters, cost, thread_count(cost))
-        weights, shifts, potentials = job.figures.copy()
-        report = Report(weights, shifts, potentials, totals.moved.copy())
-        has_empty = running > np.logical_and.reduce(weights, axis=1)
+        figures = job.figures.copy()
+        weights = figures[0]
+        report = Report(weights, figures[1], figures[2], totals.moved.copy())
+        has_empty = self._none_empty
+        if np.count_nonzero(weights) < weights.size:
+            has_empty = running & ~weights.all(axis=1)
         return Update(self._centers.astype(centers.dtype), has_empty, lambda: report)
 
     def reading(self, sums: HostArray, dtype: str) -> Means:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, namespace, take_rows
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.kernels.generic.absorbing import absorb
 from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
@@ -18,7 +19,7 @@ from gpukmeans.kernels.generic.separation import separations
 from gpukmeans.kernels.generic.survey import survey
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.update import update
-from gpukmeans.kernels.partitions import Partition, Separation, Totaller
+from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
 from gpukmeans.kernels.views import View
 
 
@@ -80,3 +81,17 @@ class GenericKernels:
     def totaller(self, block: Block, k: int) -> Totaller:
         """Return a fresh totaller for k clusters."""
         return GenericTotaller(block, k)
+
+    def absorb(
+        self,
+        X: Array,
+        weights: Array | None,
+        labels: Array,
+        means: HostArray,
+        scales: HostArray | None,
+    ) -> Absorbed:
+        """Add the rows X (1, n, d) to the groups, of (m, d) `means`, that `labels` (1, n) name.
+
+        With (m, d) `scales`, only those whose squared gaps times these add up to at most 1.
+        """
+        return absorb(X, weights, labels, means, scales)
