@@ -44,7 +44,8 @@ CPU_LOAD, GPU_LOAD, LOAD_A_SUMMARY = 8192, 131072, 4
 RETAINED_VALUES, RETAINED_ROWS = 2**20, 2**15
 # Copies in float64 that are alive at the worst moment, of a summary's mean and of a retained row.
 SUMMARY_COPIES, ROW_COPIES = 16, 10
-MOST_RUNS, ROWS_A_POINT = 4, 8  # by default: a run more each time the rows outnumber the points so
+# By default there is one more run for every so many summarised rows a point, few or many.
+MOST_RUNS, FEW_POINTS, ROWS_A_POINT = 4, 8192, (2, 8)
 
 
 def fit_bfr(
@@ -215,8 +216,8 @@ def _cluster(
     """Return the k-means of the summaries and retained rows."""
     points, weights = sets.points(like)
     xp = namespace(points)
-    spared = int(sets.summaries.sizes.sum()) // (ROWS_A_POINT * points.shape[1])
-    n_init = n_init or min(MOST_RUNS, 1 + spared)
+    each = points.shape[1] * ROWS_A_POINT[points.shape[1] > FEW_POINTS]
+    n_init = n_init or min(MOST_RUNS, 1 + int(sets.summaries.sizes.sum()) // each)
     if setup.metric == "cosine":  # a group pulls on its centre as much as its rows agree
         lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
         points = xp.where(lengths > 0, points, 1.0)

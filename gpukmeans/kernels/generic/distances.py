@@ -23,7 +23,8 @@ def all_distances(metric: str, block: Block, points: Array, dtype: Any) -> Array
     by_gaps = _from_columns if isinstance(points, np.ndarray) else _from_gaps
     measure = _from_products if metric in ("euclidean", "cosine") else by_gaps
     for tile, distances in measure(metric, block, points):
-        result[(*tile, ...)] = xp.astype(distances, dtype, copy=False)
+        on_host = isinstance(result, np.ndarray)  # which rounds as it assigns, without a copy
+        result[(*tile, ...)] = distances if on_host else xp.astype(distances, dtype, copy=False)
     return result
 
 
@@ -33,7 +34,13 @@ def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[T
     for tile, scores, norms in score_tiles(block, points):
         doubtful = scores <= norms * (8 * gamma / RELATIVE_ERROR)
         squares = refine(block, tile, points, scores, doubtful) if xp.any(doubtful) else scores
-        yield tile, squares * 0.5 if metric == "cosine" else xp.sqrt(squares)
+        if metric == "cosine":
+            squares *= 0.5
+        elif isinstance(squares, np.ndarray):  # fresh pages would take longer than the roots
+            np.sqrt(squares, out=squares)
+        else:
+            squares = xp.sqrt(squares)
+        yield tile, squares
 
 
 def _from_gaps(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:

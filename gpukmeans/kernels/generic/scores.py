@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpukmeans.arrays import HOST_TILE, Array, Tile, as_float64, dense_copy, namespace, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.rounding import sq_distances
@@ -46,7 +48,10 @@ def _shifted_rows(block: Block, tile: Tile) -> tuple[Array, Array]:
 
 
 def refine(block: Block, tile: Tile, centers: Array, scores: Array, wanted: Array) -> Array:
-    """Return `scores` with the entries where `wanted` is true replaced by `sq_distances`."""
+    """Return `scores` with the entries where `wanted` is true replaced by `sq_distances`.
+
+    It may write to `scores`.
+    """
     xp = namespace(centers)
     problems, rows, chosen = xp.nonzero(wanted)
     count, d = chosen.shape[0], centers.shape[2]
@@ -62,6 +67,9 @@ def refine(block: Block, tile: Tile, centers: Array, scores: Array, wanted: Arra
         exact[pairs] = sq_distances(
             xp.take(values, rows[pairs], axis=0), xp.take(flat_centers, chosen[pairs], axis=0)
         )
+    if isinstance(scores, np.ndarray):
+        scores[wanted] = exact
+        return scores
     # The standard has no scatter, so each wanted entry looks up its own rank instead.
     ranks = xp.cumulative_sum(xp.astype(xp.reshape(wanted, (-1,)), xp.int32), dtype=xp.int32)
     spread = xp.take(exact, xp.where(ranks > 0, ranks - 1, 0))
