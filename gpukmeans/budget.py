@@ -95,10 +95,9 @@ def _check_fits(what: str, size: int, gpu: int | None, advice: str) -> None:
         )
 
 
-def whole_bytes(shape: tuple[int, int, int], k: int, weighted: bool = False) -> int:
-    """Return the least that a fit needs besides rows that are all in memory."""
-    batch, n, d = shape
-    return batch * ((BYTES_A_ROW + WEIGHT_BYTES * weighted) * n + CENTER_BYTES * k * (d + 8))
+def center_bytes(k: int, d: int) -> int:
+    """Return what k centres take during a fit."""
+    return CENTER_BYTES * k * (d + 8)
 
 
 @dataclass(frozen=True)
@@ -109,6 +108,11 @@ class Sizes:
     viewed: int  # in the copy that a view makes, if there is one
     d: int
 
+    def whole(self, batch: int, n: int, k: int, weighted: bool) -> int:
+        """Return the least that a fit takes with all rows in memory."""
+        each = self.stored + self.viewed + BYTES_A_ROW + WEIGHT_BYTES * weighted
+        return batch * (n * each + center_bytes(k, self.d))
+
     def passing(self) -> int:
         """While its block is worked on, with the next block on its way."""
         return 2 * self.stored + self.viewed + 2 * self.d + ROW_STATE_BYTES
@@ -116,7 +120,7 @@ class Sizes:
     def resident(self, rows: int, k: int) -> tuple[int, int]:
         """Return the bytes that a resident part takes in all, and the limit on its caches."""
         caches = rows * (BYTES_A_ROW + 2 * self.d + bound_bytes(2 * k))
-        caches += CENTER_BYTES * k * (self.d + 8)
+        caches += center_bytes(k, self.d)
         return caches + rows * (self.viewed or self.stored), caches + KERNEL_RESERVE
 
 
@@ -144,7 +148,7 @@ def share_out(budget: int, n: int, k: int, sizes: Sizes, each: int, bounded: boo
 
     Bounds for all rows save far more than holding a few of the rows does, so they come first.
     """
-    fixed = n * each + CENTER_BYTES * k * (sizes.d + 8)
+    fixed = n * each + center_bytes(k, sizes.d)
     least = fixed + min(n, LEAST_BLOCK_ROWS) * sizes.passing()
     if budget < least:
         raise too_small(budget, least, f"it must hold {n:,} labels, {k:,} centres and a few rows")

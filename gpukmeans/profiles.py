@@ -39,10 +39,10 @@ class Profile(dict[str, HostArray]):
 
 
 def check_profiled(data: Input) -> None:
-    """Refuse rows that have no one table, or that cannot be read again."""
-    if data.batched or data.kind == "stream":
+    """Refuse rows that have no one table."""
+    if data.batched:
         raise ValueError(
-            "profile cannot describe a batch of problems or an iterator of blocks. "
+            "profile cannot describe a batch of problems. "
             "Pass the rows of one problem, as an array or a data frame."
         )
 

@@ -19,7 +19,7 @@ from gpukmeans.algorithms.search import search
 from gpukmeans.arrays import HostArray, beside, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.fitting.kmeans import USUAL_PASSES
-from gpukmeans.fitting.results import to_model, warn_if_unfilled
+from gpukmeans.fitting.results import to_model
 from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import frozen
 from gpukmeans.inputs import take_in
@@ -172,9 +172,8 @@ def choose_k(
         scores, sampled = _score(problem, source, fits, silhouette_rows, rules.seed[0])
     del source  # frees its caches for the final pass
     best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
-    if empty != "keep":
-        warn_if_unfilled(fits[best])
-    model, inertia = to_model(problem, fits[best]), np.concatenate([f.inertia for f in fits])
+    model = to_model(problem, fits[best], warn=empty != "keep")
+    inertia = np.concatenate([f.inertia for f in fits])
     inertia[best] = model.inertia
     tried = np.array(counts)
     return Selection(tried, inertia, scores, _elbow(tried, inertia), counts[best], model, sampled)

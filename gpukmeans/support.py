@@ -15,7 +15,6 @@ _IN_MEMORY = "Load the rows, or a sample of them, into an array."
 _ONE_BY_ONE = "Pass one problem at a time."
 _DENSE = "Pass a dense array, such as X.toarray()."
 _WHOLE = {"batch": _ONE_BY_ONE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
-_SCORED = _WHOLE | {"stream": _IN_MEMORY}
 _NEEDS_ROWS = {"sparse": _DENSE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
 _UNSCALED = {"sparse": _DENSE, "stream": "It is read only once: scale each block yourself."}
 _MEANS = dict.fromkeys(
@@ -33,10 +32,10 @@ REFUSED: dict[str, dict[str, str]] = {
     "fit_medoids": _WHOLE | {"sparse": _DENSE},
     "fit_minibatch": {"batch": _ONE_BY_ONE, "dask": "Use fit."} | _MEANS,
     "fit_bfr": {"batch": _ONE_BY_ONE, "sparse": _DENSE, "dask": "Use fit."} | _MEANS,
-    "choose_k": {"batch": _ONE_BY_ONE, "stream": _IN_MEMORY},
-    "a score": _SCORED,
-    "davies_bouldin_score": _SCORED | {"sparse": _DENSE},
-    "calinski_harabasz_score": _SCORED | {"sparse": _DENSE},
+    "choose_k": {"batch": _ONE_BY_ONE},
+    "a score": _WHOLE,
+    "davies_bouldin_score": _WHOLE | {"sparse": _DENSE},
+    "calinski_harabasz_score": _WHOLE | {"sparse": _DENSE},
 }
 
 

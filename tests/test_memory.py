@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import gpukmeans as gk
 from tests.support.backends import CPU, GPU, only
 
 
@@ -38,6 +39,21 @@ def test_on_the_cpu(backend, n, d, k, dtype, init, rng):
     finally:
         tracemalloc.stop()
     assert 4 * n <= peak <= promise(X)
+
+
+@pytest.mark.large
+def test_a_refined_fit_of_weighted_narrow_rows(rng):
+    n = 16_000_000
+    X = (rng.normal(size=(n, 1)) + 10 * rng.integers(0, 5, (n, 1))).astype(np.float16)
+    options = {"init": "farthest", "tol": 1e-3, "random_state": 0, "kernels": "fused"}
+    weights = rng.random(n, np.float32)
+    gk.fit(X[:2000], 5, sample_weight=weights[:2000], **options)
+    tracemalloc.start()
+    try:
+        gk.fit(X, 5, sample_weight=weights, **options)
+        assert tracemalloc.get_traced_memory()[1] <= promise(X)
+    finally:
+        tracemalloc.stop()
 
 
 @only(*GPU)

@@ -181,3 +181,12 @@ def test_the_memory_promise_holds_for_huge_clusters(backend, metric, weighted, r
         assert tracemalloc.get_traced_memory()[1] <= promised_bytes(X.nbytes, (1, *X.shape))
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("function", [gk.fit, gk.fit_bisecting, gk.fit_bfr])
+def test_directions_that_the_centres_cannot_tell_apart_are_reported(function, rng):
+    X = rng.normal(size=(200, 5)).astype(np.float32)
+    X[:100] += 1e12  # so scaling leaves the other rows only their last bits
+    with pytest.warns(gk.ConvergenceWarning, match="only 2 distinct rows"):
+        result = function(X, 6, metric="cosine", scale="zscore", random_state=0)
+    assert np.count_nonzero(result.sizes) == 2

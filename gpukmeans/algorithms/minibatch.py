@@ -19,8 +19,8 @@ from gpukmeans.algorithms.seeding import Tick, kmeans_plusplus
 from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.pairs import underlying
 from gpukmeans.kernels.views import View
-from gpukmeans.kernels.wrapper import WrappedKernels
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemoryAssignment, MemorySource
 
@@ -120,9 +120,7 @@ def directions(means: Array, kernels: Kernels) -> Array:
 def assignment_of(batch: MemorySource, k: int, once: bool = True) -> MemoryAssignment:
     """Return the assignment for one step on `batch`, or many. Its update gives plain means."""
     # Means of unit rows can be added up only before they are scaled to unit length themselves.
-    kernels = batch.kernels
-    plain = kernels.euclidean if isinstance(kernels, WrappedKernels) else kernels
-    block = batch.block
+    block, plain = batch.block, underlying(batch.kernels)
     if once and isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
         block = Block(block.X, block.weights, block.frame, block.grid, limit=0)
     return batch.assigning(block, plain, k)

@@ -22,8 +22,9 @@ from gpukmeans.cli.outputs import labels_only
 from gpukmeans.datasets.opening import natural_order
 from gpukmeans.tables import features, reading
 from gpukmeans.tables.columns import Columns
-from gpukmeans.tables.table import Hints, Table, array_table, listing, position_name
+from gpukmeans.tables.table import Hints, Table, array_table, position_name
 from gpukmeans.validation import check_bytes
+from gpukmeans.wording import listing
 
 ARRAY_SUFFIXES = (".npy", ".fvecs", ".bvecs")
 # Larger arrays and embeddings are streamed, which rules out choosing columns and missing values.

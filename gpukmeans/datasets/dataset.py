@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.arrays import HostArray
-from gpukmeans.datasets.schema import listed
 from gpukmeans.datasets.shard import RUN_BYTES, Shard
 from gpukmeans.datasets.wrapped import ArrayShard
+from gpukmeans.wording import quoted
 
 JOIN_BYTES = 2**22  # a smaller shard shares a block: that costs a copy, but saves a block's work
 
@@ -174,7 +174,7 @@ def _check_alike(shard: Shard, first: Shard) -> None:
     if shard.columns and first.columns and shard.columns != first.columns:
         raise ValueError(
             f"{shard.name} and {first.name} do not share the columns "
-            f"{listed(sorted({*shard.columns} ^ {*first.columns}))}. "
+            f"{quoted(sorted({*shard.columns} ^ {*first.columns}))}. "
             "Name the features with column=[...]."
         )
     if shard.width != first.width:

@@ -14,10 +14,10 @@ import numpy as np
 from gpukmeans.datasets.binary import VECS_DTYPES, NpyFile, VecsFile
 from gpukmeans.datasets.dataset import Dataset
 from gpukmeans.datasets.parquet import Cursors, ParquetFile
-from gpukmeans.datasets.schema import listed
 from gpukmeans.datasets.shard import Shard
 from gpukmeans.datasets.wrapped import MappedShard, StoreShard
 from gpukmeans.files import PathLike
+from gpukmeans.wording import quoted
 
 PARQUET = (".parquet", ".parq", ".pq")
 SUFFIXES = (".npy", *VECS_DTYPES, *PARQUET)
@@ -71,7 +71,7 @@ def open_dataset(
             if table.rows and table.listed and table.fields != order:
                 raise ValueError(
                     f"{name} has its vectors in column {table.fields[0]!r}, but earlier files use "
-                    f"{listed(order)}. Open only files with the same columns."
+                    f"{quoted(order)}. Open only files with the same columns."
                 )
         else:
             shards.append((NpyFile if file.suffix.lower() == ".npy" else VecsFile)(file, name))

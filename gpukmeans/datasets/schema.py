@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.extras import require
+from gpukmeans.wording import quoted
 
 IDENTIFIER = re.compile(r"(?i:(.*[_ ])?id|index)|.*[a-z](Id|ID)")
 
@@ -46,14 +47,14 @@ def choose_columns(schema: Any, index: Sequence[Any], name: str) -> tuple[str, .
     lists = [field.name for field in fields if is_list(field.type)]
     if len(lists) > 1:
         raise ValueError(
-            f"{name} has several list columns: {listed(lists)}. "
+            f"{name} has several list columns: {quoted(lists)}. "
             f"Choose one, as in column={lists[0]!r}."
         )
     if lists:
         return (lists[0],)
     if not fields:
         raise ValueError(
-            f"{name} has no numeric column and no list of numbers, only {listed(schema.names)}. "
+            f"{name} has no numeric column and no list of numbers, only {quoted(schema.names)}. "
             "Convert the features to numbers."
         )
     names = [field.name for field in fields]
@@ -61,7 +62,7 @@ def choose_columns(schema: Any, index: Sequence[Any], name: str) -> tuple[str, .
         if IDENTIFIER.fullmatch(field.name):
             raise ValueError(
                 f"Column {field.name!r} of {name} looks like an identifier, which would distort "
-                f"the clusters. Name the features with column=[...], from: {listed(names)}."
+                f"the clusters. Name the features with column=[...], from: {quoted(names)}."
             )
     return tuple(names)
 
@@ -74,7 +75,7 @@ def check_columns(schema: Any, columns: Sequence[str], name: str) -> list[Any]:
         if len(found) != 1:
             raise ValueError(
                 f"{name} has {len(found) or 'no'} columns named {column!r}. "
-                f"Choose from: {listed(schema.names)}."
+                f"Choose from: {quoted(schema.names)}."
             )
         kind = schema.field(found[0]).type
         if number_dtype(kind) is None:
@@ -89,9 +90,3 @@ def check_columns(schema: Any, columns: Sequence[str], name: str) -> list[Any]:
             )
         kinds.append(kind)
     return kinds
-
-
-def listed(names: Sequence[str], most: int = 20) -> str:
-    """Return the first names, quoted, for a message."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest

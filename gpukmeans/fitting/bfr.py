@@ -22,7 +22,7 @@ from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.loads import Load, evened, is_stream, peek, read, read_blocks
-from gpukmeans.fitting.results import warn_if_unfilled
+from gpukmeans.fitting.results import measure, warn_if_unfilled
 from gpukmeans.fitting.unlabelled import unlabelled_model
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Setup
@@ -135,17 +135,15 @@ def fit_bfr(
     with working_on(setup.gpu), closing(Progress(progress)) as bar:
         like = _summarise(sets, evened(loads, size), setup, k, bar)
         found = _cluster(sets, like, setup, k, n_init, rules, bar)
-        warn_if_unfilled(found)
         centers = setup.view.undo(found.centers, data.dtype)
         if streaming or not compute_labels:
-            inertia, sizes = _partition(sets, centers, setup)
-            model = unlabelled_model(problem, data, centers, inertia, sizes, 1)
+            labels, (inertia, sizes) = None, _partition(sets, centers, setup)
         else:
-            labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-            inertias, counts = data.totals(labels, costs, problem.weights, k)
-            model = unlabelled_model(problem, data, centers, inertias[0], counts[0], 1)
-            model = replace(model, labels=data.give_back(labels))
-    return replace(model, converged=bool(found.converged[0]))
+            labels, _, inertia, sizes = measure(problem, centers)
+            labels = data.give_back(labels)
+        warn_if_unfilled(found.weights, sizes)
+        model = unlabelled_model(problem, data, centers, inertia[0], sizes[0], 1)
+    return replace(model, labels=labels, converged=bool(found.converged[0]))
 
 
 def _pose_stream(
@@ -233,14 +231,14 @@ def _cluster(
     )
 
 
-def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[float, HostArray]:
-    """Return the inertia and sizes if each summary's rows go to the centre nearest its mean."""
+def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[HostArray, HostArray]:
+    """Return `Input.totals` if each summary's rows go to the centre nearest its mean."""
     points, weights = sets.points(centers)
     k, held = centers.shape[1], sets.summaries
     centers = setup.view.apply(centers)
     kernels = euclidean_kernels(setup.kernels, points, k, 1)
     labels, costs = queries.labels_and_costs(kernels, make_block(points, None, kernels), centers)
-    inertia = to_host(costs)[0] @ to_host(weights)[0] + held.scatter.sum()
+    inertia = np.einsum("bn,bn->b", to_host(costs), to_host(weights)) + held.scatter.sum()
     sizes = np.concatenate([held.sizes, np.ones(points.shape[1] - len(held), np.int64)])
     share = inertia_share(setup.metric)
-    return inertia * share, np.bincount(to_host(labels)[0], sizes, k).astype(np.int64)
+    return inertia * share, np.bincount(to_host(labels)[0], sizes, k).astype(np.int64)[None]

@@ -112,7 +112,6 @@ def fit_bisecting(
         kernels=kernels,
         progress=progress,
     )
-    warn_if_unfilled(solution)
     return to_model(problem, solution)
 
 
@@ -158,7 +157,8 @@ def grow_tree(X: Any, n_clusters: int = 8, **options: Any) -> tuple[Tree, Array,
     problem, grown, leaves = _grow(X, n_clusters, **options, flat=False)
     data, setup, spare = problem.data, problem.setup, n_clusters - leaves.centers.shape[1]
     if spare:
-        warn_if_unfilled(replace(leaves, weights=np.pad(leaves.weights, [(0, 0), (0, spare)])))
+        weights, sizes = (np.pad(a, [(0, 0), (0, spare)]) for a in (leaves.weights, leaves.sizes))
+        warn_if_unfilled(weights, sizes)
     with working_on(setup.gpu):
         centers, pairs = (
             to_host(setup.view.undo(points, data.dtype))[0]

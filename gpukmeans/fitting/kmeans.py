@@ -14,7 +14,7 @@ from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.search import Step, search
 from gpukmeans.clustering import Clustering
 from gpukmeans.files import PathLike
-from gpukmeans.fitting.results import to_model, warn_if_unfilled
+from gpukmeans.fitting.results import to_model
 from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import Iteration, figure
 from gpukmeans.inputs import take_in
@@ -165,6 +165,4 @@ def fit(
     with problem.source(k, passes) as source, closing(Progress(progress)) as bar:
         best = solve(source)
     del source  # frees its caches for the final pass
-    if empty != "keep":
-        warn_if_unfilled(best)
-    return to_model(problem, best)
+    return to_model(problem, best, warn=empty != "keep")

@@ -8,14 +8,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpukmeans import queries, validation
+from gpukmeans import validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.medoids import Course, best_of, search
 from gpukmeans.algorithms.sampled_medoids import nearest_rows, search_sample
-from gpukmeans.arrays import HostArray, beside, dense_copy, namespace, nbytes, take_rows, to_host
+from gpukmeans.arrays import HostArray, beside, dense_copy, nbytes, take_rows, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
-from gpukmeans.fitting.results import as_model, warn_if_unfilled
+from gpukmeans.fitting.results import as_model, measure, warn_if_unfilled
 from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input
@@ -135,7 +135,7 @@ def fit_medoids(
             )
     with working_on(problem.setup.gpu):
         solution = _measured(problem, source, course)
-        warn_if_unfilled(solution)
+        warn_if_unfilled(solution.weights, solution.sizes)
         return as_model(problem, solution, course.medoids[-1][None, :].copy())
 
 
@@ -222,14 +222,12 @@ class _Starts:
 
 
 def _measured(problem: Problem, source: MemorySource, course: Course) -> Solution:
-    """Label and measure the rows just as `predict` will. The centres are in the data's units."""
+    """Return the solution of a search, whose centres are in the data's units."""
     data, setup = cast("DenseInput", problem.data), problem.setup
     path = np.array(course.medoids)
     k = path.shape[1]
     centers = dense_copy(take_rows(data.rows, path[-1:]), data.dtype)
-    labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-    costs = namespace(costs).sqrt(costs) if setup.metric == "euclidean" else costs
-    inertia, sizes = data.totals(labels, costs, problem.weights, k)
+    labels, _, inertia, sizes = measure(problem, centers, rooted=setup.metric == "euclidean")
     weights = sizes
     if (shares := source.block.weights) is not None:
         weights = to_host(tally(beside(labels, shares), shares, k))

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans import queries, validation
+from gpukmeans import validation
 from gpukmeans.algorithms import sampling
-from gpukmeans.algorithms.lloyd import Solution
+from gpukmeans.algorithms.lloyd import Solution, lloyd
 from gpukmeans.algorithms.minibatch import (
     Means,
     Outcome,
@@ -28,10 +28,10 @@ from gpukmeans.algorithms.minibatch import (
 from gpukmeans.algorithms.restarts import better
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.strays import coreset, far_share
-from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, beside, namespace
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
-from gpukmeans.fitting.results import as_model, warn_if_unfilled
+from gpukmeans.fitting.results import as_model, measure, warn_if_unfilled
 from gpukmeans.fitting.starts import check_init, is_drawn
 from gpukmeans.fitting.streams import MiniBatch as MiniBatch
 from gpukmeans.fitting.streams import check_ratio, check_seeding
@@ -42,7 +42,6 @@ from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemoryAssignment, MemorySource, inertia_share
-from gpukmeans.sources.ranking import top_distinct
 from gpukmeans.sources.tallies import cluster_sums
 
 # A step has a fixed cost like that of a thousand rows on the CPU, and of far more on a GPU.
@@ -176,7 +175,7 @@ def fit_minibatch(
         if seeding.refine and not (seen == n and is_drawn(init)):
             best = run.rescue(best, costs, min(n, CORESET * seen))
     if reassignment_ratio is None:
-        warn_if_unfilled(best)
+        warn_if_unfilled(best.weights, best.sizes)
     with working_on(problem.setup.gpu):
         return as_model(problem, best)
 
@@ -230,17 +229,10 @@ class _Run:
         """Return the solution, with centres in the data's units, and each row's weighted cost."""
         centers = directions(state.means, self.source.kernels)
         solution, costs = self._measure(centers)
-        # A centre that is put on a row keeps that row, so k rounds are enough.
-        for _ in range(centers.shape[1] if self.policy.reassignment_ratio is None else 0):
-            empty = np.flatnonzero(solution.weights[0] == 0)
-            if len(empty) == 0 or solution.inertia[0] <= 0:
-                break
-            rows, moved = top_distinct(costs, np.array([len(empty)]))[0], np.array(to_host(centers))
-            moved[0, empty[: len(rows)]] = to_host(self.source.take(rows[None]))[0]
-            centers, before = beside(moved, centers), solution.inertia[0]
-            solution, costs = self._measure(centers)
-            if solution.inertia[0] >= before:  # only rounding is left
-                break
+        if self.policy.reassignment_ratio is None and not solution.weights.all():
+            del solution, costs
+            filled = lloyd(self.source, self.source.place(centers), replace(self.rules, max_iter=0))
+            return self._measure(filled.centers)
         return solution, costs
 
     def rescue(self, best: Solution, costs: Array, count: int) -> Solution:
@@ -270,14 +262,10 @@ class _Run:
         return history, math.ceil(len(self.outcomes) * self.size / n)
 
     def _measure(self, centers: Array) -> tuple[Solution, Array]:
-        source, data, setup = self.source, self.problem.data, self.problem.setup
-        centers, weights = setup.view.undo(centers, data.dtype), self.problem.weights
-        if isinstance(source, MemorySource) and not setup.view:  # it has been surveyed already
-            labels, costs = queries.labels_and_costs(source.kernels, source.block, centers)
-        else:
-            labels, costs = data.answer(queries.labels_and_costs, centers, setup)
+        problem, weights = self.problem, self.problem.weights
+        centers = problem.setup.view.undo(centers, problem.data.dtype)
+        labels, costs, inertia, sizes = measure(problem, centers, source=self.source)
         k, (history, n_iter) = centers.shape[1], self._history()
-        inertia, sizes = data.totals(labels, costs, weights, k)
         masses = sizes if weights is None else cluster_sums(labels, beside(weights, labels), k)
         figures = np.empty((1, 0)), np.array([n_iter]), np.array([self.converged]), history
         return Solution(centers, labels, inertia, sizes, masses, *figures), costs

@@ -5,17 +5,21 @@ from __future__ import annotations
 import warnings
 from contextvars import ContextVar
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gpukmeans import queries
 from gpukmeans.algorithms.lloyd import Solution
-from gpukmeans.arrays import Array
+from gpukmeans.arrays import Array, HostArray, namespace
 from gpukmeans.budget import left_for_blocks, row_bytes
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.history import figure, iterations
+from gpukmeans.inputs.base import Setup
 from gpukmeans.problem import Problem
+from gpukmeans.sources.base import Source
+from gpukmeans.sources.memory import MemorySource
 
 
 class ConvergenceWarning(UserWarning):
@@ -26,13 +30,24 @@ class ConvergenceWarning(UserWarning):
 UNFILLED: ContextVar[type[Warning]] = ContextVar("unfilled", default=ConvergenceWarning)
 
 
-def to_model(problem: Problem, solution: Solution) -> Clustering:
+class Measures(NamedTuple):
+    """Each row's label and weighted cost, and the (batch,) inertias and (batch, k) sizes."""
+
+    labels: Array
+    costs: Array
+    inertia: HostArray
+    sizes: HostArray
+
+
+def to_model(problem: Problem, solution: Solution, warn: bool = True) -> Clustering:
     """Return the model of a solution in the problem's view. Close the source first, to free it."""
     view, centers = problem.setup.view, solution.centers
     with working_on(problem.setup.gpu):
         centers = view.undo(centers, problem.data.dtype) if view else centers
         if view or solution.labels is None:
             solution = _measured(problem, solution, centers)
+        if warn:
+            warn_if_unfilled(solution.weights, solution.sizes, stacklevel=4)
         return as_model(problem, replace(solution, centers=centers))
 
 
@@ -55,27 +70,50 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
     )
 
 
+def measure(
+    problem: Problem, centers: Array, rooted: bool = False, source: Source | None = None
+) -> Measures:
+    """Label and measure the rows just as `predict` will, since a fit's view of them was rounded.
+
+    The centres are in the data's units, and their GPU is current. `rooted` takes the costs' square
+    roots. An open `source` may save uploading the rows again.
+    """
+    data = problem.data
+    if isinstance(source, MemorySource) and not problem.setup.view:
+        labels, costs = queries.labels_and_costs(source.kernels, source.block, centers)
+    else:
+        labels, costs = data.answer(queries.labels_and_costs, centers, _last_pass(problem, True))
+    costs = namespace(costs).sqrt(costs) if rooted else costs
+    return Measures(labels, costs, *data.totals(labels, costs, problem.weights, centers.shape[1]))
+
+
+def _last_pass(problem: Problem, costed: bool) -> Setup:
+    """Return the setup for a pass whose results for all rows are held, within any limit."""
+    setup, (batch, n, _) = problem.setup, problem.data.shape
+    if setup.memory_limit is None:
+        return setup
+    held = batch * n * row_bytes(costed, problem.weights is not None)
+    return replace(setup, memory_limit=left_for_blocks(setup.memory_limit, held))
+
+
 def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
-    """Label and measure the rows just as `predict` will: a fit's view of them was rounded."""
-    data, setup, k = problem.data, problem.setup, centers.shape[1]
-    costed = bool(setup.view) or not len(solution.history[0])
-    held = data.shape[0] * data.shape[1] * row_bytes(costed, problem.weights is not None)
-    setup = replace(setup, memory_limit=left_for_blocks(setup.memory_limit, held))
-    if not costed:
-        return replace(solution, labels=data.answer(queries.labels, centers, setup)[0])
-    labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-    inertia, sizes = data.totals(labels, costs, problem.weights, k)
+    if not problem.setup.view and len(solution.history[0]):  # the figures hold as they are
+        (labels,) = problem.data.answer(queries.labels, centers, _last_pass(problem, False))
+        return replace(solution, labels=labels)
+    labels, _, inertia, sizes = measure(problem, centers)
     history = solution.history.copy()
     if history.size:
         history[..., 0] = history[..., 0] - history[:, -1:, 0] + inertia[:, None]
     return replace(solution, labels=labels, inertia=inertia, sizes=sizes, history=history)
 
 
-def warn_if_unfilled(solution: Solution, stacklevel: int = 3) -> None:
-    """Warn of clusters that no refilling could give a row."""
-    weights = solution.weights
-    if np.count_nonzero(weights) < weights.size:
-        k, distinct = weights.shape[1], int(np.count_nonzero(weights, axis=1).min())
+def warn_if_unfilled(weights: HostArray, sizes: HostArray, stacklevel: int = 3) -> None:
+    """Warn of clusters that no refilling could give a row, from their (batch, k) figures.
+
+    Rows that a fit's view told apart by its last bits may be alike to the centres that it returns.
+    """
+    if np.count_nonzero(weights) + np.count_nonzero(sizes) < 2 * weights.size:
+        k, distinct = weights.shape[1], int(((weights > 0) & (sizes > 0)).sum(axis=1).min())
         warnings.warn(
             f"X has only {distinct} distinct rows with weight, fewer than n_clusters={k}, so "
             f"{k - distinct} clusters are empty. Use n_clusters={distinct}.",

@@ -9,9 +9,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpukmeans import queries, validation
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
-from gpukmeans.budget import check_answer_fits
+from gpukmeans.budget import Sizes, check_answer_fits
 from gpukmeans.devices import choose_gpu, working_on
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.choice import choose_kernels
@@ -132,6 +134,11 @@ class Input(ABC):
         if weights is not None:
             costs *= beside(weights, costs)
         return to_host(over_rows(namespace(costs).sum, costs))
+
+    def row_sizes(self, stored: int, setup: Setup, dtype: str | None = None) -> Sizes:
+        """Return the sizes of a row that takes `stored` bytes, and whose view may have `dtype`."""
+        d, each = self.shape[2], np.dtype(dtype or self.working_dtype(setup.view)).itemsize
+        return Sizes(stored, d * each * bool(setup.view), d)
 
     def working_dtype(self, view: View) -> str:
         """Return the dtype of the viewed rows and of the centres during a fit.

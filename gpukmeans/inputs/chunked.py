@@ -16,12 +16,11 @@ from array_api_compat import is_cupy_array
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, beside, dtype_name, to_host
-from gpukmeans.budget import default_budget, whole_bytes
+from gpukmeans.budget import default_budget
 from gpukmeans.devices import choose_gpu, parse_device, working_on
 from gpukmeans.inputs.base import Input, Query, Setup
-from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client
+from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client, shared_out
 from gpukmeans.inputs.dense import DenseInput
-from gpukmeans.inputs.reading import row_sizes
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import NUMBERED, Naming
 from gpukmeans.sources.parted import PartedSource
@@ -66,10 +65,9 @@ class DaskInput(Input):
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
         """See `Input.scaling`."""
-        weights, tasks = normalized(weights)[0], []
-        for block, start, stop in self._spans(self.rows):
-            own = None if weights is None else weights[:, start:stop]
-            tasks.append(dask.delayed(_moments)(block, own, start))
+        blocks, starts, _ = zip(*self._spans(self.rows), strict=True)
+        pieces = shared_out(normalized(weights)[0], [*starts, self.shape[1]])
+        tasks = map(dask.delayed(_moments), blocks, pieces, starts)
         return scaling.offset_and_spread(scale, scaling.merge(dask.compute(*tasks)))
 
     @contextmanager
@@ -82,7 +80,10 @@ class DaskInput(Input):
         """
         rows, client = self.rows, current_client()
         budget = setup.memory_limit or default_budget(None)
-        if client is None and 3 * rows.nbytes + whole_bytes(self.shape, k) <= budget:
+        sizes = self.row_sizes(self.shape[2] * rows.dtype.itemsize, setup)
+        # Dask holds the chunks, and what it made them from, while it joins them.
+        needed = sizes.whole(1, self.shape[1], k, weights is not None) + 2 * rows.nbytes
+        if client is None and needed <= budget:
             gpu = choose_gpu(self._device, None)
             with working_on(gpu):
                 dense = DenseInput(as_rows(rows.compute(), gpu))
@@ -92,7 +93,6 @@ class DaskInput(Input):
             return
         rows = rows.persist() if client else rows  # the workers keep it only while this name lives
         blocks, starts, _ = zip(*self._spans(rows), strict=True)
-        sizes = row_sizes(rows, setup, self.working_dtype(setup.view), sliced=False)
         job = Job(self._device, k, sizes, setup.memory_limit)
         weights, unit = normalized(weights)
         parts = DaskParts(list(blocks), [*starts, self.shape[1]], weights, job)
@@ -148,7 +148,13 @@ class DaskInput(Input):
 
 
 def _summed(costs: Array, weights: HostArray | None) -> Array:
-    return (costs if weights is None else costs * da.from_array(weights, costs.chunks)).sum(axis=1)
+    if weights is not None:
+        edges, lengths = np.cumsum([0, *costs.chunks[1]]), costs.chunks[1]
+        pieces = zip(shared_out(weights, edges.tolist()), lengths, strict=True)
+        costs = costs * da.hstack(
+            [da.from_delayed(own, (1, m), weights.dtype) for own, m in pieces]
+        )
+    return costs.sum(axis=1)
 
 
 def _moments(block: Array, weights: HostArray | None, first: int) -> scaling.Moments:

@@ -67,6 +67,16 @@ def as_rows(block: Array, gpu: int | None) -> Array:
     return move(block[None, ...], gpu)
 
 
+def shared_out(weights: HostArray | None, edges: list[int]) -> list[Any]:
+    """Return the weights between `edges`, each sent in a graph of its own to keep those small.
+
+    Unlike scattered data, they can be had again if their worker is lost.
+    """
+    if weights is None:
+        return [None] * (len(edges) - 1)
+    return [_node(piece).persist() for piece in np.split(weights, edges[1:-1], axis=1)]
+
+
 class DaskParts:
     """See `Parts`."""
 
@@ -75,10 +85,7 @@ class DaskParts:
     ) -> None:
         """Take the delayed blocks that start at `edges`, which should be persisted."""
         self._blocks, self.edges, self._job = blocks, edges, job
-        self._weights = [None] * len(blocks)
-        if weights is not None:
-            pieces = (_node(piece) for piece in np.split(weights, edges[1:-1], axis=1))
-            self._weights = list(dask.persist(*pieces))
+        self._weights = shared_out(weights, edges)
 
     def take(self, rows: HostArray) -> Array:
         """See `Parts.take`. The driver uses a GPU only if it has one."""

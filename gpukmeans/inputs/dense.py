@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -14,11 +13,11 @@ from array_api_compat import is_cupy_array
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, at_home, beside, nbytes, to_host
-from gpukmeans.budget import LEAST_BLOCK_ROWS, SURELY_FITS, default_budget, too_small, whole_bytes
+from gpukmeans.budget import LEAST_BLOCK_ROWS, SURELY_FITS, center_bytes, default_budget, too_small
 from gpukmeans.datasets import as_dataset
 from gpukmeans.devices import choose_gpu, move
 from gpukmeans.inputs.base import Input, Query, Setup, joined
-from gpukmeans.inputs.reading import Slices, blocks_of, row_sizes, streamed
+from gpukmeans.inputs.reading import Slices, blocks_of, streamed
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.base import promised_bytes
 from gpukmeans.sources.base import Source
@@ -63,25 +62,22 @@ class DenseInput(Input):
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
         """See `Input.source`. Rows are streamed if they, or their view, do not fit."""
-        size, dtype = nbytes(self.rows), self.working_dtype(setup.view)
         room = self._room(setup)
         if room is None:
             return self.whole(weights, setup, k, passes, None)
+        (batch, n, d), size = self.shape, nbytes(self.rows)
         moved = not self._in_place(setup)  # such rows take room of their own
-        left = room - size * moved
-        needed = self._copy_bytes(setup) + whole_bytes(self.shape, k, weights is not None)
+        sizes = self.row_sizes(size // (batch * n) * moved, setup)
+        needed, left = sizes.whole(batch, n, k, weights is not None), room - size * moved
         if setup.memory_limit is None:
-            left = min(
-                left, promised_bytes(size, self.shape) + whole_bytes((1, 0, self.shape[2]), k)
-            )
-        if needed <= left:
+            left = min(left, promised_bytes(size, self.shape) + center_bytes(k, d))
+        if needed <= left + size * moved:
             return self.whole(weights, setup, k, passes, left)
         if whole or self.batched or setup.metric not in ("euclidean", "cosine"):
             if setup.memory_limit is not None:
-                raise too_small(room, needed + size * moved, "this fit needs all rows at once")
+                raise too_small(room, needed, "this fit needs all rows at once")
             return self.whole(weights, setup, k, passes, left)
         reader = as_dataset(self.original) or Slices(self.rows)
-        sizes = row_sizes(reader, setup, dtype, sliced=not moved)
         plan = self.plan(setup, k, passes, self.naming)
         return streamed(reader, weights, setup, plan, k, sizes, room if moved else left)
 
@@ -90,9 +86,8 @@ class DenseInput(Input):
     ) -> AbstractContextManager[Source]:
         """Return the source of all rows at once, whose view and caches may take `room` bytes."""
         if room is not None:
-            room = min(room, promised_bytes(nbytes(self.rows), self.shape)) - self._copy_bytes(
-                setup
-            )
+            room = min(room, promised_bytes(nbytes(self.rows), self.shape))
+            room -= self.shape[0] * self.shape[1] * self.row_sizes(0, setup).viewed
         rows = move(self.rows, setup.gpu)
         return nullcontext(
             MemorySource.of(
@@ -143,11 +138,3 @@ class DenseInput(Input):
     def _in_place(self, setup: Setup) -> bool:
         """Return whether the rows already lie in the working device's memory."""
         return self.on_gpu == (setup.gpu is not None) and not isinstance(self.original, np.memmap)
-
-    def _copy_bytes(self, setup: Setup) -> int:
-        """Return the size of the rows' view."""
-        return (
-            math.prod(self.shape)
-            * np.dtype(self.working_dtype(setup.view)).itemsize
-            * bool(setup.view)
-        )

@@ -17,6 +17,7 @@ from gpukmeans.arrays import HostArray, dtype_name
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.inputs.series import listed_shape, read
 from gpukmeans.validation import NARROW, WIDE, center_dtype
+from gpukmeans.wording import quoted
 
 TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 SERIES = {"pandas.Series", "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"}
@@ -57,8 +58,8 @@ def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") 
         rows, found = _gather(X, found, name)
     if columns is not None and found != columns:
         raise ValueError(
-            f"{name} gives {len(found)} values a row ({_listed(found)}), but {len(columns)} are "
-            f"needed ({_listed(columns)}). Pass columns of the same kind, and lists as long."
+            f"{name} gives {len(found)} values a row ({quoted(found)}), but {len(columns)} are "
+            f"needed ({quoted(columns)}). Pass columns of the same kind, and lists as long."
         )
     return DenseInput(rows, found)
 
@@ -89,7 +90,7 @@ def _find(columns: Sequence[str], names: Sequence[str], name: str) -> list[int]:
             wanted.append(column if item is None else item[1])
     if missing := [column for column in wanted if column not in places]:
         raise ValueError(
-            f"{name} has no column {_listed(missing)}. Its columns are {_listed(names)}. "
+            f"{name} has no column {quoted(missing)}. Its columns are {quoted(names)}. "
             "Add or rename what is missing, or pass an array to go by position."
         )
     for column, count in Counter(wanted).items():
@@ -99,12 +100,6 @@ def _find(columns: Sequence[str], names: Sequence[str], name: str) -> list[int]:
                 "be. Give the columns distinct names."
             )
     return [places[column].pop(0) for column in wanted]
-
-
-def _listed(names: Sequence[str]) -> str:
-    from gpukmeans.datasets.schema import listed
-
-    return listed(names, most=8)
 
 
 def _select(table: Any, places: list[int]) -> Any:

@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
 from gpukmeans.arrays import Array, HostArray, beside, take_rows, to_host
 from gpukmeans.budget import Sizes, row_bytes, share_out
 from gpukmeans.devices import move, working_on
@@ -57,13 +55,6 @@ class Slices:
     def take(self, indices: HostArray) -> Array:
         """See `Dataset.take`."""
         return take_rows(self._X, indices[None])[0, ...]
-
-
-def row_sizes(reader: Reader, setup: Setup, dtype: str, sliced: bool) -> Sizes:
-    """Return a row's sizes if its view has `dtype`. Rows that are `sliced` are read for free."""
-    d = reader.shape[1]
-    viewed = d * np.dtype(dtype).itemsize * bool(setup.view)
-    return Sizes(0 if sliced else d * reader.dtype.itemsize, viewed, d)
 
 
 def read_ahead(loads: Sequence[Callable[[], Value]]) -> Generator[Value, None, None]:

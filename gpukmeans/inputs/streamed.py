@@ -9,11 +9,11 @@ from typing import Any
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, to_host
-from gpukmeans.budget import block_rows, default_budget, whole_bytes
+from gpukmeans.budget import block_rows, default_budget
 from gpukmeans.datasets import Dataset
 from gpukmeans.inputs.base import Input, Query, Setup, joined
 from gpukmeans.inputs.dense import DenseInput
-from gpukmeans.inputs.reading import blocks_of, row_sizes, streamed
+from gpukmeans.inputs.reading import blocks_of, streamed
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import Naming
 from gpukmeans.sources.weights import normalized
@@ -29,6 +29,7 @@ class DatasetInput(Input):
         like = validation.check_layout(dataset.shape, dataset.dtype)
         self.original, self.dataset, self.columns = X, dataset, dataset.columns
         self.shape, self.dtype = like.shape, validation.center_dtype(like)
+        self._stored = dataset.shape[1] * dataset.dtype.itemsize
         self._naming = Naming(0, dataset.locate, dataset.columns)
         if columns is not None and self.columns not in (None, columns):
             raise ValueError(
@@ -38,7 +39,7 @@ class DatasetInput(Input):
 
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
         """See `Input.blocks`."""
-        sizes = row_sizes(self.dataset, setup, "float64", sliced=False)
+        sizes = self.row_sizes(self._stored, setup, "float64")
         budget = None if setup.memory_limit is None else setup.memory_limit // 2
         return blocks_of(self.dataset, block_rows(sizes, budget), setup.gpu, self._naming)
 
@@ -54,15 +55,14 @@ class DatasetInput(Input):
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
         """See `Input.source`. Rows that fit are read once."""
-        n, dtype = self.shape[1], self.working_dtype(setup.view)
-        sizes = row_sizes(self.dataset, setup, dtype, sliced=False)
+        n, sizes = self.shape[1], self.row_sizes(self._stored, setup)
         budget = setup.memory_limit or default_budget(setup.gpu)
         # The rows reach a GPU through the host's memory.
-        room = min(budget, setup.memory_limit or default_budget(None)) - n * sizes.stored
-        if room >= n * sizes.viewed + whole_bytes(self.shape, k, weights is not None):
+        room = min(budget, setup.memory_limit or default_budget(None))
+        if sizes.whole(1, n, k, weights is not None) <= room:
             dense = DenseInput(self.dataset.read(0, n), self.columns)
             dense.naming = self._naming
-            return dense.whole(weights, setup, k, passes, room)
+            return dense.whole(weights, setup, k, passes, room - n * sizes.stored)
         plan = self.plan(setup, k, passes, self._naming)
         return streamed(self.dataset, weights, setup, plan, k, sizes, budget)
 

@@ -11,11 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gpukmeans.arrays import HostArray, to_host
 from gpukmeans.clustering import Clustering
-from gpukmeans.datasets.schema import listed
 from gpukmeans.devices import working_on
 from gpukmeans.interop import adopt
 from gpukmeans.plot import style
 from gpukmeans.plot.plane import Plane, across_centers, along_columns
+from gpukmeans.wording import quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,10 +68,9 @@ def clusters(
     if not isinstance(result, Clustering):
         raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned, and then X.")
     data = result._take_in(X)
-    if data.batched or data.kind == "stream":
+    if data.batched:
         raise ValueError(
-            "A batch of problems or an iterator of blocks cannot be drawn. "
-            "Pass the model and the rows of one problem."
+            "A batch of problems cannot be drawn. Pass the model and the rows of one problem."
         )
     labels = to_host(adopt(result.predict(data), "labels"))
     centers = to_host(adopt(result.centers, "centers")).astype(np.float64)
@@ -110,7 +109,7 @@ def _positions(columns: Any, names: Sequence[str], d: int) -> list[int]:
     if len(found) not in (1, 2) or not valid:
         raise ValueError(
             f"columns={columns!r} cannot be drawn. Pass one or two positions below {d}"
-            + (f", or names from: {listed(names)}." if names else ".")
+            + (f", or names from: {quoted(names)}." if names else ".")
         )
     return [int(c) % d for c in found]
 

@@ -24,8 +24,8 @@ def tally(labels: Array, weights: Array | None, k: int, rows: int | None = None)
     """
     xp = namespace(labels)
     batch, n = labels.shape
-    if weights is None and isinstance(labels, np.ndarray) and n <= HOST_TILE:
-        return np.array([np.bincount(own, minlength=k) for own in labels], np.int64)
+    if weights is None and isinstance(labels, np.ndarray):
+        return _binned(labels, None, k)
     totals = xp.zeros((batch * k, 1), dtype=xp.int64)
     for tile in tiles(labels, 2):
         segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + labels[tile]
@@ -43,8 +43,21 @@ def cluster_sums(labels: Array, values: Array, k: int) -> HostArray:
     A GPU adds integers, which rounds each value up to n / 2**61 of its problem's largest.
     """
     if isinstance(labels, np.ndarray):
-        return np.array([np.bincount(*problem, k) for problem in zip(labels, values, strict=True)])
+        return _binned(labels, values, k)
     largest = to_host(over_rows(namespace(values).max, values))[:, None]
     shares = values / beside(np.where(largest > 0, largest, 1.0), values)
     sums: HostArray = to_host(tally(labels, shares, k)) * (largest * (labels.shape[1] / 2.0**61))
     return sums
+
+
+def _binned(labels: HostArray, values: HostArray | None, k: int) -> HostArray:
+    """Return each problem's `numpy.bincount`, in runs, since it copies the labels to int64."""
+    totals, run = (
+        np.zeros((len(labels), k), np.int64 if values is None else None),
+        max(HOST_TILE, k),
+    )
+    for b, total in enumerate(totals):
+        for i in range(0, labels.shape[1], run):
+            own = None if values is None else values[b, i : i + run]
+            total += np.bincount(labels[b, i : i + run], own, k)
+    return totals

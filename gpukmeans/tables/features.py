@@ -14,7 +14,8 @@ import polars as pl
 from gpukmeans.arrays import HostArray
 from gpukmeans.tables import identifiers, numbers
 from gpukmeans.tables.columns import EMPTY, NUMBERS, VECTORS, Columns
-from gpukmeans.tables.table import Table, listing, position_name
+from gpukmeans.tables.table import Table, position_name
+from gpukmeans.wording import listing, quoted
 
 EARLIER_RESULT = "an earlier result"
 
@@ -121,7 +122,7 @@ def model_features(columns: Columns, stored: Sequence[str]) -> Features:
     found = {name: name if name in there else _same_name(name, names) for name in wanted}
     if absent := [name for name, match in found.items() if match is None]:
         raise ValueError(
-            f"{table.name} lacks the model's column {listing(map(repr, absent))}. It has "
+            f"{table.name} lacks the model's column {quoted(absent)}. It has "
             f"{listing(names, 20)}. Rename them, or give all in the model's order with --columns."
         )
     kept = [match for match in found.values() if match is not None]

@@ -21,10 +21,10 @@ from gpukmeans.tables.table import (
     Hints,
     NoRowsError,
     Table,
-    listing,
     position_name,
     unused_name,
 )
+from gpukmeans.wording import listing
 
 # The header is looked for in this many rows. More allows longer preambles, and takes longer.
 HEAD_ROWS = 200
@@ -70,7 +70,7 @@ def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | Non
     header = None
     if at is not None:
         typed = grid.row(at)[: records.fields.get(lines[at])]
-        header = _names(typed, fields, head[start:], dialect)
+        header = _names(typed, fields, head[start:], records)
     is_data = np.ones(body.height, bool)
     if at is not None:
         is_data[: _units(head[start:])] = False
@@ -231,17 +231,16 @@ def _units(rows: list[_Row]) -> int:
 
 
 def _names(
-    cells: tuple[str | None, ...], fields: int, below: list[_Row], dialect: Dialect | None
+    cells: tuple[str | None, ...], fields: int, below: list[_Row], records: Grid
 ) -> list[str]:
     """Return the names in a header, above rows that usually have that many `fields`."""
     names = [cell or "" for cell in cells]
-    if dialect is None or dialect.delimiter not in (WHITESPACE, "\t"):
+    if records.dialect is None or not records.labelled:
         return names
-    if dialect.delimiter == WHITESPACE and names[0] == "#":  # from numpy.savetxt
+    if records.dialect.delimiter == WHITESPACE and names[0] == "#":  # from numpy.savetxt
         return names[1:]
     labels = {row.cells[0] for row in below}
     short = len(names) == fields - 1 and any(row.cells[fields - 1] for row in below)
-    # R names no column for its row labels.
     return ["", *names] if short and len(labels) == len(below) else names
 
 

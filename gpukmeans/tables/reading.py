@@ -17,9 +17,10 @@ import numpy as np
 import polars as pl
 
 from gpukmeans.tables.layout import find_table
-from gpukmeans.tables.table import Hints, NoRowsError, Table, listing, typed_table
+from gpukmeans.tables.table import Hints, NoRowsError, Table, typed_table
 from gpukmeans.tables.text import read_grid
 from gpukmeans.tables.workbook import read_sheet
+from gpukmeans.wording import listing
 
 STDIN = "-"
 NPY_MAGIC = b"\x93NUMPY"

@@ -48,6 +48,8 @@ class Grid:
     lines: HostArray
     dialect: Dialect | None = None
     fields: dict[int, int] = field(default_factory=dict)  # on the first lines, before padding
+    # A first field that the header lacks may be R's label for the row, and no split number.
+    labelled: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,3 @@ def unused_name(name: str, taken: Iterable[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
-
-
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """Return the first few `items` on one line."""
-    words = [str(item) for item in items]
-    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest

@@ -26,6 +26,7 @@ SAMPLE_CHARACTERS = 20_000
 BATCH_ROWS = 20_000  # held as Python strings at a time
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ALIGNED = r"[0-9.] {2,}-?[0-9.]"  # numbers that spaces set apart
 _WORD = r'"(?:[^"]|"")*"|[^ \t\r]+'
 
 
@@ -50,7 +51,8 @@ def read_grid(data: bytes, name: str, hints: Hints) -> Grid:
         breaks = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
         lines[1:] += breaks.cum_sum().to_numpy()[:-1]
     counts = dict(zip(lines[: len(fields)].tolist(), fields, strict=False))
-    return Grid(grid, lines, Dialect(delimiter, encoding, newline), counts)
+    labelled = delimiter in (WHITESPACE, "\t") or all(line[0] == '"' for line in sample)
+    return Grid(grid, lines, Dialect(delimiter, encoding, newline), counts, labelled)
 
 
 def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
@@ -104,6 +106,8 @@ def _delimiter(sample: list[str], decimal: str | None) -> str:
             raise ValueError(f"{marks} may each separate the fields. Choose with --delimiter.")
         delimiter = found.delimiter
     words = {len(re.findall(_WORD, line)) for line in body}
+    if delimiter == "\t" and len(words) == 1 and all(re.search(_ALIGNED, line) for line in body):
+        return WHITESPACE  # a tab is just one more gap
     if delimiter == "\t" and len(words) == 1 < len({line.rstrip().count("\t") for line in body}):
         padded = any(line.rstrip().count("\t") > sample[0].count("\t") for line in body)
         return WHITESPACE if padded else "\t"  # several tabs in a row line the columns up

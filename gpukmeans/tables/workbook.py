@@ -15,7 +15,8 @@ import polars as pl
 from gpukmeans.extras import require
 from gpukmeans.tables.layout import find_table
 from gpukmeans.tables.numbers import is_number
-from gpukmeans.tables.table import Grid, Hints, Sheet, Table, listing
+from gpukmeans.tables.table import Grid, Hints, Sheet, Table
+from gpukmeans.wording import quoted
 
 MOST_ROWS = 2**20
 MOST_COLUMNS = 2**14
@@ -48,8 +49,7 @@ def read_sheet(data: bytes, name: str, hints: Hints) -> Table:
     tables = [title for title, rows in sheets.items() if _holds_numbers(rows)]
     if len(tables) > 1:
         raise ValueError(
-            f"{name} has tables in several sheets: {listing(map(repr, tables))}. "
-            "Choose one with --sheet."
+            f"{name} has tables in several sheets: {quoted(tables)}. Choose one with --sheet."
         )
     title = tables[0] if tables else max(sheets, key=lambda title: len(sheets[title]))
     rows = sheets[title]
@@ -80,7 +80,7 @@ def _candidates(book: Any, calamine: Any, name: str, wanted: str | None) -> list
     found = [title for title in titles if title.casefold() == wanted.casefold()]
     found += [title for number, title in enumerate(titles, 1) if str(number) == wanted]
     if not found:
-        raise ValueError(f"--sheet {wanted}: {name} has only {listing(map(repr, titles))}.")
+        raise ValueError(f"--sheet {wanted}: {name} has only {quoted(titles)}.")
     return found[:1]
 
 

@@ -111,3 +111,13 @@ def test_worker_processes_give_the_same_labels_even_if_one_is_killed():
         assert_as_in_memory(gk.fit(rows, 6, **options, callback=kill_one), expected)
         assert holding[0] >= 6
         assert not any(client.run(lambda: len(_held())).values())
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_many_weights_travel_in_small_graphs(rng):
+    rows, weights = da.arange(12_000.0, chunks=2000)[:, None], rng.random(12_000)
+    options = {"init": [[0], [9]], "scale": "zscore", "sample_weight": weights, "max_iter": 1}
+    expected = gk.fit(rows.compute(), 2, **options)
+    small = dask.config.set({"distributed.admin.large-graph-warning-threshold": "50kB"})
+    with small, Client(processes=False, n_workers=1, dashboard_address=None):
+        assert gk.fit(rows, 2, **options).inertia == pytest.approx(expected.inertia)

@@ -84,6 +84,7 @@ def test_a_total_in_a_column_of_ids_is_no_stray_word(find):
         ("# x y\n1 2\n3 4\n", ["x", "y"]),
         ("# x,y\n1,2\n3,4\n", ["# x", "y"]),
         ('"x" "y"\n"1" 5 2\n"2" 3 4\n', ["", "x", "y"]),
+        ('"x","y"\n"Fiat",5,2\n"Volvo",3,4\n', ["", "x", "y"]),
         ("Heights\n\nx\n1\n5\n3\n", ["x"]),
         ("Exported,today\nRows,3\n\nx,y\n1,2\n3,4\n9,9\n", ["x", "y"]),
     ],
@@ -141,6 +142,7 @@ def test_a_blank_line_in_a_single_column_is_a_missing_value(find):
         (BODY + "Oslo,30,1,200\n", "line 7 has 4 fields"),
         (HEADER + BODY.replace("\n", ",5\n"), "line 2 has 4 fields"),
         ("1 2 3\n4 6\n7 8 9\n1 1 1\n", "line 2 has 2 fields"),
+        ("x,y\n1,5,7\n2,5,3\n3,5,1\n", "line 2 has 3 fields"),
         (HEADER, "a header but no rows"),
     ],
 )

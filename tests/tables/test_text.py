@@ -78,6 +78,11 @@ def test_commas_within_numbers_do_not_split_aligned_columns(find):
     assert find(" 61  1,896.5\n 23  2,301.5\n").values.tolist() == [[61, 1896.5], [23, 2301.5]]
 
 
+def test_aligned_numbers_may_be_followed_by_a_tab_and_a_name(find):
+    found = find('18.5   8  307.\t"a b"\n15.25  6  350.\t"c"\n9.0    8  318.\t"d e f"\n')
+    assert found.values.tolist() == [[18.5, 8, 307], [15.25, 6, 350], [9, 8, 318]]
+
+
 def test_empty_cells_between_tabs_stay_in_their_columns(find):
     values = find("a\tb\tc\n1\t\t3\n\t5\t6\n7\t8\t\n2\t\t1\n").values
     assert str(values.tolist()[:3]) == "[[1.0, nan, 3.0], [nan, 5.0, 6.0], [7.0, 8.0, nan]]"
