@@ -15,9 +15,10 @@ from gpukmeans.devices import working_on
 from gpukmeans.files import PathLike
 from gpukmeans.history import Iteration, figure, frozen, iterations
 from gpukmeans.inputs import take_in
-from gpukmeans.inputs.base import Input, Query, Setup
+from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.views import View
+from gpukmeans.queries import Query
 from gpukmeans.support import check_support
 
 
@@ -99,7 +100,7 @@ class Clustering:
         """
         count = validation.check_count(n, "n", self.centers.shape[-2], "centres")
         data = self._take_in(X)
-        query = functools.partial(queries.nearest, count, self._dtype(data))
+        query = queries.nearest(count, self._dtype(data))
         indices, distances = self._ask(query, data, device, 12 * count)
         return indices, distances
 

@@ -19,6 +19,8 @@ def is_sparse(values: Any) -> bool:
 
 def adopt(values: Any, name: str) -> Array:
     """Return `values` as a NumPy or CuPy array, or unchanged if it follows the Array API."""
+    if type(values) is np.ndarray and not values.dtype.hasobject:  # spares small calls the rest
+        return values
     if is_cupy_array(values):
         return values
     if is_torch_array(values):
@@ -70,6 +72,8 @@ def _adopt_from_gpu(array: Any) -> Array:
 
 def give_back(result: Array, original: Any) -> Array:
     """Return `result` in the library and on the device of the caller's array `original`."""
+    if type(result) is type(original) is np.ndarray:
+        return result
     if is_torch_array(original):
         import torch
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.algorithms.summaries import Summaries
+from gpukmeans.arrays import Array, HostArray, beside, to_host
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.inputs.pieces import dense_pieces
 from gpukmeans.interop import adopt
-from gpukmeans.sources.tallies import cluster_sums, tally
+from gpukmeans.kernels.choice import euclidean_kernels
 
-PIECE_ROWS = 1024  # measured at once at least, since each column of a piece costs a call
+PIECE_VALUES = 2**21  # measured at once; each piece also costs as much as its clusters' sums
+PASSES = 8  # for choosing kernels: array calls take as long as this many assignments
 SHOWN_COLUMNS, SHOWN_CLUSTERS = 11, 40
 
 
@@ -58,11 +60,11 @@ def profile(
     """Return the table of `Clustering.profile`, for the caller's data and its checked form."""
     labels, centers = adopt(labels, "labels"), to_host(adopt(centers, "centers"))
     k, d = centers.shape
-    sizes = to_host(tally(labels[None, ...], None, k))[0]
-    counts = np.where(sizes > 0, sizes, np.nan)[:, None]
-    # Each pass measures from a point amid the cluster, so that an offset costs no digits.
-    means = centers + _sums(data, labels, centers, squared=False) / counts
-    spreads = np.sqrt(_sums(data, labels, means, squared=True) / counts)
+    # The second pass measures from the means, so that an offset costs no digits.
+    means = _summaries(data, labels, centers.astype(np.float64)).means
+    found = _summaries(data, labels, means)
+    sizes, counts = found.sizes, np.where(found.sizes > 0, found.sizes, np.nan)[:, None]
+    means, spreads = np.where(counts > 0, found.means, np.nan), np.sqrt(found.scatter / counts)
     middles = means if metric == "cosine" else centers.astype(np.float64)
     table = Profile(cluster=np.arange(k), size=sizes, share=sizes / sizes.sum())
     for j, name in enumerate(columns or data.columns or [f"x{j}" for j in range(d)]):
@@ -76,18 +78,12 @@ def profile(
     return (module.table if library == "pyarrow" else module.DataFrame)(dict(table))
 
 
-def _sums(data: Input, labels: Array, points: HostArray, squared: bool) -> HostArray:
-    """Return the (k, d) sums of the rows' differences from their clusters' points."""
-    k, d = points.shape
-    total, start = np.zeros((d, k)), 0
-    for rows in dense_pieces(data, PIECE_ROWS if d < PIECE_ROWS else 1):
-        xp, stop = namespace(rows), start + rows.shape[0]
-        own = xp.astype(beside(labels[start:stop], rows), xp.int64)
-        values = (as_float64(rows) - xp.take(beside(as_float64(points), rows), own, axis=0)).T
-        own, start = xp.broadcast_to(own, (d, rows.shape[0])), stop
-        if squared or xp is np:
-            total += cluster_sums(own, values * values if squared else values, k)
-        else:  # a device sums only what is not negative
-            total += cluster_sums(own, xp.clip(values, 0.0, None), k)
-            total -= cluster_sums(own, xp.clip(-values, 0.0, None), k)
-    return total.T
+def _summaries(data: Input, labels: Array, points: HostArray) -> Summaries:
+    """Return the clusters' figures, measured from (k, d) points."""
+    found, start = Summaries.at(points), 0
+    for rows in dense_pieces(data, PIECE_VALUES):
+        rows, stop = rows[None, ...], start + rows.shape[0]
+        kernels = euclidean_kernels("auto", rows, 1, PASSES * -(-data.shape[1] // rows.shape[1]))
+        own, start = beside(labels[None, start:stop], rows), stop
+        found, _ = found.absorbed(kernels, rows, None, own)
+    return found

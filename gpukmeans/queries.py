@@ -1,30 +1,17 @@
-"""What a model can be asked about each row. See `inputs.base.Query`."""
+"""What a model can be asked about each row."""
 
 from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from gpukmeans.arrays import Array, namespace
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.sources.memory import inertia_share
 
-
-def labels(kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
-    """Return each row's nearest centre."""
-    assigner = kernels.assigner(block, centers.shape[1])
-    assigner.assign(centers)
-    return (assigner.labels,)
-
-
-def labels_and_costs(kernels: Kernels, block: Block, centers: Array) -> tuple[Array, Array]:
-    """Return each row's nearest centre, and what the row adds to the inertia at a weight of 1."""
-    assigner = kernels.assigner(block, centers.shape[1])
-    assigner.assign(centers)
-    return as_inertia(kernels, assigner.labels, assigner.costs(centers))
-
-
-def as_inertia(kernels: Kernels, labels: Array, costs: Array) -> tuple[Array, Array]:
-    """Return `labels_and_costs`, from the kernels' own costs."""
-    share = inertia_share(kernels.metric)
-    return labels, costs if share == 1 else costs * share
+# From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
+Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
 
 
 def distances(dtype: str, kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
@@ -32,13 +19,49 @@ def distances(dtype: str, kernels: Kernels, block: Block, centers: Array) -> tup
     return (kernels.distances(block, centers, getattr(namespace(centers), dtype)),)
 
 
-def nearest(
+def nearest(count: int, dtype: str) -> Query:
+    """Return the query for the indices and distances of each row's `count` nearest centres."""
+    if count == 1:
+        return Labelling(True, functools.partial(_with_distance, dtype))
+    return functools.partial(_ranked, count, dtype)
+
+
+def _ranked(
     count: int, dtype: str, kernels: Kernels, block: Block, centers: Array
 ) -> tuple[Array, Array]:
-    """Return the indices and distances of each row's `count` nearest centres."""
-    xp = namespace(centers)
-    if count > 1:
-        return kernels.nearest(block, centers, count, getattr(xp, dtype))
-    indices, costs = labels_and_costs(kernels, block, centers)
-    costs = xp.sqrt(costs) if kernels.metric == "euclidean" else costs
-    return indices[..., None], xp.astype(costs, getattr(xp, dtype))[..., None]
+    return kernels.nearest(block, centers, count, getattr(namespace(centers), dtype))
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """A query whose answer follows from each row's label, and if `costed` its `rounding.costs`."""
+
+    costed: bool
+    finish: Callable[..., tuple[Array, ...]]  # of the metric and those arrays
+
+    def __call__(self, kernels: Kernels, block: Block, centers: Array) -> tuple[Array, ...]:
+        """See `Query`."""
+        assigner = kernels.assigner(block, centers.shape[1])
+        assigner.assign(centers)
+        costs = [assigner.costs(centers)] if self.costed else []
+        return self.finish(kernels.metric, assigner.labels, *costs)
+
+
+def _alone(metric: str, labels: Array) -> tuple[Array]:
+    return (labels,)
+
+
+def _with_inertia(metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+    share = inertia_share(metric)
+    return labels, costs if share == 1 else costs * share
+
+
+def _with_distance(dtype: str, metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+    xp = namespace(costs)
+    costs = xp.sqrt(costs) if metric == "euclidean" else costs * inertia_share(metric)
+    return labels[..., None], xp.astype(costs, getattr(xp, dtype))[..., None]
+
+
+labels = Labelling(False, _alone)
+# With what each row adds to the inertia at a weight of 1.
+labels_and_costs = Labelling(True, _with_inertia)

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import gpukmeans as gk
-from gpukmeans import arrays, profiles
+from gpukmeans import profiles
 
 X = np.random.default_rng(0).normal(size=(200, 2)) * [1, 1000] + [1e9, 0]
 COLUMNS = {"age": X[:, 0], "income": X[:, 1]}
@@ -16,8 +16,7 @@ COLUMNS = {"age": X[:, 0], "income": X[:, 1]}
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_frame_gives_a_frame_in_the_original_units(make, monkeypatch):
-    monkeypatch.setattr(arrays, "HOST_TILE", 64)
-    monkeypatch.setattr(profiles, "PIECE_ROWS", 1)
+    monkeypatch.setattr(profiles, "PIECE_VALUES", 14)
     result = gk.fit(make(COLUMNS), 3, scale="zscore", random_state=0)
     table = result.profile(make({"name": ["a"] * 200} | COLUMNS))
     assert type(table) is type(make(COLUMNS))

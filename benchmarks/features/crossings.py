@@ -69,12 +69,16 @@ def parquet(n: int, folder: Path) -> Contest:
 def _sparse(function: str, peer: str, k: int, n: int, _: Path) -> Contest:
     from sklearn import cluster
 
-    X = tfidf(n)
+    X, seeds = tfidf(n), range(3)  # on documents, the iterations vary severalfold with the seed
+
+    def theirs() -> float:
+        return sum(getattr(cluster, peer)(k, random_state=seed).fit(X).inertia_ for seed in seeds)
+
     return Contest(
-        f"{n:,} × {X.shape[1]:,}, k = {k}",
-        lambda: getattr(gk, function)(X, k, random_state=0),
-        {"scikit-learn": lambda: getattr(cluster, peer)(k, random_state=0).fit(X)},
-        _inertia,
+        f"{n:,} × {X.shape[1]:,}, k = {k}, 3 seeds",
+        lambda: sum(getattr(gk, function)(X, k, random_state=seed).inertia for seed in seeds),
+        {"scikit-learn": theirs},
+        float,
     )
 
 

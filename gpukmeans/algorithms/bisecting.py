@@ -137,7 +137,7 @@ def _split(
 
     def run(centers: Array) -> Halves | None:
         halves = None if fused is None else fused(rows, centers, allowed, rules.max_iter)
-        return halves or _two_means(part_of(source, rows), rows, centers, rules)
+        return halves or _two_means(part_of(source, rows), rows, centers, rules, start is best_pair)
 
     best = functools.reduce(_cheaper, (run(start(source, rows, rng)) for _ in range(n_init)))
     if start is best_pair and best and best.worst_cost * rows.shape[0] > OUTLYING * sum(best.costs):
@@ -151,18 +151,21 @@ def _cheaper(old: Halves | None, new: Halves | None) -> Halves | None:
     return new if old is None or (new is not None and sum(new.costs) < sum(old.costs)) else old
 
 
-def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) -> Halves | None:
+def _two_means(
+    part: MemorySource, rows: Array, centers: Array, rules: Rules, wary: bool
+) -> Halves | None:
+    """Return the split by Lloyd's loop. Only if `wary` is its worst row looked for."""
     assignment, trace = part.assignment(2), Trace.start(np.ones(1, bool))
     assignment.step(centers)
     centers = iterate(part, assignment, centers, rules, trace)
     found = conclude(part, assignment, centers, rules, trace, by_cluster=True)
     if not found.weights.all():
         return None
-    (worst,) = assignment.costliest(found.centers, np.ones(1, np.int64))
-    worst = np.append(worst, 0)[:1]  # there is none if every row lies on a centre
-    cost = float(
-        namespace(rows).min(costs(part.kernels.metric, part.take(worst[None]), found.centers))
-    )
+    worst, cost = 0, 0.0  # there is none if every row lies on a centre
+    if wary and len(picks := assignment.costliest(found.centers, np.ones(1, np.int64))[0]):
+        worst, values = int(picks[0]), part.take(picks[None])
+        cost = float(namespace(rows).min(costs(part.kernels.metric, values, found.centers)))
+        cost *= 1.0 if part.block.weights is None else float(part.block.weights[0, worst])
     return Halves(
         found.centers,
         sides(rows, found.labels),
@@ -170,8 +173,8 @@ def _two_means(part: MemorySource, rows: Array, centers: Array, rules: Rules) ->
         found.costs[0].tolist(),
         float(found.history[0, -1, 1]),
         bool(found.converged[0]),
-        int(rows[int(worst[0])]),
-        cost if part.block.weights is None else cost * float(part.block.weights[0, int(worst[0])]),
+        int(rows[worst]),
+        cost,
     )
 
 

@@ -242,6 +242,7 @@ class Stopping:
     shift: float  # at most this ends the run, unless it is 0
     patience: int | None
     smoothing: float  # the share that a batch has in the running cost, if that is under 1
+    least_gain: float  # the share of the cost by which a step must lower it, to count as improving
 
 
 def descend(
@@ -265,7 +266,8 @@ def descend(
             last = outcomes[-1].cost
             outcome = Outcome(last + share * (outcome.cost - last), outcome.shift, outcome.rows)
         if outcomes:
-            best, stale = (outcome.cost, 0) if outcome.cost < best else (best, stale + 1)
+            improved = outcome.cost < best * (1 - stopping.least_gain)
+            best, stale = (outcome.cost, 0) if improved else (best, stale + 1)
         outcomes.append(outcome)
         observe(outcome)
         if stale == stopping.patience or (stopping.shift > 0 and outcome.shift <= stopping.shift):

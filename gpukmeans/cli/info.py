@@ -14,6 +14,7 @@ from gpukmeans import devices
 from gpukmeans.cli import report
 from gpukmeans.cli.messages import explain
 from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.threads import allowed_threads
 
 LIBRARIES = ("numpy", "numba", "triton", "polars", "pyarrow", "matplotlib", "scikit-learn", "dask")
 
@@ -50,9 +51,9 @@ def _device(device: str, name: str, rows: Any) -> dict[str, Any]:
 def _cpu() -> dict[str, Any]:
     found = _device("cpu", platform.machine(), np.zeros((1, 1, 1)))
     if found["problem"] is None:
-        from gpukmeans.kernels.cpu import simd, threads
+        from gpukmeans.kernels.cpu import simd
 
-        count = report.counted(threads.thread_count(2.0**62), "thread")
+        count = report.counted(allowed_threads(), "thread")
         found["name"] += f", {count}, {32 * simd.WIDTH}-bit vectors"
     return found
 

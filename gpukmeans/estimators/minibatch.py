@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import warnings
 from typing import Any, Self, cast
 
@@ -16,9 +15,6 @@ from gpukmeans.estimators.intake import take_rows
 from gpukmeans.fitting.minibatch import MiniBatch, fit_minibatch
 from gpukmeans.inputs.base import Input
 from gpukmeans.interop import adopt
-
-# A batch of all rows has no noise, so every step improves a little. Lower takes more such steps.
-WHOLE_BATCH_TOL = 1e-4
 
 
 class MiniBatchKMeans(Clusterer):
@@ -126,7 +122,7 @@ class MiniBatchKMeans(Clusterer):
             **self._step_options(),
             batch_size=self.batch_size,
             max_iter=self.max_iter,
-            tol=self._tolerance(data),
+            tol=self.tol,
             # scikit-learn takes 0, for stopping as early as possible.
             max_no_improvement=1 if self.max_no_improvement == 0 else self.max_no_improvement,
             init_size=self._sample_size(),
@@ -143,12 +139,6 @@ class MiniBatchKMeans(Clusterer):
     def _step_options(self) -> dict[str, Any]:
         names = ("reassignment_ratio", "refine", "device", "metric", "random_state")
         return {name: getattr(self, name) for name in names}
-
-    def _tolerance(self, data: Input) -> float:
-        """Return `tol`, or a small one where `max_no_improvement` could never end the fit."""
-        whole = isinstance(self.batch_size, numbers.Integral) and self.batch_size >= data.shape[1]
-        endless = whole and self.tol == 0 and self.max_no_improvement is not None
-        return WHOLE_BATCH_TOL if endless else self.tol
 
     def _sample_size(self) -> int | None:
         if self.init_size is None:

@@ -142,7 +142,7 @@ def fit_bfr(
             labels, _, inertia, sizes = measure(problem, centers)
             labels = data.give_back(labels)
         warn_if_unfilled(found.weights, sizes)
-        model = unlabelled_model(problem, data, centers, inertia[0], sizes[0], 1)
+        model = unlabelled_model(problem, data, centers, inertia[0], sizes[0], 1, data.columns)
     return replace(model, labels=labels, converged=bool(found.converged[0]))
 
 

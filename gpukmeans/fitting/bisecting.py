@@ -70,7 +70,7 @@ def fit_bisecting(
         cluster of identical rows is never split.
     init : "auto", "k-means++", "k-means||", "random", "farthest" or callable
         How each split starts. "auto" takes the best pair among 16 random rows of the cluster,
-        and tries again from an outlier if one is left; for sparse X it is k-means++. A callable
+        and tries again from an outlier if one is left; for sparse X it is "random". A callable
         gets the cluster's rows, as ``init(rows, 2, random_state=numpy.random.RandomState)``, and
         returns two centres.
     n_init : int
@@ -212,7 +212,7 @@ def _grow(
 
     # These need no copy of the cluster. Sparse rows may be too long to make 16 of them dense.
     quick: dict[str, Starter] = {"random": random_rows}
-    quick |= {} if data.kind == "sparse" else {"auto": best_pair}
+    quick["auto"] = random_rows if data.kind == "sparse" else best_pair
     start = quick.get(init, seeded) if isinstance(init, str) else seeded
     passes = n_init * min(max_iter + 1, USUAL_PASSES) * k.bit_length()
     with problem.whole_source(k, passes) as source, closing(Progress(progress)) as bar:

@@ -47,7 +47,10 @@ from gpukmeans.sources.tallies import cluster_sums
 # A step has a fixed cost like that of a thousand rows on the CPU, and of far more on a GPU.
 CPU_BATCH, GPU_BATCH = 2048, 65536
 BATCH_A_CENTER = 16
+# A batch of all rows has no noise, so every step improves a little. Less than this does not count.
+WHOLE_BATCH_GAIN = 1e-3
 SPARSE_BATCH = 10  # stored values in a batch, for each column
+FEW_BATCHES = 4  # of sparse rows are taken as one, whose sums need only follow the rows that move
 # Among few clusters one poor merge costs much, and beside many rows a restart costs little.
 FEW_CLUSTERS, ROWS_A_RUN, MOST_RUNS = 16, 25_000, 3
 USUAL_STEPS = 30  # and iterations on the sample, for judging whether fused kernels pay
@@ -100,6 +103,7 @@ def fit_minibatch(
         variances. 0 turns this off.
     max_no_improvement : int or None
         Stop after this many steps in a row that fail to lower the batches' smoothed inertia.
+        Where a batch holds all rows, a fall of under 0.1% does not count.
     init_size : int, optional
         Rows in the sample that is clustered to give the starting centres. The default grows with n,
         from 1,024 or 8 a cluster. A small X is taken whole.
@@ -157,6 +161,7 @@ def fit_minibatch(
     d = data.shape[2]
     if data.kind == "sparse":  # the dense centres are then most of the work
         usual = max(usual, SPARSE_BATCH * d * n // max(1, data.original.nnz))
+        usual = n if n <= FEW_BATCHES * usual else usual
     size = min(n, int(batch_size or max(usual, BATCH_A_CENTER * k)))
     seen = min(n, seeding.init_size or sample_size(k, n, d))
     passes = 2 + USUAL_STEPS * (seeding.n_init * seen + size) // n
@@ -166,7 +171,8 @@ def fit_minibatch(
         closing(Progress(progress)) as bar,
     ):
         allowed = rules.tol * float(source.frame.variance[0])
-        stopping = Stopping(rules.max_iter * n // size, allowed, max_no_improvement, 2 * size / n)
+        steps, gain = rules.max_iter * n // size, WHOLE_BATCH_GAIN * (size == n)
+        stopping = Stopping(steps, allowed, max_no_improvement, 2 * size / n, gain)
         run = _Run(problem, source, size, policy, stopping, rules, bar)
         state = run.descend(seeding.start(problem, source, seen, bar.seeding))
         if not compute_labels:
@@ -222,7 +228,8 @@ class _Run:
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
         sizes = np.diff(ends.astype(np.int64), prepend=0)
-        model = unlabelled_model(problem, problem.data, centers, history[0, -1, 0], sizes, n_iter)
+        figures = centers, history[0, -1, 0], sizes, n_iter
+        model = unlabelled_model(problem, problem.data, *figures, problem.data.columns)
         return replace(model, converged=self.converged, history=iterations(history, False))
 
     def label(self, state: Means) -> tuple[Solution, Array]:

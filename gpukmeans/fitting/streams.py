@@ -6,7 +6,7 @@ import math
 import numbers
 import sys
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,8 +91,7 @@ def check_ratio(ratio: Any) -> float | None:
     return float(ratio)
 
 
-@dataclass(frozen=True)
-class _Seen:
+class _Seen(NamedTuple):
     """All that the blocks so far have left. An update replaces it whole, or not at all."""
 
     n_steps: int = 0
@@ -180,18 +179,18 @@ class MiniBatch:
         seen = self._seen
         data = take_in_block(block, seen.width, seen.columns)
         if seen.width is None:
-            seen = replace(seen, width=data.shape[2], columns=data.columns)
-        seen = replace(seen, n_steps=seen.n_steps + 1, dtype=max(seen.dtype, data.dtype))
+            seen = seen._replace(width=data.shape[2], columns=data.columns)
+        seen = seen._replace(n_steps=seen.n_steps + 1, dtype=max(seen.dtype, data.dtype))
         problem, k = self._pose(data, sample_weight), self._seeding.k
         if seen.state is None and is_drawn(self._seeding.init) and data.shape[1] < k:
-            seen = replace(seen, waiting=_held(seen.waiting, problem))
+            seen = seen._replace(waiting=_held(seen.waiting, problem))
         else:
             seen = self._stepped(seen, problem, data)
         if seen.waiting is not None and (seen.state is not None or len(seen.waiting[0]) >= k):
             rows, weights = seen.waiting
             held = self._pose(take_in(rows), weights)
             held = replace(held, setup=problem.setup)
-            seen = self._stepped(replace(seen, waiting=None), held, data)
+            seen = self._stepped(seen._replace(waiting=None), held, data)
         self._seen = seen
         return self
 
@@ -218,7 +217,7 @@ class MiniBatch:
         """Pickle host arrays, so that the result opens without a GPU."""
         seen = self._seen
         if seen.state is not None:
-            seen = replace(seen, state=replace(seen.state, means=to_host(seen.state.means)))
+            seen = seen._replace(state=replace(seen.state, means=to_host(seen.state.means)))
         return vars(self) | {"_seen": seen}
 
     def __repr__(self) -> str:
@@ -242,16 +241,17 @@ class MiniBatch:
                 state = seeding.start(problem, source, rows, lambda: None)
                 sizes = np.rint(np.minimum(self._counts, 2.0**62 / seeding.k)).astype(np.int64)
                 state = replace(state, counts=self._counts, sizes=sizes)
-            state = replace(state, means=beside(state.means, source.block.origin))
+            if (means := beside(state.means, source.block.origin)) is not state.means:
+                state = replace(state, means=means)
             mass = source.shape[1] if weights is None else float(namespace(weights).sum(weights))
             seed = (*seeding.seed, STEPPING, seen.n_steps)
             assignment = minibatch.assignment_of(source, seeding.k)
             state, outcome = minibatch.step(state, source, assignment, mass, self._policy, seed)
             inertia = seen.inertia + outcome.cost * mass * inertia_share(source.kernels.metric)
             centers = dense_copy(minibatch.directions(state.means, source.kernels), seen.dtype)
-            model = unlabelled_model(problem, latest, centers, inertia, state.sizes, seen.n_steps)
-        model = replace(model, columns=seen.columns)
-        return replace(seen, state=state, inertia=inertia, model=model)
+            figures = centers, inertia, state.sizes, seen.n_steps
+            model = unlabelled_model(problem, latest, *figures, seen.columns)
+        return seen._replace(state=state, inertia=inertia, model=model)
 
 
 def _check_counts(counts: Any, seeding: Seeding) -> HostArray:

@@ -29,7 +29,13 @@ def take_in_block(block: Any, width: int | None, columns: tuple[str, ...] | None
 
 
 def unlabelled_model(
-    problem: Problem, data: Input, centers: Array, inertia: float, sizes: HostArray, n_iter: int
+    problem: Problem,
+    data: Input,
+    centers: Array,
+    inertia: float,
+    sizes: HostArray,
+    n_iter: int,
+    columns: tuple[str, ...] | None,
 ) -> Clustering:
     """Return a model without labels or history, in the library of `data`.
 
@@ -45,6 +51,6 @@ def unlabelled_model(
         history=(),
         metric=problem.setup.metric,
         scale=problem.scale,
-        columns=problem.data.columns,
+        columns=columns,
         _setup=problem.setup,
     )

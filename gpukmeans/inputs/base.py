@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpukmeans import queries, validation
+from gpukmeans import validation
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, to_host
 from gpukmeans.budget import Sizes, check_answer_fits
 from gpukmeans.devices import choose_gpu, working_on
-from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.views import View
+from gpukmeans.queries import Labelling, Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import PLAIN, Naming, block_in, usable_frame
 from gpukmeans.sources.part import Plan
 from gpukmeans.sources.tallies import tally
 from gpukmeans.support import KINDS
 
-# From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
-Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
 # Array calls are slow at distances, so these are worth the fused kernels as soon as a fit is.
 DISTANCE_PASSES = 30
 
@@ -50,13 +49,13 @@ class Setup:
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
     ) -> tuple[Array, ...]:
         """Run `query` on some of n rows, on the working device, and centres in the data's units."""
-        labelling = query is queries.labels or query is queries.labels_and_costs
+        labelling = query if isinstance(query, Labelling) else None
         kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         centers = beside(centers, X)
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         rows = kernels.view(X, self.view, "float64") if self.view else X
-        if labelling and (found := kernels.label(rows, centers, query is not queries.labels)):
-            return found if query is queries.labels else queries.as_inertia(kernels, *found)
+        if labelling and (found := kernels.label(rows, centers, labelling.costed)):
+            return labelling.finish(self.metric, *found)
         frame = usable_frame(X, self.view, naming, kernels.survey(rows, robust_origin(centers)))
         return query(kernels, block_in(frame, rows, None), centers)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import operator
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,15 +14,17 @@ import dask
 import dask.array as da
 import numpy as np
 from array_api_compat import is_cupy_array
+from dask.highlevelgraph import HighLevelGraph
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, beside, dtype_name, to_host
 from gpukmeans.budget import default_budget
 from gpukmeans.devices import choose_gpu, parse_device, working_on
-from gpukmeans.inputs.base import Input, Query, Setup
+from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client, shared_out
 from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import NUMBERED, Naming
 from gpukmeans.sources.parted import PartedSource
@@ -107,18 +111,24 @@ class DaskInput(Input):
         # The centres are rows too, and show the answers' shapes and types.
         likes = replace(setup, kernels="generic").answer(query, centers[:, :1], centers, NUMBERED)
         ask = functools.partial(_answer, query, centers, setup, self._device, self.shape[1])
-        shared = dask.delayed(ask, traverse=False)
-        pieces = [
-            (dask.delayed(_call, nout=len(likes))(shared, block, start), stop - start)
-            for block, start, stop in self._spans(self.rows)
-        ]
-        return tuple(
-            da.concatenate(
-                [da.from_delayed(own[i], (1, m, *like.shape[2:]), like.dtype) for own, m in pieces],
-                axis=1,
-            )
-            for i, like in enumerate(likes)
-        )
+        rows, token = self.rows, uuid.uuid4().hex
+        edges = np.cumsum([0, *rows.chunks[0]]).tolist()
+        filled = [i for i, length in enumerate(rows.chunks[0]) if length]
+        # Delayed objects would take longer to make than small chunks take to answer.
+        asking = {(token, i): (ask, (rows.name, i, 0), edges[i]) for i in filled}
+
+        def part(item: int, like: Array) -> Array:
+            name, rest = f"gpukmeans-{token}-{item}", (0,) * (like.ndim - 2)
+            picking = {
+                (name, 0, place, *rest): (operator.getitem, (token, i), item)
+                for place, i in enumerate(filled)
+            }
+            graph = HighLevelGraph.from_collections(name, asking | picking, [rows])
+            chunks = (1, tuple(rows.chunks[0][i] for i in filled), *like.shape[2:])
+            shape = (1, self.shape[1], *like.shape[2:])
+            return da.Array(graph, name, chunks, meta=like, shape=shape)
+
+        return tuple(part(item, like) for item, like in enumerate(likes))
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
         """See `Input.answers`."""
@@ -160,10 +170,6 @@ def _summed(costs: Array, weights: HostArray | None) -> Array:
 def _moments(block: Array, weights: HostArray | None, first: int) -> scaling.Moments:
     rows = as_rows(block, choose_gpu(None, block))
     return scaling.moments(rows, None if weights is None else beside(weights, rows), Naming(first))
-
-
-def _call(function: Any, *arguments: Any) -> Any:
-    return function(*arguments)
 
 
 def _answer(

@@ -16,10 +16,11 @@ from gpukmeans.arrays import Array, HostArray, at_home, beside, nbytes, to_host
 from gpukmeans.budget import LEAST_BLOCK_ROWS, SURELY_FITS, center_bytes, default_budget, too_small
 from gpukmeans.datasets import as_dataset
 from gpukmeans.devices import choose_gpu, move
-from gpukmeans.inputs.base import Input, Query, Setup, joined
+from gpukmeans.inputs.base import Input, Setup, joined
 from gpukmeans.inputs.reading import Slices, blocks_of, streamed
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.base import promised_bytes
+from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import Naming
 from gpukmeans.sources.memory import MemorySource

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import functools
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from gpukmeans.arrays import HostArray, dtype_name
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.inputs.series import listed_shape, read
+from gpukmeans.threads import allowed_threads
 from gpukmeans.validation import NARROW, WIDE, center_dtype
 from gpukmeans.wording import quoted
 
@@ -134,9 +136,19 @@ def _plain_rows(frame: Any) -> HostArray | None:
     if convert and len(names) == 1 and frame.iloc[:2].to_numpy().flags.c_contiguous and d > 1:
         return np.asarray(frame.to_numpy())  # the frame wraps a row-major array
     rows = np.empty((n, d), dtype)
-    for start in range(0, n, step):
-        piece = slice(start, start + step)
-        rows[piece] = _by_position(frame)[piece].to_numpy(**convert)
+
+    def fill(start: int, values: HostArray) -> None:
+        rows[start : start + step] = values
+
+    # The frame's library is called from this thread alone, and NumPy transposes on the others.
+    threads = allowed_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[None]] = deque()
+        for start in range(0, n, step):
+            values = _by_position(frame)[start : start + step].to_numpy(**convert)
+            pending.append(pool.submit(fill, start, values))
+            while len(pending) > (2 * threads if start + step < n else 0):
+                pending.popleft().result()
     return rows
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from gpukmeans.arrays import HOST_TILE, Array, tiles
+from gpukmeans.arrays import HOST_TILE, Array
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.interop import adopt
 
 
-def dense_pieces(data: Input, least_rows: int = 1) -> Iterator[Array]:
-    """Yield the rows where they live, as (m, d) arrays that fit the cache or have `least_rows`."""
+def dense_pieces(data: Input, values: int = HOST_TILE) -> Iterator[Array]:
+    """Yield the rows where they live, as (m, d) arrays of about that many values."""
     _, n, d = data.shape
-    width = min(d, HOST_TILE // least_rows)
+    step = max(1, values // d)
     if data.kind == "sparse":
-        rows, step = data.original.tocsr(), max(1, HOST_TILE // width)
+        rows = data.original.tocsr()
         yield from (rows[start : start + step].toarray() for start in range(0, n, step))
         return
     blocks: Iterable[Array]
@@ -24,5 +24,5 @@ def dense_pieces(data: Input, least_rows: int = 1) -> Iterator[Array]:
     else:
         blocks = (block for block, _ in data.blocks(Setup(data.choose_gpu(None))))
     for block in blocks:
-        if block.shape[1]:
-            yield from (block[0, span, :] for _, span in tiles(block, width))
+        m = block.shape[1]
+        yield from (block[0, start : min(start + step, m), :] for start in range(0, m, step))

@@ -13,11 +13,12 @@ from gpukmeans import validation
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, to_host
 from gpukmeans.budget import too_small
 from gpukmeans.devices import choose_gpu, move, working_on
-from gpukmeans.inputs.base import Input, Query, Setup, joined
+from gpukmeans.inputs.base import Input, Setup, joined
 from gpukmeans.inputs.dense import VIEWED_VALUES
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.sparse.choice import sparse_kernels
 from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
+from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import check_spread
 from gpukmeans.sources.sparse import SparseSource, query_block, sparse_block, usable

@@ -11,9 +11,10 @@ from gpukmeans.algorithms import scaling
 from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.budget import block_rows, default_budget
 from gpukmeans.datasets import Dataset
-from gpukmeans.inputs.base import Input, Query, Setup, joined
+from gpukmeans.inputs.base import Input, Setup, joined
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.inputs.reading import blocks_of, streamed
+from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import Naming
 from gpukmeans.sources.weights import normalized

@@ -83,7 +83,7 @@ def lightest(weights: Array | None) -> float | None:
 
 def check_spread(radius: HostArray) -> None:
     """Refuse rows so close together that all their squared distances would be zero."""
-    if ((radius > 0) & (radius < SMALLEST_SPREAD)).any():
+    if any(0 < each < SMALLEST_SPREAD for each in radius.tolist()):
         raise ValueError(
             f"X's values differ by less than {SMALLEST_SPREAD:.0e}, so their squared distances "
             "underflow float64. Multiply X by a constant first."

@@ -9,7 +9,6 @@ from gpukmeans.arrays import Array, HostArray
 from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cpu.absorbing import absorb
 from gpukmeans.kernels.cpu.assign import CpuAssigner
-from gpukmeans.kernels.cpu.direct import label
 from gpukmeans.kernels.cpu.nearest import MOST_NEAREST, nearest_centers
 from gpukmeans.kernels.cpu.pairs import distance_matrix
 from gpukmeans.kernels.cpu.rows import readable
@@ -17,6 +16,7 @@ from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.separation import separations
 from gpukmeans.kernels.cpu.survey import survey
 from gpukmeans.kernels.cpu.totals import CpuTotaller
+from gpukmeans.kernels.cpu.unsurveyed import label
 from gpukmeans.kernels.cpu.update import CpuUpdater
 from gpukmeans.kernels.cpu.views import apply_view
 from gpukmeans.kernels.generic import GenericKernels

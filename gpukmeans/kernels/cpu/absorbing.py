@@ -1,4 +1,4 @@
-"""Total the rows that lie near their groups' means, in one pass and in the rows' order."""
+"""Total the rows that lie near their groups' means, in one pass."""
 
 from __future__ import annotations
 
@@ -6,21 +6,25 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, opener
+from gpukmeans.kernels.cpu.jit import F64, I32, Kernel, opener
 from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded, read
 from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.partitions import Absorbed
 
+# The rows are cut into parts by their number alone, so the thread count changes no bit. Each part
+# has sums of its own, and rows enough to repay adding those up.
+MOST_PARTS, ROWS_A_GROUP = 16, 16
+
 
 class Absorbing(Rows):
-    """The arguments of `_absorb`. An item is a run of groups, so no two write to one sum."""
+    """The arguments of `_absorb`. An item is a part."""
 
-    run: int
+    m: int
+    run: int  # rows in a part
     width: int  # d, rounded up to whole vectors
     labels: I32  # (n,)
-    groups: F64  # (m, 4, width) means, scales, sums and squares
-    sizes: I64  # (m,)
-    masses: F64  # (m,)
+    shapes: F64  # (m, 2, width) means and scales
+    totals: F64  # (parts, m, 2 × width + 8) sums and squares, then the rows' number and weight
     joined: I32  # (n,)
     scratch: F64  # (threads, width + 8)
 
@@ -33,25 +37,22 @@ def _absorb(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
     d, width = job.d, job.width
     buffer = simd.advance(job.scratch, thread * (width + 8))
-    for i in range(job.n):
-        label = job.labels[i]
-        if not first * job.run <= label < end * job.run:
-            continue
-        row, form = locate(job, 0, i, d, buffer)
-        group, distance = simd.advance(job.groups, 4 * width * label), simd.zeros8()
-        for j in range(0, d, 8):
-            gaps = read(row, form, j, d) - simd.load8(group, j)
-            distance = distance + gaps * gaps * simd.load8(group, width + j)
-        if simd.total(distance) <= 1.0:
-            weight = job.weights[i] if job.weighted else 1.0
-            job.joined[i] = 1
-            job.sizes[label] += 1
-            job.masses[label] += weight
-            sums, squares = simd.advance(group, 2 * width), simd.advance(group, 3 * width)
+    for part in range(first, end):
+        for i in range(part * job.run, min((part + 1) * job.run, job.n)):
+            row, form = locate(job, 0, i, d, buffer)
+            mean, distance = simd.advance(job.shapes, 2 * width * job.labels[i]), simd.zeros8()
             for j in range(0, d, 8):
-                gaps = read(row, form, j, d) - simd.load8(group, j)
-                simd.store(sums, j, simd.load8(sums, j) + gaps * weight)
-                simd.store(squares, j, simd.load8(squares, j) + gaps * gaps * weight)
+                gaps = read(row, form, j, d) - simd.load8(mean, j)
+                distance = distance + gaps * gaps * simd.load8(mean, width + j)
+            if simd.total(distance) <= 1.0:
+                job.joined[i], weight = 1, job.weights[i] if job.weighted else 1.0
+                sums = simd.advance(job.totals, (part * job.m + job.labels[i]) * (2 * width + 8))
+                squares = simd.advance(sums, width)
+                squares[width], squares[width + 1] = squares[width] + 1, squares[width + 1] + weight
+                for j in range(0, d, 8):
+                    gaps = read(row, form, j, d) - simd.load8(mean, j)
+                    simd.store(sums, j, simd.load8(sums, j) + gaps * weight)
+                    simd.store(squares, j, simd.load8(squares, j) + gaps * gaps * weight)
 
 
 def absorb(
@@ -63,14 +64,15 @@ def absorb(
 ) -> Absorbed:
     """See `GenericKernels.absorb`."""
     job, (m, d) = Absorbing(X, weights), means.shape
-    cost = job.n * (8 + d)
-    threads = thread_count(cost)
-    job.run, job.width = -(-m // threads), padded(d, 8)
+    parts, cost = max(1, min(MOST_PARTS, job.n // (ROWS_A_GROUP * m))), job.n * (8 + d)
+    threads, width = thread_count(cost), padded(d, 8)
+    job.m, job.run, job.width = m, -(-job.n // parts), width
     job.labels, job.joined = np.ascontiguousarray(labels, np.int32), np.zeros(job.n, np.int32)
-    job.sizes, job.masses = np.zeros(m, np.int64), np.zeros(m)
-    job.groups = aligned((m, 4, job.width), np.float64)
-    groups = job.groups[..., :d]
-    groups[:, 0], groups[:, 1] = means, 0.0 if scales is None else scales
-    job.reserve(scratch=threads * (job.width + 8))
-    run(_absorb, job, threads, cost, threads)
-    return Absorbed(job.joined > 0, job.sizes, job.masses, groups[:, 2], groups[:, 3])
+    job.shapes = aligned((m, 2, width), np.float64)
+    job.shapes[:, 0, :d], job.shapes[:, 1, :d] = means, 0.0 if scales is None else scales
+    job.totals = aligned((parts, m, 2 * width + 8), np.float64)
+    job.reserve(scratch=threads * (width + 8))
+    run(_absorb, job, parts, cost, threads)
+    totals = np.add.reduce(job.totals) if parts > 1 else job.totals[0]
+    sizes, masses = totals[:, 2 * width].astype(np.int64), totals[:, 2 * width + 1]
+    return Absorbed(job.joined > 0, sizes, masses, totals[:, :d], totals[:, width : width + d])

@@ -13,6 +13,7 @@ import numpy as np
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.direct import ranked
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.pair_tile import RUN, Pairing, Reals, measure, open_rows, widen
 from gpukmeans.kernels.cpu.rows import aligned, locate, padded, sq_distance
@@ -21,6 +22,7 @@ from gpukmeans.kernels.cpu.threads import run
 from gpukmeans.kernels.rounding import UNIT32, UNIT64, product_error
 
 SPAN = 1024  # centres at a time: with more, fewer become contenders, but the costs leave the cache
+FEW_CENTERS = 32  # are all measured exactly, since picking contenders would take longer
 MOST_NEAREST = 256  # beyond this, sorting by insertion is slower than the generic code
 
 
@@ -128,6 +130,9 @@ def nearest_centers(
 ) -> tuple[HostArray, HostArray]:
     """See `Kernels.nearest`. `count` is at most MOST_NEAREST."""
     batch, n, d = block.X.shape
+    if batch == 1 and centers.shape[1] <= FEW_CENTERS:
+        indices, costs = ranked(block.X, centers, count)
+        return indices, np.sqrt(costs, out=costs).astype(dtype, copy=False)
     job = Ranking("euclidean", block, centers, single=True, width=SPAN)
     cost, threads = job.plan()
     job.down, job.wanted, job.lots = -(-n // RUN), count, padded(2 * count, WIDTH)

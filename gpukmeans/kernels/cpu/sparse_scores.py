@@ -26,7 +26,8 @@ class Product(Matrix):
     """The table of k centres, and the arguments of this module's kernels."""
 
     k: int
-    pitch: int  # k, rounded up to whole vectors
+    places: int  # k, rounded up to whole vectors
+    pitch: int  # likewise, unless k is so small that a vector may as well read into the next lines
     lines: int
     last: int  # stored value
     slots: I32  # (stored,) each value's line of the table
@@ -35,9 +36,9 @@ class Product(Matrix):
     table: F64  # (lines, pitch), or float32 with `single_centers`
     centers: F64  # (k, d), likewise
     single_centers: int
-    center_norms: F64  # (pitch,) infinite from k on
+    center_norms: F64  # (places,) infinite from k on
     rows: I64  # the items
-    scratch: F64  # (threads, pitch + 8)
+    scratch: F64  # (threads, places + 8)
     scores: F64
     row_step: int  # in `scores`
     center_step: int
@@ -52,10 +53,11 @@ class Product(Matrix):
         if "slots" not in X.pattern:
             X.pattern["slots"] = _slots(X)
         self.slots, self.columns, self.line_of = X.pattern["slots"]
-        self.k, self.pitch, self.lines = k, padded(k, 8), len(self.columns)
+        self.k, self.places, self.lines = k, padded(k, 8), len(self.columns)
+        self.pitch = padded(k, 2) if k <= 4 else self.places
         self.last = len(X.data) - 1
         self.table = aligned((self.lines, self.pitch), dtype)
-        self.single_centers, self.center_norms = dtype.itemsize == 4, np.full(self.pitch, math.inf)
+        self.single_centers, self.center_norms = dtype.itemsize == 4, np.full(self.places, math.inf)
 
     def pack(self, centers: HostArray, norms: HostArray) -> None:
         """Fill the table from dense (k, d) centres, whose ‖c‖² are `norms`."""
@@ -75,9 +77,9 @@ class Product(Matrix):
         self._run(_label, len(labels))
 
     def _run(self, kernel: Kernel, items: int) -> None:
-        cost = items * (8 + len(self.data) / (len(self.indptr) - 1)) * (3 + self.pitch / 4)
+        cost = items * (8 + len(self.data) / (len(self.indptr) - 1)) * (3 + self.places / 4)
         threads = thread_count(cost)
-        self.scratch = np.empty((threads, self.pitch + 8))
+        self.scratch = np.empty((threads, self.places + 8))
         run(kernel, self, items, cost, threads)
 
 
@@ -145,12 +147,12 @@ def _strip(job: Product, i: int, j: int, vectors: int, single: int, out: F64) ->
 def _strips(job: Product, i: int, single: int, out: F64) -> float:
     """Call `_strip` with constants, so that each width gets a loop of its own."""
     norm = 0.0
-    for j in range(0, job.pitch, 32):
-        if job.pitch - j >= 32:
+    for j in range(0, job.places, 32):
+        if job.places - j >= 32:
             norm = _strip(job, i, j, 4, single, out)
-        elif job.pitch - j == 24:
+        elif job.places - j == 24:
             norm = _strip(job, i, j, 3, single, out)
-        elif job.pitch - j == 16:
+        elif job.places - j == 16:
             norm = _strip(job, i, j, 2, single, out)
         else:
             norm = _strip(job, i, j, 1, single, out)
@@ -165,7 +167,7 @@ def _row(job: Product, i: int, out: F64) -> float:
 @Kernel
 def _score(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
-    scores = simd.advance(job.scratch, thread * (job.pitch + 8))
+    scores = simd.advance(job.scratch, thread * (job.places + 8))
     for item in range(first, end):
         job.norms[item] = _row(job, job.rows[item], scores)
         for j in range(job.k):
@@ -175,15 +177,15 @@ def _score(address: int, thread: int, first: int, end: int) -> None:
 @Kernel
 def _label(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
-    scores = simd.advance(job.scratch, thread * (job.pitch + 8))
+    scores = simd.advance(job.scratch, thread * (job.places + 8))
     for i in range(first, end):
         norm = _row(job, i, scores)
         least = simd.load8(scores, 0)
-        for j in range(8, job.pitch, 8):
+        for j in range(8, job.places, 8):
             least = simd.minimum(simd.load8(scores, j), least)
         limit = _contest_limit(simd.least(least), norm, job.gamma) * job.widening
         label = close = 0
-        for j in range(0, job.pitch, 8):
+        for j in range(0, job.places, 8):
             found = simd.bits(simd.load8(scores, j) <= limit)
             close += simd.count_bits(found)
             label = j + simd.lowest_bit(found) if found else label

@@ -11,6 +11,7 @@ import os
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from gpukmeans.kernels.cpu.jit import Kernel, Struct
+from gpukmeans.threads import allowed_threads
 
 # Costs are rough counts of processor cycles.
 WORTH_A_THREAD = 400_000  # below this, waking a thread takes longer than the work it is given
@@ -33,15 +34,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(cost: float) -> int:
-    """Return how many threads to use for work of that cost, given affinity and OMP_NUM_THREADS."""
-    if cost < 2 * WORTH_A_THREAD:
-        return 1
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = count or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if limit.isdecimal() and int(limit) > 0:
-        count = min(count, int(limit))
-    return min(count, int(cost // WORTH_A_THREAD))
+    """Return how many threads to use for work of that cost."""
+    return 1 if cost < 2 * WORTH_A_THREAD else min(allowed_threads(), int(cost // WORTH_A_THREAD))
 
 
 def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> None:

@@ -23,6 +23,8 @@ from gpukmeans.arrays import (
 from gpukmeans.kernels.base import Block, promised_bytes
 from gpukmeans.kernels.rounding import LANES, ordered_sum
 
+FEW_ROWS = 100  # SciPy copies more than these several times faster, despite its set-up
+
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
@@ -66,6 +68,10 @@ class SparseRows:
         """(stored,) the row of each value."""
         return _owners(self.indptr)
 
+    @cached_property
+    def _native(self) -> Any:
+        return library(self.data).csr_matrix((self.data, self.indices, self.indptr), self.shape[1:])
+
     def holding(self, data: Array) -> SparseRows:
         """Return rows with other values in the same places."""
         return replace(self, data=data)
@@ -79,6 +85,9 @@ class SparseRows:
     def take(self, rows: Array) -> SparseRows:
         """Return a copy of the (m,) `rows`."""
         xp, rows = namespace(self.data), beside(rows, self.data)
+        if isinstance(rows, np.ndarray) and len(rows) > FEW_ROWS:
+            part = self._native[rows]
+            return SparseRows(part.data, part.indices, part.indptr.astype(np.int64), self.d)
         indptr = xp.cumulative_sum(self.lengths[rows], include_initial=True)
         places = (self.indptr[rows] - indptr[:-1])[_owners(indptr)]
         places += xp.arange(places.shape[0])

@@ -23,3 +23,14 @@ def test_the_order_is_exact_through_ties(dtype, levels, n, d, k, count, rng):
         squares = oracle.sq_distances(X[b], centers[b])
         assert_array_equal(indices[b], np.argsort(squares, stable=True)[:, :count])
         assert_array_equal(distances[b], np.sqrt(np.sort(squares)[:, :count]).astype(centers.dtype))
+
+
+@pytest.mark.parametrize(("d", "k", "count"), [(1, 2, 2), (13, 4, 3), (8, 9, 9), (40, 32, 5)])
+def test_few_centres_are_ranked_directly_in_the_same_order(d, k, count, rng):
+    X, centers = (rng.integers(3, size=(1, m, d)) * 0.1 + 3 for m in (20_000, k))
+    indices, distances = CpuKernels().nearest(
+        BACKENDS["numpy-fused"].block(X), centers, count, "f8"
+    )
+    squares = oracle.sq_distances(X[0], centers[0])
+    assert_array_equal(indices[0], np.argsort(squares, stable=True)[:, :count])
+    assert_array_equal(distances[0], np.sqrt(np.sort(squares)[:, :count]))

@@ -103,6 +103,6 @@ def test_distances(posed):
 @pytest.mark.parametrize("count", [2, 9])
 def test_nearest_centres_are_in_exact_order(posed, count):
     *arguments, expected = posed
-    indices, distances = queries.nearest(count, "float64", *arguments)
+    indices, distances = queries.nearest(count, "float64")(*arguments)
     assert_array_equal(indices[0], np.argsort(expected, axis=1, kind="stable")[:, :count])
     assert_allclose(distances[0], np.sqrt(np.sort(expected, axis=1)[:, :count]), rtol=1e-9)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gpukmeans.kernels.cpu.direct import label
+from gpukmeans.kernels.cpu.unsurveyed import label
 from gpukmeans.kernels.rounding import sq_distances
 
 # (n, d, k): measured directly, in lanes, and in groups.
