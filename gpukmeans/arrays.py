@@ -108,8 +108,8 @@ def dense_copy(array: Array, dtype: str) -> Array:
 def tiles(X: Array, width: int) -> Iterator[Tile]:
     """Cover X's (batch, n) axes with slices that are small at `width` values a row."""
     batch, n = X.shape[:2]
-    # A few float64 temporaries of X's size / 128 values stay well inside the memory promise.
-    budget = min(max(GPU_TILE, nbytes(X) // 128), 2**26) if is_cupy_array(X) else HOST_TILE
+    # A few float64 temporaries of X's size / 64 values stay inside the memory promise.
+    budget = min(max(GPU_TILE, nbytes(X) // 64), 2**26) if is_cupy_array(X) else HOST_TILE
     rows = max(1, budget // width)
     problems = max(1, rows // n)
     for b in range(0, batch, problems):
@@ -125,6 +125,13 @@ def over_rows(reduce: Callable[..., Array], values: Array) -> Array:
         runs = reduce(values[:, :whole].reshape(batch, GPU_RUNS, -1), axis=2)
         values = namespace(values).concat([runs, values[:, whole:]], axis=1)
     return reduce(values, axis=1)
+
+
+def sq_norms(rows: Array) -> Array:
+    """Return the sums of squares over the last axis, which is kept."""
+    if isinstance(rows, np.ndarray):
+        return np.vecdot(rows, rows)[..., None]
+    return namespace(rows).sum(rows * rows, axis=-1, keepdims=True)  # CuPy's vecdot is slow
 
 
 def take_rows(X: Array, indices: Array) -> Array:

@@ -45,8 +45,8 @@ class Grid:
             bottom += math.frexp(lightest)[1] - 1 - SIGNIFICAND_BITS["float64"]
         else:
             bottom = bottom - SIGNIFICAND_BITS[dtype] if dtype in SIGNIFICAND_BITS else 0
-        # n limbs must fit an int64, and with 48 bits kernels can add 32 of them in float64.
-        bits = min(48, 62 - n.bit_length())
+        # n limbs must fit an int64, and with 46 bits kernels can add 128 of them in float64.
+        bits = min(46, 62 - n.bit_length())
         return cls(top, bits, max(1, math.ceil((top - max(bottom, LOWEST_EXPONENT)) / bits)))
 
     @property

@@ -70,7 +70,7 @@ class CudaAssigner:
             "moved": xp.zeros(batch, np.int64),
             "unless": xp.zeros(batch, np.int32),
             "weights": self.labels if block.weights is None else block.weights,
-            "WEIGHTED": block.weights is not None, "TOTALLED": totalled,
+            "WEIGHTED": block.weights is not None, "totalled": int(totalled),
         }  # fmt: skip
         if totalled and not self._resumed and suits_boxes(block, k):
             block.cache.pop("images", None)

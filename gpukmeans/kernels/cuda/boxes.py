@@ -1,6 +1,6 @@
 """Assignment in up to four columns, on plain cores, when clusters have many rows.
 
-The rows are sorted once along a Z-order curve, so that each block fills a small box. Only the few
+The rows are sorted once along a curve, so that each block fills a small box. Only the few
 centres whose cells can touch that box are measured, and those directly, so nothing needs a recheck.
 """
 
@@ -12,13 +12,14 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array, as_float64
+from gpukmeans.arrays import Array
 from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.cuda.curve import curve_order
 from gpukmeans.kernels.cuda.launch import Launch
-from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, row_arguments, widen
-from gpukmeans.kernels.cuda.runtime import upload, xp
-from gpukmeans.kernels.cuda.sorting import gather, sort_keys
-from gpukmeans.kernels.cuda.totals import add_limbs, count_moved
+from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, widen
+from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.cuda.sorting import gather
+from gpukmeans.kernels.cuda.totals import add_up, count_moved
 from gpukmeans.kernels.cuda.update import two_to
 
 MOST_COLUMNS = 4
@@ -27,8 +28,6 @@ BOX_CENTERS = 64  # tested against a box at a time
 OPTIONS = EXACT._replace(num_warps=1)
 # Sorting pays from this many rows in all, if each cluster spans about two boxes in each column.
 BOXES_FROM_ROWS = 2**18
-QUANTILES = tl.constexpr(256)  # the curve runs through ranks, not values, so outliers do no harm
-MOST_KEY_BITS = 20
 MARGIN = tl.constexpr(2.0**-46)  # outweighs the rounding of the distances on both sides
 
 
@@ -59,46 +58,13 @@ class BoxSearch:
 def _sorted_rows(X: Array) -> dict[str, Array]:
     """Return the rows' order along the curve, the rows so ordered by columns, and their boxes."""
     batch, n, d = X.shape
-    picks = np.linspace(0, n - 1, QUANTILES.value + 1).astype(np.int64)
-    edges = xp.sort(as_float64(X[:, upload(picks), :].transpose(0, 2, 1)), axis=2)
-    bits = max(1, min(MOST_KEY_BITS, n.bit_length() - 4) // d)
-    keys, order = xp.empty((batch, n), np.int32), xp.empty((batch, n), np.int32)
-    state = row_arguments(X) | {"edges": edges, "keys": keys, "BITS": bits, "ROWS": 512}
-    Launch(_z_order, batch * ceil_div(n, 512), state)()
-    sort_keys(keys, 1 << bits * d, order, ranks=xp.empty_like(keys))
-    del keys, state
+    order = curve_order(X)
     columns = xp.empty((batch, d, n), X.dtype)
     gather(X, order, columns.transpose(0, 2, 1))
     boxes = xp.empty((batch * ceil_div(n, BOX_ROWS), 2, d), np.float64)
     state = {"columns": columns, "boxes": boxes, "n": n, "D": d, "ROWS": BOX_ROWS}
     Launch(_measure_boxes, len(boxes), state, OPTIONS)()
     return {"order": order, "columns": columns, "boxes": boxes}
-
-
-@triton.jit
-def _z_order(
-    x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
-    edges: tl.tensor, keys: tl.tensor, n: tl.tensor, BITS: tl.constexpr, D: tl.constexpr,
-    ROWS: tl.constexpr,
-) -> None:  # fmt: skip
-    b, rows = block_rows(tl.program_id(0), n, ROWS)
-    key = tl.zeros((ROWS,), tl.int32)
-    for column in tl.static_range(D):
-        cells = x + b * problem_stride + rows * row_stride + column_stride * column
-        values, own = (
-            widen(tl.load(cells, rows < n, 0.0)),
-            edges + (b * D + column) * (QUANTILES + 1),
-        )
-        below = tl.zeros((ROWS,), tl.int32)
-        for level in tl.static_range(8):
-            below += tl.where(tl.load(own + below + (128 >> level)) <= values, 128 >> level, 0)
-        low, high = tl.load(own + below), tl.load(own + below + 1)
-        part = (values - low).to(tl.float32) / (high - low).to(tl.float32)
-        part = tl.where(part > 0, tl.minimum(part, 0.999), 0.0)
-        rank = ((below << 12) + (part * 4096).to(tl.int32)) >> (20 - BITS)
-        for bit in tl.static_range(BITS):
-            key |= (rank >> bit & 1) << (bit * D + column)
-    tl.store(keys + b * n + rows, key, rows < n)
 
 
 @triton.jit
@@ -171,6 +137,18 @@ def _contenders(
 
 
 @triton.jit
+def _add_rows(
+    cells: tl.tensor, n: tl.tensor, weights: tl.tensor, sums: tl.tensor,
+    top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr,
+) -> None:  # fmt: skip
+    """Add a box's rows, times signed `weights`, to one cluster's totals."""
+    only = tl.arange(0, 1)
+    for column in tl.static_range(D + 1):
+        values = widen(tl.load(cells + n.to(tl.int64) * column)) if column < D else two_to(top - 1)
+        add_up((weights * values)[:, None], sums + column + only, only == 0, top, bits, limbs, D)
+
+
+@triton.jit
 def _step(
     columns: tl.tensor, boxes: tl.tensor, owners: tl.tensor, order: tl.tensor, weights: tl.tensor,
     centers: tl.tensor, unless: tl.tensor, held: tl.tensor, labels: tl.tensor,
@@ -224,20 +202,16 @@ def _step(
     live &= new != old
     if tl.max(live.to(tl.int32), 0) > 0:
         row = b * n + tl.load(order + place, live, 0)
-        weight = tl.load(weights + row, live, 0.0) if WEIGHTED else 1.0
+        weight = tl.load(weights + row, live, 0.0) if WEIGHTED else tl.full((), 1.0, tl.float64)
         sums += (box % parts * batch + b) * k * limbs * (D + 1)
-        source, target = sums + old * limbs * (D + 1), sums + new * limbs * (D + 1)
-        for column in range(D + 1):
-            values = widen(
-                tl.load(
-                    cells + n.to(tl.int64) * column, live & (tl.zeros_like(old) + column < D), 0.0
-                )
+        cluster = tl.min(tl.where(live, tl.where(old < 0, new, tl.minimum(old, new)), k), 0)
+        while cluster < k:  # few clusters meet in a box, so add each one's rows up first
+            signs = (live & (new == cluster)).to(tl.int32) - (live & (old == cluster)).to(tl.int32)
+            _add_rows(
+                cells, n, signs * weight, sums + cluster * limbs * (D + 1), top, bits, limbs, D
             )
-            values = tl.where(column < D, values, two_to(top - 1)) * weight
-            add_limbs(
-                values, source + column, target + column, live, live & (old >= 0),
-                top, bits, limbs, D,
-            )  # fmt: skip
+            later = tl.minimum(tl.where(old > cluster, old, k), tl.where(new > cluster, new, k))
+            cluster = tl.min(tl.where(live, later, k), 0)
         tl.store(held + place, new, live)
         tl.store(labels + row, new, live)
         count_moved(moved + b, live.to(tl.int32))

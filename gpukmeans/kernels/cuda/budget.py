@@ -40,7 +40,7 @@ class Budget:
 def spare_bytes(block: Block, state: dict[str, Any]) -> int:
     """Return the allowance less what others hold."""
     # Labels, distances and an earlier run's labels; or k-means||'s costs and owners instead.
-    row_bytes = (16 if state["TOTALLED"] else 24) + 8 * state["WEIGHTED"]
+    row_bytes = (16 if state["totalled"] else 24) + 8 * state["WEIGHTED"]
     others = state["labels"].size * row_bytes + state["sums"].nbytes + 8 * state["centers"].nbytes
     return int(block.allowance - others)
 

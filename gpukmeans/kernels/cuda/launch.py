@@ -97,7 +97,7 @@ class Launch:
         """
         self._arguments.update(changes)
         for name, value in changes.items():
-            self._words[self._places[name]] = _word(value)
+            self._words[self._places[name]] = value if type(value) is int else _word(value)
         if INTERPRETED:
             self._interpret(grid or self.grid)
         else:

@@ -11,7 +11,7 @@ import triton.language as tl
 
 from gpukmeans.kernels.cuda.rows import widen
 from gpukmeans.kernels.cuda.settle import find
-from gpukmeans.kernels.cuda.totals import count_moved, queued_spots
+from gpukmeans.kernels.cuda.totals import add_up, count_moved, queued_spots
 from gpukmeans.kernels.cuda.update import two_to
 
 COUNTERS = tl.constexpr(4)  # for each cluster, so that a large one is no bottleneck
@@ -122,26 +122,12 @@ def add_events(
             cells = sums + cluster * limbs * (D + 1)
             if weighs:
                 own = D + tl.arange(0, 1)
-                _add_up(
+                add_up(
                     weight[:, None] * two_to(top - 1), cells + own, own == D, top, bits, limbs, D
                 )
             else:
                 rows = (x + b * problem_stride + row * row_stride)[:, None]
                 inside = live[:, None] & (columns < D)[None, :]
                 values = widen(tl.load(rows + columns[None, :] * column_stride, inside, 0.0))
-                _add_up(values * weight[:, None], cells + columns, columns < D, top, bits, limbs, D)
+                add_up(values * weight[:, None], cells + columns, columns < D, top, bits, limbs, D)
             start += tl.sum(live.to(tl.int32), 0)
-
-
-@triton.jit
-def _add_up(
-    values: tl.tensor, cells: tl.tensor, inside: tl.tensor,
-    top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr,
-) -> None:  # fmt: skip
-    """Add `Grid.split` of `values`, summed over rows. A few limbs add exactly in float64."""
-    for limb in range(limbs):
-        magic = two_to(top - bits * (limb + 1) + 52) * 1.5
-        rounded = (values + magic) - magic
-        values -= rounded
-        whole = (tl.sum(rounded, 0) * two_to(bits * (limb + 1) - top)).to(tl.int64)
-        tl.atomic_add(cells + limb * (D + 1), whole, inside & (whole != 0), sem="relaxed")

@@ -51,7 +51,7 @@ class FilterSearch:
         }  # fmt: skip
         spare = spare_bytes(block, state)
         while True:
-            self.budget = share(block, k, tiling, spare, state["IN_PLACE"], state["TOTALLED"])
+            self.budget = share(block, k, tiling, spare, state["IN_PLACE"], state["totalled"] == 1)
             try:
                 self._allocate(block, state)
                 break
@@ -128,12 +128,14 @@ class FilterSearch:
         d = state["D"]
         shape = {"SLOTS": PACK_SLOTS, "COLUMNS": min(power_of_two(max(d, 4)), 64)}
         programs = state["batch"] * state["slots"] // PACK_SLOTS
-        self._pack = Launch(halves.round_centers, programs, state | shape)
+        self._pack = Launch(
+            halves.round_centers, programs, state | shape, Options(4 if d > 8 else 1)
+        )
         self._plan = Launch(plan, len(self.state["needed"]), state) if pruned else None
         self._filter = Launch(filter_rows, 0, state, self._tiling.options)
         self._sift = Launch(sift, 0, state | {"SPOTS": SIFTED})
         self._recheck = self._worker(recheck, 32 if d <= 4 else 8 if d <= 16 else 4, state)
-        self._movers = self._bind_movers(state) if state["TOTALLED"] else []
+        self._movers = self._bind_movers(state) if state["totalled"] else []
 
     def _bind_movers(self, state: dict[str, Any]) -> list[tuple[Launch, bool]]:
         """Return the launches that update the totals, each with whether it reads the queue."""

@@ -35,8 +35,8 @@ def sift(
     verdicts: tl.tensor, summary: tl.tensor, center_of: tl.tensor, held: tl.tensor,
     upper: tl.tensor, queue: tl.tensor, queued: tl.tensor,
     n: tl.tensor, slots: tl.tensor, capacity: tl.tensor, chunk: tl.tensor, first_block: tl.tensor,
-    blocks: tl.tensor,
-    ROWS: tl.constexpr, SPOTS: tl.constexpr, PRUNED: tl.constexpr, TOTALLED: tl.constexpr,
+    blocks: tl.tensor, totalled: tl.tensor,
+    ROWS: tl.constexpr, SPOTS: tl.constexpr, PRUNED: tl.constexpr,
 ) -> None:  # fmt: skip
     """Queue the rows that are contested or have moved. Without totals, label the clear ones."""
     spots = tl.program_id(0) * SPOTS + tl.arange(0, SPOTS)
@@ -53,7 +53,7 @@ def sift(
     winner = tl.load(center_of + b * slots + tile * LANES + lowest_lane(lanes), clear, 0)
     contested = live & ~clear
     flags = contested.to(tl.int32)
-    if TOTALLED:
+    if totalled != 0:
         flags += (clear & (winner != old)).to(tl.int32) << 16
     else:
         tl.store(held + place, winner, clear)
@@ -74,9 +74,9 @@ def recheck(
     centers: tl.tensor, center_of: tl.tensor, order: tl.tensor, held: tl.tensor,
     minima: tl.tensor, verdicts: tl.tensor, queue: tl.tensor, queued: tl.tensor,
     n: tl.tensor, k: tl.tensor, slots: tl.tensor, groups: tl.tensor, group_tiles: tl.tensor,
-    chunk: tl.tensor, first_block: tl.tensor,
+    chunk: tl.tensor, first_block: tl.tensor, totalled: tl.tensor,
     D: tl.constexpr, ROWS: tl.constexpr, GROUPS: tl.constexpr, ENTRIES: tl.constexpr,
-    PRUNED: tl.constexpr, TOTALLED: tl.constexpr,
+    PRUNED: tl.constexpr,
 ) -> None:  # fmt: skip
     """Find the nearest contender of each contested row, ENTRIES rows at a time."""
     count = (tl.load(queued + chunk) & 0xFFFFFFFF).to(tl.int32)
@@ -102,7 +102,9 @@ def recheck(
             x + b * problem_stride + row * row_stride, column_stride, centers + b * k * D,
             center_of + b * slots, live, _lanes(verdict, live), only_tile, near, group_tiles, D,
         )  # fmt: skip
-        tl.store(verdict if TOTALLED else held + b * n + position, winner, live)
+        tl.store(verdict, winner, live)
+        if totalled == 0:
+            tl.store(held + b * n + position, winner, live)
 
 
 @triton.jit

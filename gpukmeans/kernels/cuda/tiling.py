@@ -42,4 +42,5 @@ def choose_tiling(d: int, k: int, card: Card) -> Tiling:
     if tiles == 1 or width == 16:
         return Tiling(128, 1, head, tail, 0, Options(4, 3 if width == 16 else 2))
     # Two programs on a processor let one multiply while the other takes minima.
-    return Tiling(128, 2 if width <= 128 else 1, head, tail, 0, Options(8, 2, maxnreg=128))
+    options = Options(8, 3 if width <= 64 else 2, maxnreg=128)
+    return Tiling(128, 2 if width <= 128 else 1, head, tail, 0, options)

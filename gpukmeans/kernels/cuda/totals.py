@@ -88,17 +88,15 @@ def _move(
         values = widen(tl.load(rows[:, None] + columns * column_stride, live & (columns < D), 0.0))
         if D % COLUMNS != 0:
             values = tl.where(columns == D, two_to(top - 1), values)
-        add_limbs(
+        _shift(
             values * weight, source + columns, target + columns, live, leaves, top, bits, limbs, D
         )
     if D % COLUMNS == 0:
-        add_limbs(
-            weight * two_to(top - 1), source + D, target + D, live, leaves, top, bits, limbs, D
-        )
+        _shift(weight * two_to(top - 1), source + D, target + D, live, leaves, top, bits, limbs, D)
 
 
 @triton.jit
-def add_limbs(
+def _shift(
     values: tl.tensor, source: tl.tensor, target: tl.tensor, live: tl.tensor, leaves: tl.tensor,
     top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -113,3 +111,17 @@ def add_limbs(
         tl.atomic_add(target + limb * (D + 1), whole, live & (whole != 0), sem="relaxed")
         tl.atomic_add(source + limb * (D + 1), -whole, leaves & (whole != 0), sem="relaxed")
         limb = tl.where(tl.max((live & (values != 0)).to(tl.int32)) > 0, limb + 1, limbs)
+
+
+@triton.jit
+def add_up(
+    values: tl.tensor, cells: tl.tensor, inside: tl.tensor,
+    top: tl.tensor, bits: tl.tensor, limbs: tl.tensor, D: tl.constexpr,
+) -> None:  # fmt: skip
+    """Add `Grid.split` of `values`, summed over rows. Up to 128 limbs add exactly in float64."""
+    for limb in range(limbs):
+        magic = two_to(top - bits * (limb + 1) + 52) * 1.5
+        rounded = (values + magic) - magic
+        values -= rounded
+        whole = (tl.sum(rounded, 0) * two_to(bits * (limb + 1) - top)).to(tl.int64)
+        tl.atomic_add(cells + limb * (D + 1), whole, inside & (whole != 0), sem="relaxed")

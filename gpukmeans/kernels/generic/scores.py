@@ -6,7 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpukmeans.arrays import HOST_TILE, Array, Tile, as_float64, dense_copy, namespace, tiles
+from gpukmeans.arrays import (
+    HOST_TILE,
+    Array,
+    Tile,
+    as_float64,
+    dense_copy,
+    namespace,
+    sq_norms,
+    tiles,
+)
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.rounding import sq_distances
 
@@ -19,9 +28,8 @@ def score_tiles(
     `by_center` swaps the last two axes, which is quicker for a handful of centres. Products are
     float64, which no library setting (such as CUPY_TF32) can lower.
     """
-    xp = namespace(centers)
     shifted = as_float64(centers) - block.origin[:, None, :]
-    all_norms, all_factors = xp.vecdot(shifted, shifted)[..., None], -2.0 * shifted
+    all_norms, all_factors = sq_norms(shifted), -2.0 * shifted
     for tile in tiles(block.X, centers.shape[1] + centers.shape[2]):
         rows, norms = _shifted_rows(block, tile)
         factors, center_norms = all_factors[tile[0], ...], all_norms[tile[0], ...]
@@ -41,7 +49,7 @@ def _shifted_rows(block: Block, tile: Tile) -> tuple[Array, Array]:
         return block.cache["shifted"]  # type: ignore[no-any-return]
     rows = dense_copy(block.X[(*tile, ...)], "float64")
     rows -= block.origin[tile[0], None, :]
-    result = rows, namespace(rows).vecdot(rows, rows)[..., None]
+    result = rows, sq_norms(rows)
     if whole:
         block.cache["shifted"] = result
     return result
