@@ -11,6 +11,7 @@ import functools
 import math
 import threading
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from gpukmeans.kernels.cuda.runtime import INTERPRETED, current_card, xp
+from gpukmeans.kernels.cuda.runtime import INTERPRETED, Card, current_card, xp
+from gpukmeans.threads import allowed_threads
 
 POINTERS = {
     "float64": "*fp64", "float32": "*fp32", "float16": "*fp16", "bfloat16": "*bf16", "bool": "*u8",
@@ -29,7 +31,8 @@ POINTERS = {
 SCRATCH_POINTERS = 2  # Triton appends these to every kernel's parameters; ours leave them null
 OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
 
-_compiling = threading.Lock()
+_interpreting = threading.Lock()  # the interpreter patches Triton's language while it runs
+_compilers = ThreadPoolExecutor(allowed_threads(), "gpukmeans-compiler")
 
 
 class Stride(int):
@@ -57,7 +60,10 @@ Kinds = tuple[tuple[str, Any], ...]  # each parameter's type, and its divisor or
 
 
 class Launch:
-    """A kernel with its arguments, which it picks by name from `arguments`."""
+    """A kernel with its arguments, which it picks by name from `arguments`.
+
+    It starts compiling at once, and only its first call waits. So make several before calling one.
+    """
 
     def __init__(
         self,
@@ -84,11 +90,10 @@ class Launch:
         self._words = block(*words)
         first = ctypes.addressof(self._words)
         self._addresses = block(*range(first, first + ctypes.sizeof(block), 8))
+        self._function = 0
         if not INTERPRETED:
-            binary = _load(kernel, self.kinds, options, current_card().index)
-            stream, parameters = xp.cuda.get_current_stream().ptr, ctypes.addressof(self._addresses)
-            self._function = binary.function
-            self._rest = (1, 1, binary.threads, 1, 1, binary.shared_memory, stream, parameters, 0)
+            self._card, self._stream = current_card(), xp.cuda.get_current_stream().ptr
+            _building(kernel, self.kinds, options, self._card.arch)
 
     def __call__(self, grid: int | None = None, **changes: Any) -> None:
         """Queue the kernel on the stream that was current when it was bound.
@@ -100,8 +105,13 @@ class Launch:
             self._words[self._places[name]] = value if type(value) is int else _word(value)
         if INTERPRETED:
             self._interpret(grid or self.grid)
-        else:
-            xp.cuda.driver.launchKernel(self._function, grid or self.grid, *self._rest)
+            return
+        if not self._function:
+            binary = _load(self.kernel, self.kinds, self.options, self._card)
+            sizes, parameters = (binary.threads, 1, 1), ctypes.addressof(self._addresses)
+            self._rest = (1, 1, *sizes, binary.shared_memory, self._stream, parameters, 0)
+            self._function = binary.function
+        xp.cuda.driver.launchKernel(self._function, grid or self.grid, *self._rest)
 
     def _interpret(self, grid: int) -> None:
         """Run on the CPU, first checking what a GPU would take on trust."""
@@ -110,7 +120,7 @@ class Launch:
             if kind[0] == "*" and (_kind(value, 0)[0] != kind or _word(value) % detail):
                 raise TypeError(f"{name} is no longer a {kind} aligned to {detail} bytes.")
         wrapped = {name: _for_interpreter(value) for name, value in self._arguments.items()}
-        with _compiling, np.errstate(all="ignore"):
+        with _interpreting, np.errstate(all="ignore"):
             self.kernel[(grid,)](**wrapped)
 
 
@@ -140,10 +150,13 @@ def build(kernel: Any, kinds: Kinds, options: Options, arch: int) -> Any:
 
 
 @functools.cache
-def _load(kernel: Any, kinds: Kinds, options: Options, index: int) -> Binary:
-    driver = xp.cuda.driver
-    with _compiling:
-        compiled = build(kernel, kinds, options, current_card().arch)
+def _building(kernel: Any, kinds: Kinds, options: Options, arch: int) -> Future[Any]:
+    return _compilers.submit(build, kernel, kinds, options, arch)
+
+
+@functools.cache
+def _load(kernel: Any, kinds: Kinds, options: Options, card: Card) -> Binary:
+    driver, compiled = xp.cuda.driver, _building(kernel, kinds, options, card.arch).result()
     xp.cuda.runtime.free(0)  # makes the device's context current in this thread
     module = driver.moduleLoadData(compiled.asm["cubin"])
     function = driver.moduleGetFunction(module, compiled.metadata.name)

@@ -1,6 +1,10 @@
 """Every kernel compiles for real cards, and fits them. None of this needs a GPU."""
 
+import ctypes
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -78,3 +82,30 @@ def test_kernels_compile_and_fit(arch, shared):
     assert max(needed for _, needed, *_ in built) <= shared
     instructions = {(mma, wgmma) for name, _, mma, wgmma in built if name == "filter_rows"}
     assert instructions == {(True, arch == 90)}
+
+
+def test_kernels_compile_side_by_side_and_load_at_their_first_call(monkeypatch):
+    pytest.importorskip("triton")
+    from gpukmeans.kernels.cuda import launch, runtime
+
+    both, cuda = threading.Barrier(2, timeout=30), mock.Mock()
+    cuda.driver.moduleGetFunction.return_value, cuda.get_current_stream().ptr = 11, 22
+
+    def build(*_):
+        both.wait()
+        return mock.Mock(asm={"cubin": b""}, metadata=mock.Mock(shared=33, num_warps=2))
+
+    with ThreadPoolExecutor(2) as compilers:
+        stand_ins = {"build": build, "_compilers": compilers, "xp": mock.Mock(cuda=cuda)}
+        stand_ins |= {"INTERPRETED": False, "current_card": lambda: runtime.INTERPRETER}
+        for name, value in stand_ins.items():
+            monkeypatch.setattr(launch, name, value)
+        first, _ = (launch.Launch(mock.Mock(arg_names=["n"]), 5, {"n": 1}) for _ in range(2))
+        cuda.driver.moduleLoadData.assert_not_called()
+        first()
+        first(7, n=9)
+
+    cuda.driver.moduleLoadData.assert_called_once()
+    *arguments, parameters, _ = cuda.driver.launchKernel.call_args.args
+    assert arguments == [11, 7, 1, 1, 64, 1, 1, 33, 22]
+    assert ctypes.cast(parameters, ctypes.POINTER(ctypes.POINTER(ctypes.c_int64)))[0][0] == 9
