@@ -19,7 +19,9 @@ def cheapest_partners(
 ) -> tuple[HostArray, HostArray]:
     """Return a partner for each of (1, m, d) points of (m,) weights, and the cost of joining it.
 
-    A partner is at least as heavy. Where no neighbour is, the cost is infinite.
+    A partner is at least as heavy. Where no neighbour is, the cost is infinite. Unlike
+    refinement, which compares all pairs once a round, this looks at a few neighbours, since a
+    stream asks again after every few joins.
     """
     count, numbers = min(NEIGHBOURS + 1, len(weights)), np.arange(len(weights))
     found = kernels.nearest(make_block(points, None, kernels), points, count, points.dtype)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gpukmeans.cli.messages import printable
+from gpukmeans.wording import listing
 
 Facts = dict[str, Any]
 
@@ -104,10 +105,6 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _some(items: Sequence[str], most: int) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
-
-
 def _input(facts: Facts) -> list[str]:
     sources: dict[str, int] = {}
     for name in facts["columns"]:
@@ -115,12 +112,12 @@ def _input(facts: Facts) -> list[str]:
         sources[source] = sources.get(source, 0) + 1
     features = [name if d == 1 else f"{name} ({d:,} numbers)" for name, d in sources.items()]
     lines = [
-        ("Input", f"{_some(facts['files'], 3)}: {counted(facts['n_rows'], 'row')}"),
-        ("Features", _some(features, MOST_FEATURES if facts["is_table"] else 4)),
+        ("Input", f"{listing(facts['files'], 3)}: {counted(facts['n_rows'], 'row')}"),
+        ("Features", listing(features, MOST_FEATURES if facts["is_table"] else 4)),
     ]
     if facts["left_out"]:
         reasons = [f"{name} ({reason})" for name, reason in facts["left_out"].items()]
-        lines.append(("Left out", _some(reasons, MOST_FEATURES)))
+        lines.append(("Left out", listing(reasons, MOST_FEATURES)))
     if facts["scale"]:
         lines.append(("Scaling", f"{_SCALES[facts['scale']]}; centres are in the original units"))
     else:
@@ -129,7 +126,7 @@ def _input(facts: Facts) -> list[str]:
     if facts["metric"] != "euclidean":
         lines.append(("Metric", facts["metric"]))
     if count := facts["n_rows_missing"]:
-        where = _some([f"{n:,} in {name}" for name, n in facts["missing_by_column"].items()], 6)
+        where = listing([f"{n:,} in {name}" for name, n in facts["missing_by_column"].items()], 6)
         fate = "filled with the column's mean"
         if facts["missing"] != "mean":
             fate = "given no cluster (--missing mean fills them)"

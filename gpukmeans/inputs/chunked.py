@@ -115,7 +115,9 @@ class DaskInput(Input):
         edges = np.cumsum([0, *rows.chunks[0]]).tolist()
         filled = [i for i, length in enumerate(rows.chunks[0]) if length]
         # Delayed objects would take longer to make than small chunks take to answer.
-        asking = {(token, i): (ask, (rows.name, i, 0), edges[i]) for i in filled}
+        asking: dict[Any, Any] = {f"query-{token}": ask}
+        for i in filled:
+            asking[token, i] = (operator.call, f"query-{token}", (rows.name, i, 0), edges[i])
 
         def part(item: int, like: Array) -> Array:
             name, rest = f"gpukmeans-{token}-{item}", (0,) * (like.ndim - 2)

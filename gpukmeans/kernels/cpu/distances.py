@@ -6,8 +6,9 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.exact import sq_distance
 from gpukmeans.kernels.cpu.jit import F64, Kernel, routine
-from gpukmeans.kernels.cpu.rows import aligned, locate, padded, sq_distance
+from gpukmeans.kernels.cpu.rows import aligned, locate, padded
 from gpukmeans.kernels.cpu.state import State, open_state
 from gpukmeans.kernels.cpu.threads import run
 

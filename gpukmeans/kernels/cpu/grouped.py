@@ -13,6 +13,7 @@ from typing import Any
 
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.distances import measure_chunk
+from gpukmeans.kernels.cpu.exact import sq_distance
 from gpukmeans.kernels.cpu.images import (
     leeway,
     lower_bounds,
@@ -22,14 +23,7 @@ from gpukmeans.kernels.cpu.images import (
     vector_scores,
 )
 from gpukmeans.kernels.cpu.jit import F32, Kernel, inlined, routine
-from gpukmeans.kernels.cpu.rows import (
-    FLOAT64,
-    PREFETCH_BYTES,
-    PREFETCH_ROWS,
-    locate,
-    prefetch_row,
-    sq_distance,
-)
+from gpukmeans.kernels.cpu.rows import FLOAT64, PREFETCH_BYTES, PREFETCH_ROWS, locate, prefetch_row
 from gpukmeans.kernels.cpu.sheet import (
     SPARE,
     Sheet,

@@ -15,15 +15,9 @@ from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.assign import CpuAssigner
+from gpukmeans.kernels.cpu.exact import sq_distance, sq_distances_to_two
 from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, Struct, opener, routine
-from gpukmeans.kernels.cpu.rows import (
-    PREFETCH_ROWS,
-    aligned,
-    locate,
-    prefetch_row,
-    read,
-    sq_distance,
-)
+from gpukmeans.kernels.cpu.rows import PREFETCH_ROWS, aligned, locate, prefetch_row
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import open_state
 from gpukmeans.kernels.cpu.sums import relabel
@@ -80,12 +74,7 @@ def _step(job: Halving, thread: int, start: int) -> None:
         prefetch_row(state, 0, rows[active[min(slot + PREFETCH_ROWS, count - 1)]])
         i = active[slot]
         row, form = locate(state, 0, rows[i], d, buffer)
-        lefts = rights = simd.zeros8()
-        for j in range(0, d, 8):
-            x = read(row, form, j, d)
-            a, b = x - simd.load8(means.centers, j), x - simd.load8(means.centers, means.pitch + j)
-            lefts, rights = lefts + a * a, rights + b * b
-        left, right = simd.total(lefts), simd.total(rights)
+        left, right = sq_distances_to_two(row, form, means.centers, means.pitch, d)
         near, far = math.sqrt(min(left, right)), math.sqrt(max(left, right))
         expiries[i] = (drift + far) * (1 - SLACK) - near * (1 + SLACK) - FLOOR
         active[slot], sides[slot] = rows[i], right < left

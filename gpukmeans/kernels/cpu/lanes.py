@@ -11,6 +11,7 @@ import math
 
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.distances import measure_chunk
+from gpukmeans.kernels.cpu.exact import sq_distance
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, inlined, routine
 from gpukmeans.kernels.cpu.rows import (
     FLOAT32,
@@ -20,7 +21,6 @@ from gpukmeans.kernels.cpu.rows import (
     prefetch_row,
     read,
     row_address,
-    sq_distance,
 )
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import (

@@ -14,9 +14,10 @@ from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.direct import ranked
+from gpukmeans.kernels.cpu.exact import sq_distance
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.pair_tile import RUN, Pairing, Reals, measure, open_rows, widen
-from gpukmeans.kernels.cpu.rows import aligned, locate, padded, sq_distance
+from gpukmeans.kernels.cpu.rows import aligned, locate, padded
 from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.threads import run
 from gpukmeans.kernels.rounding import UNIT32, UNIT64, product_error
@@ -134,7 +135,7 @@ def nearest_centers(
         indices, costs = ranked(block.X, centers, count)
         return indices, np.sqrt(costs, out=costs).astype(dtype, copy=False)
     job = Ranking("euclidean", block, centers, single=True, width=SPAN)
-    cost, threads = job.plan()
+    cost, threads = job.cost, job.threads
     job.down, job.wanted, job.lots = -(-n // RUN), count, padded(2 * count, WIDTH)
     job.slack = 1 + 3 * product_error(d, UNIT32 if job.single else UNIT64)
     job.centers = aligned(centers.shape, np.float64)

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.exact import include, norm_cost
 from gpukmeans.kernels.cpu.jit import F32, F64, I32, I64, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.rows import FLOAT64, Rows, locate, read, read_doubles
-from gpukmeans.kernels.cpu.simd import Vector
 
 CHUNK = 1024  # rows in an item: they stay in cache from the test of their bounds to their scores
 TILE = 2 * simd.WIDTH  # rows scored at once, one in each lane
@@ -81,19 +81,9 @@ def chunk_rows(job: NormRows, item: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _include(sums: Vector, gaps: Vector, chebyshev: int) -> Vector:
-    return simd.maximum(sums, simd.magnitude(gaps)) if chebyshev else sums + simd.magnitude(gaps)
-
-
-@inlined
 def cost(job: NormRows, address: int, form: int, center: F64) -> float:
     """Return `rounding.costs` of a located row and a centre, bit for bit."""
-    lanes, d = simd.zeros8(), job.d
-    for j in range(0, d, 8):
-        gaps = read(address, form, j, d) - read_doubles(center, j, d)
-        lanes = _include(lanes, gaps, job.chebyshev)
-    result: float = simd.greatest(lanes) if job.chebyshev else simd.total(lanes)
-    return result
+    return norm_cost(address, form, center, job.d, job.chebyshev)
 
 
 @Kernel
@@ -168,10 +158,10 @@ def _panel(tile: F32, centers: F32, d: int, chebyshev: int, scores: F32) -> None
     s0 = s1 = s2 = s3 = simd.spread_like(0.0, simd.load_pair(tile, 0))
     for j in range(d):
         column = simd.load_pair(tile, j * TILE)
-        s0 = _include(s0, column - centers[j], chebyshev)
-        s1 = _include(s1, column - centers[d + j], chebyshev)
-        s2 = _include(s2, column - centers[2 * d + j], chebyshev)
-        s3 = _include(s3, column - centers[3 * d + j], chebyshev)
+        s0 = include(s0, column - centers[j], chebyshev)
+        s1 = include(s1, column - centers[d + j], chebyshev)
+        s2 = include(s2, column - centers[2 * d + j], chebyshev)
+        s3 = include(s3, column - centers[3 * d + j], chebyshev)
     simd.store(scores, 0, s0)
     simd.store(scores, TILE, s1)
     simd.store(scores, 2 * TILE, s2)
@@ -200,7 +190,7 @@ def _score(job: NormSearch, b: int, tile: F32, scores: F32, winners: I32) -> int
             second = simd.minimum(second, simd.maximum(score, best))
             best = simd.minimum(score, best)
     for j in range(d):
-        norms = _include(norms, simd.load_pair(tile, j * TILE), job.chebyshev)
+        norms = include(norms, simd.load_pair(tile, j * TILE), job.chebyshev)
     error = norms * SLACK + job.floor
     limit = simd.where(best > FARTHEST / 2, math.inf, (best + error) * (1 + 3 * job.share) + error)
     lower = (simd.where(second <= limit, best, second) - error) * (1 - 2 * job.share)

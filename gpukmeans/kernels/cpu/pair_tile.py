@@ -41,6 +41,8 @@ class Pairing(Rows):
     points: int  # the address of their `Rows`
     order: I64  # if `ordered`, the row that stands at each place of both sets
     ordered: int
+    cost: float  # of measuring all pairs; see `threads`
+    threads: int  # that there is room for
     metric: int  # index into METRICS
     single: int  # the arithmetic is float32
     scale: float  # a power of two that multiplies every value
@@ -59,8 +61,8 @@ class Pairing(Rows):
         """Make room for `width` costs a row. `single` allows float32 where it holds the values."""
         super().__init__(block.X)
         batch, n, d = block.X.shape
-        others = Rows(points)
-        self.points, self.metric = others.address, METRICS.index(metric)
+        self._others = Rows(points)
+        self.points, self.metric = self._others.address, METRICS.index(metric)
         scale = _single_scale(block, points) if single else None
         self.single, self.scale = scale is not None, scale or 1.0
         self.unit = 0.5 / self.scale**2 if metric == "cosine" else 1 / self.scale
@@ -74,11 +76,7 @@ class Pairing(Rows):
         dtype = np.float32 if self.single else np.float64
         self.singles = self.doubles = aligned((threads, self.room), dtype)
         self.decoded = aligned((threads, DEPTH + 8), np.float64)
-        self.__dict__.update(others=others, cost=cost, threads=threads)
-
-    def plan(self) -> tuple[float, int]:
-        """Return the cost of measuring all pairs, and the threads that there is room for."""
-        return self.__dict__["cost"], self.__dict__["threads"]
+        self.cost, self.threads = cost, threads
 
 
 def _single_scale(block: Block, points: HostArray) -> float | None:

@@ -80,5 +80,5 @@ def distance_matrix(metric: str, block: Block, points: HostArray, dtype: Any) ->
     job = Tabulating(metric, block, points, single=rounded and d > NARROW)
     job.down, job.across, job.rounded = -(-n // RUN), -(-points.shape[1] // RUN), rounded
     job.out_singles = job.out_doubles = result
-    run(_matrix, job, batch * job.down * job.across, *job.plan())
+    run(_matrix, job, batch * job.down * job.across, job.cost, job.threads)
     return result

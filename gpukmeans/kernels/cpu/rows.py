@@ -22,7 +22,7 @@ from gpukmeans.kernels.cpu.jit import (
     inlined,
     routine,
 )
-from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, Vector, primitive, returns
+from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, primitive, returns
 
 # The dtypes that kernels read, with their bits. A format is an index here.
 DTYPES = {"float64": 64, "float32": 32, "uint8": 8, "float16": 16, "bfloat16": 16, "bool": 8}
@@ -214,14 +214,3 @@ def read_doubles(b: Builder, pointer: Value, first: Value, count: Value) -> Valu
     left = b.splat(b.sub(count, first), 8)
     inside = b.icmp_signed("<", simd.constant(INT64, list(range(8))), left)
     return b.select(inside, b.fetch(b.at(pointer, first), b.result), b.result(None))
-
-
-@inlined
-def sq_distance(address: int, form: int, center: F64, d: int) -> float:
-    """Return `rounding.sq_distances` of a located row and a centre, bit for bit."""
-    lanes: Vector = simd.zeros8()
-    for j in range(0, d, 8):
-        difference = read(address, form, j, d) - read_doubles(center, j, d)
-        lanes = lanes + difference * difference
-    result: float = simd.total(lanes)
-    return result

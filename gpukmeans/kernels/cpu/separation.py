@@ -156,7 +156,7 @@ def _one_pass(kernel: Kernel, job: Separating) -> list[Separation]:
     job.own, job.nearest = (aligned(job.clusters.shape, np.float64) for _ in range(2))
     job.nearest.fill(np.inf)
 
-    cost, threads = job.plan()
+    cost, threads = job.cost, job.threads
     pair = cost / n**2
     even = n if threads == 1 else n // (BANDS_A_THREAD * threads)
     job.band = padded(max(1, min(even, int((LONGEST_CALL / pair) ** 0.5))), RUN)

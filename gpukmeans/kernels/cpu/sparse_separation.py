@@ -58,7 +58,7 @@ class SparseSeparating(Separating):
         self.values = np.empty((threads, self.most))
         self.crowded = aligned((threads, MOST_CROWDED, RUN), np.float64)
         self.norms = aligned((padded(self.n, RUN),), np.float64)
-        self.__dict__.update(rows=matrix, cost=cost, threads=threads)
+        self._matrix, self.cost, self.threads = matrix, cost, threads
 
 
 _open, _open_matrix = opener(SparseSeparating), opener(Matrix)

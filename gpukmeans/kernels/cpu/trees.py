@@ -8,8 +8,9 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
+from gpukmeans.kernels.cpu.exact import norm_cost, sq_distances_to_two
 from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, opener
-from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded, read
+from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded
 from gpukmeans.kernels.cpu.threads import run, thread_count
 
 SQUARES, SUM, LARGEST = 0, 1, 2
@@ -40,21 +41,12 @@ def _descend(address: int, thread: int, first: int, end: int) -> None:
         split = 0
         while split >= 0:
             pair = simd.advance(job.pairs, 2 * split * width)
-            left = right = simd.zeros8()
-            for j in range(0, d, 8):
-                x = read(row, form, j, d)
-                a, b = x - simd.load8(pair, j), x - simd.load8(pair, width + j)
-                if job.norm == SQUARES:
-                    left, right = left + a * a, right + b * b
-                elif job.norm == SUM:
-                    left, right = left + simd.magnitude(a), right + simd.magnitude(b)
-                else:
-                    left = simd.maximum(simd.magnitude(a), left)
-                    right = simd.maximum(simd.magnitude(b), right)
-            if job.norm == LARGEST:
-                side = simd.greatest(right) < simd.greatest(left)
+            if job.norm == SQUARES:
+                left, right = sq_distances_to_two(row, form, pair, width, d)
             else:
-                side = simd.total(right) < simd.total(left)
+                left = norm_cost(row, form, pair, d, job.norm == LARGEST)
+                right = norm_cost(row, form, simd.advance(pair, width), d, job.norm == LARGEST)
+            side = right < left
             split = job.children[2 * split + side]
         job.labels[i] = ~split
 
