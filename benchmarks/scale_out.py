@@ -29,7 +29,7 @@ def _iteration_seconds(X: Any, centers: np.ndarray, iterations: int, **options: 
     with mock.patch.object(
         Progress, "iterated", side_effect=lambda _: ends.append(time.perf_counter())
     ):
-        gk.fit(X, len(centers), init=centers, max_iter=iterations, tol=0, **options)
+        gk.fit(X, len(centers), init=centers, max_iter=iterations, tol=0, progress=True, **options)
     return statistics.median(b - a for a, b in itertools.pairwise(ends))
 
 
