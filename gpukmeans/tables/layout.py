@@ -43,7 +43,10 @@ class _Row:
 def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | None]:
     """Return the table among a file's records, and the line of its header if it has one."""
     grid, lines = _without_blank_rows(records.cells, records.lines)
-    dialect = records.dialect
+    dialect, remarks = records.dialect, lines[:0]
+    if dialect and dialect.delimiter == WHITESPACE:
+        is_remark = _remarks(grid, lines, hints.header)
+        grid, lines, remarks = grid.filter(~is_remark), lines[~is_remark], lines[is_remark]
     if grid.is_empty():
         raise NoRowsError(f"{name} is empty.")
     unit = "line" if dialect else "row"
@@ -63,8 +66,9 @@ def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | Non
         raise NoRowsError(f"{name} has a header but no rows of data.")
 
     notes = []
-    if above := start if at is None else at:
-        notes.append(f"Skipped above the table: {unit} {listing(lines[:above])}.")
+    above = np.union1d(remarks, lines[: start if at is None else at])
+    if above.size:
+        notes.append(f"Skipped above the table: {unit} {listing(above)}.")
     counts = [records.fields[line] for line in body_lines[:count] if line in records.fields]
     fields = statistics.mode(counts) if counts else grid.width
     header = None
@@ -116,6 +120,26 @@ def _without_blank_rows(grid: pl.DataFrame, lines: HostArray) -> tuple[pl.DataFr
         if len(numbers):
             keep[numbers[0] : numbers[-1]] = True
     return grid.filter(keep), lines[keep]
+
+
+def _remarks(grid: pl.DataFrame, lines: HostArray, header: int | None) -> HostArray:
+    """Mark the comments, and a title above a blank line, that start a table set apart by spaces.
+
+    Split into words, they would pass for names. Only those with a word for each column may be.
+    """
+    rows = [[word for word in row if word] for row in grid.head(HEAD_ROWS).iter_rows()]
+    commented = [row[0].startswith(("#", "%")) for row in rows]
+    is_remark = np.zeros(grid.height, bool)
+    if len(rows) < 2 or all(commented):
+        return is_remark
+    # Last first, so that a tie goes to the data and not to a title.
+    width = statistics.mode(len(rows[i]) for i in reversed(range(len(rows))) if not commented[i])
+    titled = lines[1] > lines[0] + 1 and 2 * sum(map(is_number, rows[0])) < len(rows[0])
+    for i, row in enumerate(rows):
+        if lines[i] == header or not (commented[i] or (titled and i == 0)):
+            break
+        is_remark[i] = row[0] == "%" or len(row) - (row[0] == "#") != width
+    return is_remark
 
 
 def _describe(
@@ -267,10 +291,11 @@ def _check_lengths(table: Table, body: pl.DataFrame, dialect: Dialect) -> None:
     row = int(wrong.argmax())
     count = max(j + 1 for j, cell in enumerate(body.row(row)) if cell and cell.strip())
     advice = "Write NA for a missing value and quote" if spaced else "Name every column and quote"
+    title = "start a title with #, " if spaced else ""
     between = "spaces" if spaced else repr(dialect.delimiter)
     raise ValueError(
         f"{table.place(row)} has {count} fields, but the table has {width} columns. {advice} "
-        f"fields that hold {between}, or set --delimiter or --header."
+        f"fields that hold {between}, {title}or set --delimiter or --header."
     )
 
 

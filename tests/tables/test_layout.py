@@ -95,6 +95,32 @@ def test_the_header_is_told_from_data(read, contents, header):
     assert header or table.cells.height == contents.count("\n")
 
 
+@pytest.mark.parametrize(
+    "remarks",
+    [
+        "# Exported: today\n# Source: lab\n",
+        "# a comment of more words than there are columns\n",
+        "#by hand\n",
+        "# run 7 of 12\n",
+        "% from MATLAB\n",
+        "Lab report\n\n",
+        "Readings from the lab in 2024\n\n",
+    ],
+)
+@pytest.mark.parametrize("header", ["", "x y z\n", "# x y z\n"])
+def test_remarks_above_spaced_columns_are_not_names(read, find, remarks, header):
+    contents = remarks + header + "61 896 6\n23 301 11\n22 442 12\n"
+    assert find(contents).values.tolist() == [[61, 896, 6], [23, 301, 11], [22, 442, 12]]
+    table = read(contents)
+    assert table.header == (header.split()[-3:] or None)
+    assert table.notes[0].startswith("Skipped above the table: line 1")
+
+
+def test_a_short_first_row_above_a_blank_line_is_no_title(read):
+    with pytest.raises(ValueError, match="line 1 has 2 fields"):
+        read("61 NA\n\n23 301 11\n22 442 12\n")
+
+
 def test_the_header_can_be_named_or_denied(read):
     assert read("7,9\n1,2\n3,4\n", header=1).header == ["7", "9"]
     assert read("2019,2020\n1,2\n", header=0).cells.height == 2
