@@ -152,7 +152,9 @@ def segment_add(totals: Array, segments: Array, values: Array) -> None:
     Integer addition is exact, so the order in which a library adds does not matter.
     """
     xp = namespace(totals)
-    if isinstance(totals, np.ndarray):
+    if totals.shape[0] == 1:  # on a GPU, all atomic adds would queue for the same cells
+        totals += xp.sum(values, axis=0)
+    elif isinstance(totals, np.ndarray):
         cells = segments[:, None] * np.int64(totals.shape[1]) + np.arange(totals.shape[1])
         np.add.at(totals.reshape(-1), cells.reshape(-1), values.reshape(-1))
     elif is_cupy_array(totals):  # CUDA has only the unsigned atomic, which gives the same bits

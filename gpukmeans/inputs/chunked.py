@@ -18,6 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
+from gpukmeans.algorithms.moments import Columns, Measure
 from gpukmeans.arrays import Array, HostArray, beside, dtype_name, to_host
 from gpukmeans.budget import default_budget
 from gpukmeans.devices import choose_gpu, parse_device, working_on
@@ -70,9 +71,16 @@ class DaskInput(Input):
     ) -> tuple[HostArray, HostArray]:
         """See `Input.scaling`."""
         blocks, starts, _ = zip(*self._spans(self.rows), strict=True)
-        pieces = shared_out(normalized(weights)[0], [*starts, self.shape[1]])
-        tasks = map(dask.delayed(_moments), blocks, pieces, starts)
-        return scaling.offset_and_spread(scale, scaling.merge(dask.compute(*tasks)))
+        shares = normalized(weights)[0]
+        pieces = shared_out(shares, [*starts, self.shape[1]])
+
+        def sweep(measure: Measure) -> Any:
+            task = dask.delayed(functools.partial(_measure, measure))
+            return dask.compute(*map(task, blocks, pieces, starts))
+
+        return scaling.offset_and_spread(
+            scale, Columns(sweep, self.shape[1], shares, setup.kernels)
+        )
 
     @contextmanager
     def source(
@@ -169,9 +177,9 @@ def _summed(costs: Array, weights: HostArray | None) -> Array:
     return costs.sum(axis=1)
 
 
-def _moments(block: Array, weights: HostArray | None, first: int) -> scaling.Moments:
+def _measure(measure: Measure, block: Array, weights: HostArray | None, first: int) -> Any:
     rows = as_rows(block, choose_gpu(None, block))
-    return scaling.moments(rows, None if weights is None else beside(weights, rows), Naming(first))
+    return measure(rows, None if weights is None else beside(weights, rows), Naming(first))
 
 
 def _answer(

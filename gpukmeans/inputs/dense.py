@@ -12,6 +12,7 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
+from gpukmeans.algorithms.moments import Columns
 from gpukmeans.arrays import Array, HostArray, at_home, beside, nbytes, to_host
 from gpukmeans.budget import LEAST_BLOCK_ROWS, SURELY_FITS, center_bytes, default_budget, too_small
 from gpukmeans.datasets import as_dataset
@@ -54,10 +55,10 @@ class DenseInput(Input):
         """See `Input.scaling`. The rows are measured where they are."""
         with at_home(self.rows):
             weights = None if weights is None else beside(weights, self.rows)
-            found = scaling.moments(self.rows, normalized(weights)[0], self.naming)
             if scale == "robust":
+                self._columns(None, setup).extremes()  # refuses what is not finite
                 return scaling.median_and_range(self.rows, weights)
-            return scaling.offset_and_spread(scale, found)
+            return scaling.offset_and_spread(scale, self._columns(normalized(weights)[0], setup))
 
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
@@ -127,6 +128,10 @@ class DenseInput(Input):
         if self._in_place(setup) and not setup.view:
             return setup.answer(query, move(self.rows, setup.gpu), centers, self.naming)
         return joined(self.answers(query, centers, setup), self.shape[1])
+
+    def _columns(self, shares: Array | None, setup: Setup) -> Columns:
+        whole = self.rows, shares, self.naming
+        return Columns(lambda measure: [measure(*whole)], self.shape[1], shares, setup.kernels)
 
     def _room(self, setup: Setup) -> int | None:
         """Return the bytes that a fit may take, or None if the rows can be used as they are."""

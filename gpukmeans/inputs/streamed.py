@@ -8,7 +8,8 @@ from typing import Any
 
 from gpukmeans import validation
 from gpukmeans.algorithms import scaling
-from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.algorithms.moments import Columns, Measure
+from gpukmeans.arrays import Array, HostArray, beside, to_host
 from gpukmeans.budget import block_rows, default_budget
 from gpukmeans.datasets import Dataset
 from gpukmeans.inputs.base import Input, Setup, joined
@@ -48,9 +49,18 @@ class DatasetInput(Input):
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
         """See `Input.scaling`."""
-        weights = normalized(weights)[0]
-        found = [scaling.moments_at(rows, weights, naming) for rows, naming in self.blocks(setup)]
-        return scaling.offset_and_spread(scale, scaling.merge(found))
+        shares = normalized(weights)[0]
+
+        def sweep(measure: Measure) -> Iterator[Any]:
+            for rows, naming in self.blocks(setup):
+                span = slice(naming.first, naming.first + rows.shape[1])
+                yield measure(
+                    rows, None if shares is None else beside(shares[:, span], rows), naming
+                )
+
+        return scaling.offset_and_spread(
+            scale, Columns(sweep, self.shape[1], shares, setup.kernels)
+        )
 
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False

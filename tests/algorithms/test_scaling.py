@@ -1,5 +1,6 @@
 import pickle
 
+import dask.array
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +8,8 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import gpukmeans as gk
 from gpukmeans.algorithms.scaling import median_and_range
+from gpukmeans.inputs import take_in
+from gpukmeans.inputs.base import Setup
 from tests.support import oracle
 from tests.support.backends import COMPILED, CPU, host, only
 from tests.support.cases import mixture
@@ -48,6 +51,34 @@ def test_units_do_not_matter_however_extreme(backend, scale):
     units = np.array([2.0**-900, 2.0**900, 1, 2.0**600])
     expected, result = (backend.fit(rows, 5, scale=scale) for rows in (X, X * units))
     assert_array_equal(result.labels, expected.labels)
+
+
+@only(*COMPILED)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_z_scores_have_the_same_bits_however_the_rows_arrive(backend, weighted, rng, tmp_path):
+    rows = rng.integers(0, 5, (3000, 4)) * [1, 0.1, 1e4, 3] + [0, 1e6, -7, 0]  # with many ties
+    weights = rng.random(3000) if weighted else None
+    options = {"init": rows[:6], "scale": "zscore", "sample_weight": weights}
+    expected = gk.fit(rows, 6, kernels="generic", **options)
+    np.save(tmp_path / "rows.npy", rows)
+    results = [backend.fit(rows, 6, **options)]
+    results.append(
+        gk.fit(gk.open_dataset(tmp_path / "rows.npy"), 6, memory_limit="300kB", **options)
+    )
+    results.append(gk.fit(dask.array.from_array(rows, (700, 4)), 6, **options))
+    for result in results:
+        assert_array_equal(host(result.centers), expected.centers)
+        assert_array_equal(host(result.labels), expected.labels)
+
+
+def test_a_light_outlier_takes_no_digits_from_a_z_score(rng):
+    rows = np.r_[1e9 + rng.normal(size=999), 0.0, 1e300][:, None]
+    weights = np.r_[np.ones(999), 1e-20, 0.0]
+    offset, spread = take_in(rows).scaling("zscore", weights[None], Setup(None))
+    gaps = rows[:1000, 0] - 1e9
+    mean = np.average(gaps, weights=weights[:1000])
+    assert_allclose(offset - 1e9, mean, atol=1e-6)
+    assert_allclose(spread**2, np.average((gaps - mean) ** 2, weights=weights[:1000]), rtol=1e-12)
 
 
 @only(*CPU)
