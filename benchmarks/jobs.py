@@ -67,7 +67,9 @@ class Jobs:
         def fits() -> list[Fit]:
             return [self.library.default(problem, seed) for seed in range(SMALL_SEEDS)]
 
-        figures = self.default(problem, SMALL_SEEDS)  # which also warms up
+        figures = self.default(problem, SMALL_SEEDS)
+        for _ in range(WARM_STEPS):
+            fits()
         timing = self.meter.time(fits, self.repeats)
         runs = [seconds / SMALL_SEEDS for seconds in timing.runs]
         return figures | {"seconds": timing.seconds / SMALL_SEEDS, "runs": runs}

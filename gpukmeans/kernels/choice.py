@@ -24,7 +24,7 @@ KERNELS = ("auto", "generic", "fused")
 WORTH_FUSING = 2e8
 # Many small calls are worth it too. The array calls of one pass take as long as this much work.
 PASS_OVERHEAD = 1e6
-WORTH_FUSING_IN_ALL = 4e8
+WORTH_FUSING_IN_ALL = 1.5e9  # by when array calls have lost as much time as loading Numba takes
 NORM_PASS = 4  # a pass with no matrix product to call counts as this many
 _small_work = [0.0]
 

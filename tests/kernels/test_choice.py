@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,13 @@ def test_on_the_cpu(monkeypatch, option, n, expected):
     monkeypatch.setattr("gpukmeans.kernels.choice._small_work", [0.0])
     X = np.broadcast_to(np.float32(0), (1, n, 4))
     assert type(choose_kernels(option, X, 8, 30)) is type(BACKENDS[expected].kernels())
+
+
+def test_one_search_for_k_in_a_small_table_compiles_nothing(monkeypatch, rng):
+    monkeypatch.setattr(choice, "_small_work", [0.0])
+    monkeypatch.setitem(sys.modules, "gpukmeans.kernels.cpu", None)  # so importing it fails
+    found = gk.choose_k(rng.normal(size=(600, 6)), range(2, 11), scale="zscore", random_state=0)
+    assert np.isfinite(found.silhouette).all()
 
 
 @only("strict-generic")
