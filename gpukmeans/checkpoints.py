@@ -14,7 +14,6 @@ from gpukmeans.algorithms.search import State
 from gpukmeans.algorithms.trace import Trace
 from gpukmeans.arrays import Array, HostArray, beside, to_host
 from gpukmeans.files import PathLike, check_writable, open_archive, remove_drafts, replacing
-from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
 
 FORMAT_VERSION = 1
@@ -39,16 +38,6 @@ class Checkpoint:
         # An option that JSON cannot hold is about to be refused by name.
         text = json.dumps(options | {"random_state": self.seed}, default=repr)
         self._header: dict[str, Any] = {VERSION_KEY: FORMAT_VERSION, "options": text}
-
-    def view(self, view: View) -> View:
-        """Return `view` with the file's scaling, whose last bits depend on the block size."""
-        if view.spread is None:
-            return view
-        offset, spread = (self._arrays.get(name) for name in ("offset", "spread"))
-        if spread is not None and spread.shape == view.spread.shape:
-            view = replace(view, offset=offset, spread=spread)
-        self._header |= {"offset": view.offset, "spread": view.spread}
-        return view
 
     def resume(self, source: Source, fingerprint: str) -> State:
         """Return the saved state for data with that fingerprint, or a new one."""

@@ -106,6 +106,13 @@ def test_a_small_change_among_many_rows_is_noticed(options, tmp_path, rng):
             gk.fit(other, 2, **options)
 
 
+def test_rows_that_scale_to_the_same_values_are_other_rows(tmp_path):
+    options = {"scale": "zscore", "max_iter": 1, "checkpoint": tmp_path / "state"}
+    gk.fit(X, 2, **options)
+    with pytest.raises(ValueError, match="other rows"):
+        gk.fit(2 * X, 2, **options)
+
+
 def test_a_scaled_fit_resumes_under_another_memory_limit(tmp_path, monkeypatch):
     np.save(tmp_path / "X.npy", X)
     rows, options = gk.open_dataset(tmp_path / "X.npy"), {"scale": "zscore", "random_state": 0}

@@ -21,8 +21,8 @@ def fingerprint(problem: Problem, source: Source, init: Array | None) -> str:
     """Digest figures that have the same bits from every source, block size and kernel set.
 
     They are some rows, the middle of all, and each row's distance to a point amid them. Only the
-    last shows the rows' order, and a change that leaves a median where it was. Weights and
-    given centres count as data.
+    last shows the rows' order, and a change that leaves a median where it was. Weights, given
+    centres and the scaling count as data.
     """
     (batch, n, d), setup = source.shape, problem.setup
     count = min(n, 1024, max(2, SAMPLED_VALUES // (batch * d)))
@@ -47,6 +47,6 @@ def fingerprint(problem: Problem, source: Source, init: Array | None) -> str:
     )
     assignment.step(start)
     middle = assignment.update(start, np.ones(batch, bool)).centers
-    for array in (middle, sample, problem.weights, init):
+    for array in (middle, sample, problem.weights, init, setup.view.offset, setup.view.spread):
         add(array)
     return digest.hexdigest()

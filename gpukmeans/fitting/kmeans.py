@@ -131,9 +131,6 @@ def fit(
         kernels=kernels,
         memory_limit=memory_limit,
     )
-    if saved is not None:
-        view = saved.view(problem.setup.view)
-        problem = replace(problem, setup=replace(problem.setup, view=view))
 
     def observe(step: Step) -> None:
         bar.iterated(step.moved)
