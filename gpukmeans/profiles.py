@@ -83,7 +83,7 @@ def _summaries(data: Input, labels: Array, points: HostArray) -> Summaries:
     found, start = Summaries.at(points), 0
     for rows in dense_pieces(data, PIECE_VALUES):
         rows, stop = rows[None, ...], start + rows.shape[0]
-        kernels = euclidean_kernels("auto", rows, 1, PASSES * -(-data.shape[1] // rows.shape[1]))
+        kernels = euclidean_kernels("auto", rows, 1, PASSES, data.shape[1])
         own, start = beside(labels[None, start:stop], rows), stop
         found, _ = found.absorbed(kernels, rows, None, own)
     return found

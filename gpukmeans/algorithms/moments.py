@@ -82,8 +82,8 @@ def _sums(
     naming: Naming,
 ) -> HostArray:
     """Return the limbs of the viewed values, or their squared gaps from `middle`, and weights."""
-    xp, (batch, m, d) = namespace(X), X.shape
-    kernels = euclidean_kernels(name, X, 1, PASSES * -(-n // m))
+    xp, (batch, _, d) = namespace(X), X.shape
+    kernels = euclidean_kernels(name, X, 1, PASSES, n)
     sums = np.zeros((batch, grid.limbs, d + 1), np.int64)
     for tile in tiles(X, d):
         values, own = kernels.view(X[(*tile, ...)], view.of(tile[0]), "float64"), None

@@ -42,8 +42,7 @@ class Setup:
 
     def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
         """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
-        passes *= -(-(n or X.shape[1]) // X.shape[1])
-        return choose_kernels(self.kernels, X, k, passes, self.metric)
+        return choose_kernels(self.kernels, X, k, passes, self.metric, n)
 
     def answer(
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None

@@ -30,16 +30,18 @@ _small_work = [0.0]
 
 
 def choose_kernels(
-    kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean"
+    kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean", n: int | None = None
 ) -> Kernels:
-    """Return the kernel set for about `passes` assignments of X to k centres."""
-    euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1))
+    """Return the set for about `passes` assignments to k centres of X, or of n rows like X's."""
+    euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1), n)
     if metric in NORMS:
         return NormKernels(euclidean, metric, norm_passes(euclidean))
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 
-def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> GenericKernels:
+def euclidean_kernels(
+    kernels: str, X: Array, k: int, passes: int, n: int | None = None
+) -> GenericKernels:
     """Return the set on which every metric's is built."""
     if kernels == "generic":
         return GenericKernels()
@@ -52,6 +54,7 @@ def euclidean_kernels(kernels: str, X: Array, k: int, passes: int) -> GenericKer
         if kernels == "auto":
             _warn_once(f"Using the slower generic kernels, because {problem}.")
     elif isinstance(X, np.ndarray):
+        passes *= -(-n // X.shape[1]) if n else 1
         # Handling a row costs about as much as 16 more columns and 16 more centres.
         work = passes * math.prod(X.shape[:2]) * (X.shape[2] + 16) * (k + 16)
         small = kernels == "auto" and work < WORTH_FUSING
