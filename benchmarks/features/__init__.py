@@ -21,6 +21,12 @@ class Contest:
     loss: Callable[[Any], float] | None = None  # of any call's result; lower is better
 
 
+def inertia_of(model: Any) -> float:
+    """Return the inertia of a `Clustering`, an estimator, or a pipeline that ends in one."""
+    model = model[-1] if hasattr(model, "steps") else model
+    return float(model.inertia_ if hasattr(model, "inertia_") else model.inertia)
+
+
 # Builds a contest from a row count and a scratch folder, importing its peers as it does.
 Builder = Callable[[int, Path], Contest]
 CASES: dict[str, tuple[Builder, Sequence[int]]] = {}

@@ -9,13 +9,9 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from benchmarks.features import Contest, case
+from benchmarks.features import Contest, case, inertia_of
 from benchmarks.features.inputs import mixture
 from benchmarks.features.sparse import tfidf
-
-
-def _inertia(model: Any) -> float:
-    return float(np.sum(model.inertia) if isinstance(model, gk.Clustering) else model.inertia_)
 
 
 @case("fit, weights", (1_000, 50_000, 500_000))
@@ -28,7 +24,7 @@ def weighted(n: int, _: Path) -> Contest:
         f"{n:,} × 10, k = 12",
         lambda: gk.fit(X, 12, sample_weight=weights, random_state=0),
         {"scikit-learn": lambda: KMeans(12, random_state=0).fit(X, sample_weight=weights)},
-        _inertia,
+        inertia_of,
     )
 
 
@@ -62,7 +58,7 @@ def parquet(n: int, folder: Path) -> Contest:
         f"{n:,} × 128, k = 24",
         lambda: gk.fit(gk.open_dataset(path), 24, random_state=0),
         {"Polars + scikit-learn": loaded},
-        _inertia,
+        inertia_of,
     )
 
 

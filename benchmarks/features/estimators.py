@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import gpukmeans as gk
-from benchmarks.features import Contest, case
+from benchmarks.features import Contest, case, inertia_of
 from benchmarks.features.inputs import mixture
 
 D, K = 16, 16
@@ -21,16 +20,14 @@ def _shape(n: int) -> str:
     return f"{n:,} × {D}, k = {K}"
 
 
-def _inertia(model: Any) -> float:
-    return float(model.inertia if isinstance(model, gk.Clustering) else model.inertia_)
-
-
 def _fit(name: str, n: int, _: Path) -> Contest:
     from sklearn import cluster
 
     X = mixture(n, D, K)
     ours, peer = (getattr(library, name)(K, random_state=0) for library in (gk, cluster))
-    return Contest(_shape(n), lambda: ours.fit(X), {"scikit-learn": lambda: peer.fit(X)}, _inertia)
+    return Contest(
+        _shape(n), lambda: ours.fit(X), {"scikit-learn": lambda: peer.fit(X)}, inertia_of
+    )
 
 
 def _query(name: str, method: str, n: int, _: Path) -> Contest:
@@ -64,7 +61,7 @@ def medoids(n: int, _: Path) -> Contest:
     X = mixture(n, D, K)
     ours = gk.KMedoids(K, random_state=0)
     peer = kmedoids.KMedoids(K, metric="euclidean", random_state=0)
-    return Contest(_shape(n), lambda: ours.fit(X), {"kmedoids": lambda: peer.fit(X)}, _inertia)
+    return Contest(_shape(n), lambda: ours.fit(X), {"kmedoids": lambda: peer.fit(X)}, inertia_of)
 
 
 def _from_frame(library: str, n: int, _: Path) -> Contest:
@@ -77,7 +74,7 @@ def _from_frame(library: str, n: int, _: Path) -> Contest:
         _shape(n),
         lambda: gk.fit(frame, K, random_state=0),
         {"scikit-learn": lambda: KMeans(K, random_state=0).fit(frame)},
-        _inertia,
+        inertia_of,
     )
 
 

@@ -9,13 +9,8 @@ import numpy as np
 
 import gpukmeans as gk
 
-from . import Contest, case
+from . import Contest, case, inertia_of
 from .inputs import mixture
-
-
-def _inertia(model: Any) -> float:
-    model = model[-1] if hasattr(model, "steps") else model
-    return float(model.inertia if isinstance(model, gk.Clustering) else model.inertia_)
 
 
 @case("fit", (1_000, 50_000, 500_000))
@@ -25,7 +20,7 @@ def default(n: int, folder: Path) -> Contest:
 
     X = mixture(n, 23, 30)
     peers = {"scikit-learn": lambda: KMeans(20, random_state=0).fit(X)}
-    return Contest(f"{n:,} × 23, k = 20", lambda: gk.fit(X, 20, random_state=0), peers, _inertia)
+    return Contest(f"{n:,} × 23, k = 20", lambda: gk.fit(X, 20, random_state=0), peers, inertia_of)
 
 
 @case("fit, against 10 restarts", (1_000, 7_500, 75_000))
@@ -37,7 +32,7 @@ def refined(n: int, folder: Path) -> Contest:
     truth = np.indices((6, 6)).reshape(2, -1).T * 5.5 + rng.uniform(-1, 1, (36, 2))
     X = truth[rng.integers(36, size=n)] + rng.normal(size=(n, 2))
     peers = {"scikit-learn": lambda: KMeans(36, n_init=10, random_state=0).fit(X)}
-    return Contest(f"{n:,} × 2, k = 36", lambda: gk.fit(X, 36, random_state=0), peers, _inertia)
+    return Contest(f"{n:,} × 2, k = 36", lambda: gk.fit(X, 36, random_state=0), peers, inertia_of)
 
 
 def _scaled(n: int, scale: str, scaler: Any) -> Contest:
@@ -47,7 +42,7 @@ def _scaled(n: int, scale: str, scaler: Any) -> Contest:
     X = mixture(n, 11, 9, "float64") * np.geomspace(1, 1e4, 11)
     peers = {"scikit-learn": lambda: make_pipeline(scaler(), KMeans(12, random_state=0)).fit(X)}
     return Contest(
-        f"{n:,} × 11, k = 12", lambda: gk.fit(X, 12, scale=scale, random_state=0), peers, _inertia
+        f"{n:,} × 11, k = 12", lambda: gk.fit(X, 12, scale=scale, random_state=0), peers, inertia_of
     )
 
 
@@ -94,7 +89,7 @@ def _on_disk(n: int, folder: Path) -> Contest:
         return gk.fit(gk.open_dataset(files), 40, memory_limit=limit, random_state=0)
 
     return Contest(
-        f"{n:,} × 96 float16, k = 40", ours, {"scikit-learn, in memory": loaded}, _inertia
+        f"{n:,} × 96 float16, k = 40", ours, {"scikit-learn, in memory": loaded}, inertia_of
     )
 
 
@@ -115,4 +110,4 @@ def on_dask(n: int, folder: Path) -> Contest:
         return result
 
     peers = {"scikit-learn, in memory": lambda: KMeans(20, random_state=0).fit(X.compute())}
-    return Contest(f"{n:,} × 23, k = 20", ours, peers, _inertia)
+    return Contest(f"{n:,} × 23, k = 20", ours, peers, inertia_of)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from benchmarks.features import Contest, case
+from benchmarks.features import Contest, case, inertia_of
 
 ROWS = (1_000, 10_000, 100_000)
 K = 20
@@ -44,10 +44,6 @@ def _shape(X: Any) -> str:
     return f"{X.shape[0]:,} × {X.shape[1]:,}, {X.nnz:,} stored, k = {K}"
 
 
-def _inertia(result: Any) -> float:
-    return float(result.inertia if isinstance(result, gk.Clustering) else result.inertia_)
-
-
 def _from_centers(X: Any, metric: str = "euclidean") -> Contest:
     from sklearn.cluster import KMeans
 
@@ -56,7 +52,7 @@ def _from_centers(X: Any, metric: str = "euclidean") -> Contest:
         _shape(X),
         lambda: gk.fit(X, K, metric=metric, **options),
         {"scikit-learn": lambda: KMeans(K, n_init=1, **options).fit(X)},
-        _inertia if metric == "euclidean" else None,
+        inertia_of if metric == "euclidean" else None,
     )
 
 
@@ -85,7 +81,7 @@ def default(n: int, _: Path) -> Contest:
 
     X = tfidf(n)
     peers = {"scikit-learn": lambda: KMeans(K, random_state=0).fit(X)}
-    return Contest(_shape(X), lambda: gk.fit(X, K, random_state=0), peers, _inertia)
+    return Contest(_shape(X), lambda: gk.fit(X, K, random_state=0), peers, inertia_of)
 
 
 @case("sparse predict", ROWS)
