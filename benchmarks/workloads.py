@@ -83,6 +83,14 @@ UNTUNED = _with_noise(
     Workload(200_000, 20, 40, order="F"),
 )
 
+# For the Array API code alone: --libraries gpukmeans-generic,sklearn
+GENERIC = _with_noise(
+    Workload(200_000, 16, 64),
+    Workload(50_000, 128, 256),
+    Workload(20_000, 768, 100),
+    Workload(500_000, 64, 8),
+)
+
 GPU = _with_dtypes(
     _with_noise(
         Workload(10_000_000, 3, 256),
@@ -112,8 +120,8 @@ def suite_for(job: str, device: str, suite: str = "main") -> list[Workload]:
     """Return the workloads of one job."""
     if job == "small":
         return SMALL
-    if suite == "untuned":
-        return UNTUNED
+    if suite != "main":
+        return {"untuned": UNTUNED, "generic": GENERIC}[suite]
     if device == "cuda":
         return GPU_DEFAULT if job == "default" else GPU
     return CPU + TREE if job == "predict" else CPU

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
 from array_api_compat import array_namespace, is_cupy_array
 from numpy.typing import NDArray
-
-from gpukmeans import subnormals
 
 Array: TypeAlias = Any  # an array of any library that follows the standard
 HostArray: TypeAlias = NDArray[Any]
@@ -21,6 +20,9 @@ Tile: TypeAlias = tuple[slice, slice]
 # Values in one temporary. The CPU wants them in cache; a GPU wants few launches.
 HOST_TILE = 2**18
 GPU_TILE = 2**21
+# From this many values in a row or in a segment, NumPy adds them faster than it scatters them.
+ROW_VALUES, SEGMENT_VALUES = 400, 2500
+FEW_VALUES = 2**17  # copying these to the host is quicker than several launches and waits
 GPU_RUNS = 1024  # CuPy gives each result of a reduction only one block of threads
 
 
@@ -33,6 +35,32 @@ def namespace(array: Array) -> Any:
 def to_host(array: Array) -> HostArray:
     """Return `array` as a NumPy array, copying only from a GPU."""
     return np.asarray(array.get() if is_cupy_array(array) else array)
+
+
+def few_to_host(array: Array) -> Array:
+    """Return `array` on the host if it is on a GPU and small, and otherwise as it is."""
+    return to_host(array) if is_cupy_array(array) and array.size <= FEW_VALUES else array
+
+
+def download(*arrays: Array) -> list[HostArray]:
+    """Return `to_host` of each array, having waited for a GPU once."""
+    last = max((i for i, array in enumerate(arrays) if is_cupy_array(array)), default=-1)
+    return [
+        array.get(blocking=i == last) if is_cupy_array(array) else np.asarray(array)
+        for i, array in enumerate(arrays)
+    ]
+
+
+def free_bytes(like: Array) -> int:
+    """Return what the current GPU could still give, if `like` is on one. The host sets no limit."""
+    return gpu_free_bytes() if is_cupy_array(like) else sys.maxsize
+
+
+def gpu_free_bytes() -> int:
+    """Return the memory that is free on the current GPU, or in CuPy's pool."""
+    import cupy
+
+    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
 
 def at_home(array: Array) -> AbstractContextManager[Any]:
@@ -86,7 +114,9 @@ def as_float64(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         return array.astype(np.float64, order="C", copy=False)
     if is_cupy_array(array):
-        return subnormals.widen(array)
+        from gpukmeans import cupy_fused
+
+        return cupy_fused.widen(array)
     xp = namespace(array)
     return xp.astype(array, xp.float64, copy=False)
 
@@ -101,8 +131,16 @@ def dense_copy(array: Array, dtype: str) -> Array:
             return array.astype(dtype, order="C")
         wide = as_float64(array)
         if is_cupy_array(array) and dtype == "float32":
-            return subnormals.narrow(wide)
+            from gpukmeans import cupy_fused
+
+            return cupy_fused.narrow(wide)
         return xp.astype(wide, getattr(xp, dtype))
+
+
+def assign(target: Array, where: Any, values: Array) -> None:
+    """Set `target[where]` to `values` of any dtype, with no converted copy if the library can."""
+    converts = isinstance(target, np.ndarray) or is_cupy_array(target)
+    target[where] = values if converts else namespace(target).astype(values, target.dtype)
 
 
 def tiles(X: Array, width: int) -> Iterator[Tile]:
@@ -134,16 +172,63 @@ def sq_norms(rows: Array) -> Array:
     return namespace(rows).sum(rows * rows, axis=-1, keepdims=True)  # CuPy's vecdot is slow
 
 
+def concatenated(parts: Sequence[Array]) -> Array:
+    """Return the parts one after another. A single one is not copied."""
+    return namespace(parts[0]).concat(parts) if len(parts) > 1 else parts[0]
+
+
+def roots(squares: Array) -> Array:
+    """Return the square roots, in the memory of `squares` if the library can."""
+    xp = namespace(squares)
+    in_place = isinstance(squares, np.ndarray) or is_cupy_array(squares)
+    return xp.sqrt(squares, out=squares) if in_place else xp.sqrt(squares)
+
+
 def take_rows(X: Array, indices: Array) -> Array:
     """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
     if isinstance(X, np.ndarray) and len(X) == 1 and X.flags.c_contiguous:  # several times quicker
         return X[0].take(beside(indices, X), axis=0)
     xp = namespace(X)
     with at_home(X):
+        if is_cupy_array(X) and len(X) == 1:  # one launch instead of six
+            return X[0].take(beside(indices, X), axis=0)
         where = (xp.arange(X.shape[0])[:, None], beside(indices, X))
         if isinstance(X, np.ndarray) or is_cupy_array(X):
             return X[where]
     return X[(*(axis[..., None] for axis in where), xp.arange(X.shape[2]))]
+
+
+def take_flat(X: Array, places: Array) -> Array:
+    """Return the (m, d) rows of X (batch, n, d) whose `places` (m,) run on through the batch."""
+    xp, (batch, n, d) = namespace(X), X.shape
+    if batch == 1:
+        return take_rows(X, places[None, :])[0, ...]
+    if isinstance(X, np.ndarray) or is_cupy_array(X):  # reshaping might copy all of X
+        return X[places // n, places % n]
+    return xp.take(xp.reshape(X, (-1, d)), places, axis=0)
+
+
+def with_entries(array: Array, places: Array, values: Array) -> Array:
+    """Return `array` with `values` at these rising `places` of its last axis. It may be changed."""
+    if isinstance(array, np.ndarray) or is_cupy_array(array):
+        array[..., places] = values
+        return array
+    # The standard has no scatter, so each place looks itself up instead.
+    xp = namespace(array)
+    every = xp.arange(array.shape[-1])
+    ranks = xp.searchsorted(places[:-1], every)
+    return xp.where(xp.take(places, ranks) == every, xp.take(values, ranks, axis=-1), array)
+
+
+def true_places(first: Array, second: Array) -> tuple[Array, Array]:
+    """Return where each of two (m,) masks is true, having waited for a GPU once."""
+    xp, length = namespace(first), first.shape[0]
+    if not is_cupy_array(first):
+        return xp.nonzero(first)[0], xp.nonzero(second)[0]
+    running = xp.cumulative_sum(xp.concat([first, second]), dtype=xp.int32)
+    count, total = map(int, download(running[length - 1], running[-1]))
+    places = xp.searchsorted(running, xp.arange(total, dtype=xp.int32), side="right")
+    return places[:count], places[count:] - length
 
 
 def segment_add(totals: Array, segments: Array, values: Array) -> None:
@@ -155,8 +240,7 @@ def segment_add(totals: Array, segments: Array, values: Array) -> None:
     if totals.shape[0] == 1:  # on a GPU, all atomic adds would queue for the same cells
         totals += xp.sum(values, axis=0)
     elif isinstance(totals, np.ndarray):
-        cells = segments[:, None] * np.int64(totals.shape[1]) + np.arange(totals.shape[1])
-        np.add.at(totals.reshape(-1), cells.reshape(-1), values.reshape(-1))
+        _segment_add_on_host(totals, segments, values)
     elif is_cupy_array(totals):  # CUDA has only the unsigned atomic, which gives the same bits
         xp.add.at(totals.view(np.uint64), segments, values.view(np.uint64))
     else:
@@ -164,6 +248,22 @@ def segment_add(totals: Array, segments: Array, values: Array) -> None:
         running = xp.cumulative_sum(xp.take(values, order, axis=0), axis=0, include_initial=True)
         edges = xp.searchsorted(xp.take(segments, order), xp.arange(totals.shape[0] + 1))
         totals += xp.diff(xp.take(running, edges, axis=0), axis=0)
+
+
+def _segment_add_on_host(totals: HostArray, segments: HostArray, values: HostArray) -> None:
+    """Scatter value by value only where one call would add too few of them."""
+    count, width = totals.shape
+    if width >= ROW_VALUES:
+        for segment, row in zip(segments.tolist(), values, strict=True):
+            totals[segment] += row
+    elif values.size > SEGMENT_VALUES * count:
+        order = np.argsort(segments.astype(np.min_scalar_type(count)), stable=True)
+        edges = np.searchsorted(segments[order], np.arange(count + 1)).tolist()
+        for total, start, stop in zip(totals, edges, edges[1:], strict=False):
+            total += np.einsum("ij->j", values.take(order[start:stop], axis=0))
+    else:
+        cells = segments[:, None] * np.int64(width) + np.arange(width)
+        np.add.at(totals.reshape(-1), cells.reshape(-1), values.reshape(-1))
 
 
 def smallest(values: Array, count: int) -> Array:

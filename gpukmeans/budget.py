@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpukmeans.arrays import gpu_free_bytes
 from gpukmeans.kernels.base import BYTES_A_ROW
 from gpukmeans.sources.coverage import COVER_BYTES_A_ROW
 
@@ -41,11 +42,7 @@ def host_bytes() -> int:
 
 def device_bytes(gpu: int | None) -> int:
     """Return the most that the host or the current GPU could give."""
-    if gpu is None:
-        return host_bytes()
-    import cupy
-
-    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+    return host_bytes() if gpu is None else gpu_free_bytes()
 
 
 def default_budget(gpu: int | None) -> int:

@@ -72,7 +72,9 @@ class Sets:
             self._compress()
         if len(held := self.summaries):
             labels, costs = nearest_costs(block, kernels, beside(held.means[None], rows))
-            radii = self._sq_radii(cluster_sums(labels, weighted(costs, weights), len(held))[0])
+            radii = self._sq_radii(
+                to_host(cluster_sums(labels, weighted(costs, weights), len(held)))[0]
+            )
             self.summaries, joined = held.absorbed(kernels, rows, weights, labels, radii)
             (left,) = xp.nonzero(~joined)
             rows = xp.take(rows, left, axis=1)

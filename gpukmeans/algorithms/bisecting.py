@@ -191,8 +191,9 @@ def random_rows(
     if weights is None:
         places = beside(rng.choice(m, min(count, m), replace=False), rows)
     else:
-        weights, uniforms = xp.take(weights, rows, axis=1), beside(rng.random((1, count)), rows)
-        places = draw(weights, uniforms, xp.zeros(1, dtype=xp.int64))[0, :]
+        places = draw(
+            xp.take(weights, rows, axis=1), rng.random((1, count)), xp.zeros(1, dtype=xp.int64)
+        )[0, :]
     return source.take(xp.take(rows, places)[None, :])
 
 

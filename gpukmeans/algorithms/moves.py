@@ -11,12 +11,22 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
 from gpukmeans.algorithms.empty import nudges
 from gpukmeans.algorithms.lloyd import Solution, iterate
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.trace import Trace
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, tiles, to_host
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    beside,
+    download,
+    namespace,
+    tiles,
+    to_host,
+)
 from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import make_block
@@ -27,7 +37,8 @@ WORTH_TRYING = 0.55
 # the cheapest merge is left alone. That ends many searches with no pass over the rows.
 WORTH_SPLITTING = 0.75
 SPLIT_STEP = 0.5  # in column spreads, from a centre to the first guesses at its halves
-FEW_DIFFERENCES = 2**15  # up to here, array calls are quicker than setting a kernel up
+# Up to here, differences are quicker than setting a product or a kernel up.
+FEW_DIFFERENCES, FEW_ON_GPU = 2**15, 2**27
 SPLIT_RULES = Rules(max_iter=2, tol=0.0, empty="keep")  # each turns the cut to a wider direction
 
 
@@ -87,16 +98,18 @@ def _merges(source: Source, solution: Solution, squared: bool) -> tuple[HostArra
         gaps = _sq_gaps(points[(*tile, ...)], points[tile[0], ...], source.kernels.name)
         wards = ward(masses[tile][..., None], masses[tile[0], None, :], gaps, squared)
         wards = xp.where(numbers[tile[1], None] == numbers, xp.inf, wards)
-        partners[tile], costs[tile] = (
-            to_host(xp.argmin(wards, axis=2)),
-            to_host(xp.min(wards, axis=2)),
-        )
+        partners[tile], costs[tile] = download(xp.argmin(wards, axis=2), xp.min(wards, axis=2))
     return partners, costs
 
 
 def _sq_gaps(some: Array, points: Array, kernels: str) -> Array:
     """Return the squared distances from `some` points to all."""
-    if math.prod(some.shape) * points.shape[1] <= FEW_DIFFERENCES:
+    work = math.prod(some.shape) * points.shape[1]
+    if is_cupy_array(points) and work <= FEW_ON_GPU:
+        from gpukmeans.cupy_fused import squared_gaps
+
+        return squared_gaps(some[:, :, None, :], points[:, None, :, :])
+    if work <= FEW_DIFFERENCES:
         differences = some[:, :, None, :] - points[:, None, :, :]
         return namespace(points).vecdot(differences, differences)
     # A matrix product would wake BLAS's threads, which then spin against those of fused kernels.

@@ -10,7 +10,7 @@ from gpukmeans.algorithms.lloyd import Solution, lloyd
 from gpukmeans.algorithms.moves import Move, find_moves, make_moves
 from gpukmeans.algorithms.restarts import followed
 from gpukmeans.algorithms.rules import Rules
-from gpukmeans.arrays import HostArray, to_host
+from gpukmeans.arrays import HostArray, download
 from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.sources.base import Source
 
@@ -49,7 +49,7 @@ def _surest(moves: list[Move]) -> list[Move]:
 
 
 def _as_one_iteration(source: Source, before: Solution, trial: Solution) -> Solution:
-    shifts = to_host(sq_distances(trial.centers, before.centers)).sum(axis=1)
+    shifts = sq_distances(*download(trial.centers, before.centers)).sum(axis=1)
     history = np.stack([trial.inertia, shifts, np.full_like(shifts, source.shape[1])], axis=1)
     ones = np.ones(len(shifts), np.int64)
     return replace(trial, history=history[:, None], n_iter=ones, converged=ones == 0)

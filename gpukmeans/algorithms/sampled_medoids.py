@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpukmeans.algorithms.medoids import Course
-from gpukmeans.arrays import Array, HostArray, beside, namespace, smallest, to_host
+from gpukmeans.arrays import Array, HostArray, beside, download, namespace, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.swaps import TIE
@@ -86,10 +86,10 @@ def nearest_rows(source: MemorySource, points: Array, spares: HostArray) -> Host
     """
     assigner = source.kernels.assigner(source.block, points.shape[1])
     assigner.assign(points)
-    costs, found = assigner.costs(points), np.full(points.shape[1], -1)
-    xp = namespace(costs)
-    for j, rows in _members(source.block, assigner.labels, len(found)):
-        found[j] = int(rows[xp.argmin(xp.take(costs[0, :], rows))])
+    labels, costs = download(assigner.labels, assigner.costs(points))
+    found = np.full(points.shape[1], -1)
+    for j, rows in _members(source.block, labels, len(found)):
+        found[j] = rows[costs[0, rows].argmin()]
     missing = found < 0
     found[missing] = np.resize(spares[~np.isin(spares, found)], np.count_nonzero(missing))
     return found
@@ -104,12 +104,12 @@ def _sample(source: MemorySource, start: HostArray, size: int, rng: np.random.Ge
     block, k = source.block, len(start)
     labels, chances = _assigned(source, start)
     xp, weights = namespace(labels), 1.0 if block.weights is None else block.weights
-    masses = cluster_sums(labels, xp.ones_like(chances) * weights, k)[0]
+    masses = to_host(cluster_sums(labels, xp.ones_like(chances) * weights, k))[0]
     chances /= float(xp.sum(chances * weights)) or 1.0
     shares = 1 / masses.sum() + 1 / (k * np.where(masses > 0, masses, np.inf))
     chances += xp.take(beside(shares, labels), labels[0, :])
     # Evenly spaced draws take every row whose chance is high enough.
-    uniforms = beside((np.arange(size)[None, :] + rng.random((1, size))) / size, labels)
+    uniforms = (np.arange(size)[None, :] + rng.random((1, size))) / size
     drawn = to_host(draw(chances * weights, uniforms, beside(start[:1], labels)))[0]
     rows, counts = np.unique(drawn, return_counts=True)
     worth = counts / to_host(xp.take(chances[0, :], beside(rows, labels)))
@@ -143,24 +143,24 @@ def _survey(source: MemorySource, medoids: HostArray) -> tuple[float, Callable[[
 
     def nearby() -> HostArray:
         middles = source.kernels.updater(block, k)(totals, centers, np.ones(1, bool)).centers
-        shares = [(assigner.costs(middles), count - count // 4), (costs, count // 4)]
+        # Selecting within each cluster would make a GPU wait several times a cluster.
+        labels, to_middles, to_medoids = download(assigner.labels, assigner.costs(middles), costs)
         found = [
-            xp.take(rows, _least(gaps, rows, share))
-            for _, rows in _members(block, assigner.labels, k)
-            for gaps, share in shares
+            rows[_least(gaps[0, rows], share)]
+            for _, rows in _members(block, labels, k)
+            for gaps, share in [(to_middles, count - count // 4), (to_medoids, count // 4)]
         ]
-        return np.unique(to_host(xp.concat(found)))
+        return np.unique(np.concatenate(found))
 
     return float(xp.sum(costs if block.weights is None else costs * block.weights)), nearby
 
 
-def _members(block: Block, labels: Array, k: int) -> Iterator[tuple[int, Array]]:
+def _members(block: Block, labels: HostArray, k: int) -> Iterator[tuple[int, HostArray]]:
     """Yield each cluster that has rows with weight, and those rows."""
-    xp = namespace(labels)
-    keys = labels if block.weights is None else xp.where(block.weights > 0, labels, k)
-    sizes = to_host(tally(keys, None, k + 1))[0].tolist()
+    keys = labels if block.weights is None else np.where(to_host(block.weights > 0), labels, k)
+    sizes = tally(keys, None, k + 1)[0].tolist()
     # NumPy sorts short integers by radix, several times faster.
-    order = xp.argsort(xp.astype(keys[0, :], xp.int16 if k < 2**15 else xp.int32), stable=True)
+    order = np.argsort(keys[0].astype(np.min_scalar_type(k)), stable=True)
     first = 0
     for j, size in enumerate(sizes[:k]):
         if size:
@@ -168,17 +168,14 @@ def _members(block: Block, labels: Array, k: int) -> Iterator[tuple[int, Array]]
         first += size
 
 
-def _least(costs: Array, rows: Array, count: int) -> Array:
-    """Return the places in `rows` of the `count` least `costs` (1, n), the first on a tie.
+def _least(costs: HostArray, count: int) -> HostArray:
+    """Return the places of the `count` least `costs`, the first on a tie.
 
     If most of those tie, they may be copies of one row, so as many different costs are added.
     """
-    xp = namespace(costs)
-    own, count = xp.take(costs[0, :], rows), min(count, rows.shape[0])
-    places = xp.nonzero(own <= xp.max(xp.take(own, smallest(own, count))))[0]
-    places = xp.take(places, xp.argsort(xp.take(own, places), stable=True)[:count])
-    if 2 * xp.unique_values(xp.take(own, places)).shape[0] > count:
+    count = min(count, len(costs))
+    places = np.flatnonzero(costs <= np.partition(costs, count - 1)[count - 1])
+    places = places[np.argsort(costs[places], stable=True)[:count]]
+    if 2 * len(np.unique(costs[places])) > count:
         return places
-    different = xp.unique_all(own)
-    ranked = xp.take(different.indices, xp.argsort(different.values))
-    return xp.concat([places, ranked[: min(count, ranked.shape[0])]])
+    return np.concatenate([places, np.unique(costs, return_index=True)[1][:count]])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, namespace, to_host
-from gpukmeans.kernels.generic.separation import separations
+from gpukmeans.kernels.generic.separation import Members, separations
 from gpukmeans.kernels.pairs import underlying
 from gpukmeans.kernels.partitions import Partition, Separation
 from gpukmeans.sources.memory import MemorySource
@@ -72,7 +72,7 @@ def _separations(source: MemorySource, partitions: list[Partition]) -> list[Sepa
     def measure(rows: Array, points: Array) -> Array:
         return kernels.distances(source.subset(rows).block, points, namespace(points).float64)
 
-    return separations(block, partitions, source.take, measure, sparse=True)
+    return separations(block, Members(block, partitions), source.take, measure, sparse=True)
 
 
 def _widths(

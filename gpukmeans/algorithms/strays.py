@@ -43,7 +43,7 @@ def coreset(
     if weights is not None:
         chances *= weights
     chances += costs
-    drawn = draw(chances, beside(rng.random((1, count)), costs), xp.argmax(chances, axis=1))
+    drawn = draw(chances, rng.random((1, count)), xp.argmax(chances, axis=1))
     rows, repeats = np.unique(to_host(drawn), return_counts=True)
     picks = beside(rows, costs)
     own = to_host(xp.take(chances, picks, axis=1))

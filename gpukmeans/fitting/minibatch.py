@@ -28,7 +28,7 @@ from gpukmeans.algorithms.minibatch import (
 from gpukmeans.algorithms.restarts import better
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.strays import coreset, far_share
-from gpukmeans.arrays import Array, HostArray, beside, namespace
+from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.results import as_model, measure, warn_if_unfilled
@@ -273,6 +273,8 @@ class _Run:
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         labels, costs, inertia, sizes = measure(problem, centers, source=self.source)
         k, (history, n_iter) = centers.shape[1], self._history()
-        masses = sizes if weights is None else cluster_sums(labels, beside(weights, labels), k)
+        masses = (
+            sizes if weights is None else to_host(cluster_sums(labels, beside(weights, labels), k))
+        )
         figures = np.empty((1, 0)), np.array([n_iter]), np.array([self.converged]), history
         return Solution(centers, labels, inertia, sizes, masses, *figures), costs

@@ -19,7 +19,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, to_host
+from gpukmeans.arrays import Array, HostArray, beside, download, to_host
 from gpukmeans.budget import Sizes, default_budget
 from gpukmeans.devices import choose_gpu, move, working_on
 from gpukmeans.sources.coverage import COVER_BYTES_A_ROW
@@ -167,7 +167,8 @@ def _visit(call: _Call, first: int, block: Array, weights: HostArray | None, *ow
             _part(job, first, block.shape[0], gpu),
             functools.partial(_load, block, weights, gpu),
         )
-        return part.visit(call.plan, load, call.task, *call.arguments, *own)
+        result = part.visit(call.plan, load, call.task, *call.arguments, *own)
+        return tuple(download(*result)) if isinstance(result, tuple) else _on_host(result)
 
 
 def _part(job: Job, first: int, rows: int, gpu: int | None) -> Part:

@@ -141,7 +141,7 @@ class LocalParts:
         """See `Parts.map`."""
         return list(self._visit(plan, task, arguments))
 
-    def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[HostArray, ...]:
+    def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[Array, ...]:
         """See `Parts.total`."""
         return functools.reduce(add_up, self._visit(plan, task, arguments))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from gpukmeans.arrays import Array, namespace
+from gpukmeans.arrays import Array, assign, namespace
 
 SIGNIFICAND_BITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 # Keeps every unit a normal float64. Anything smaller cannot change a squared distance.
@@ -65,8 +65,9 @@ class Grid:
         limbs = xp.empty((values.shape[0], self.limbs, values.shape[1]), dtype=xp.int64)
         for limb, unit in enumerate(self.units):
             whole = xp.round(values / unit)
-            limbs[:, limb, :] = xp.astype(whole, xp.int64)
-            values = values - whole * unit
+            assign(limbs, (slice(None), limb, ...), whole)
+            if limb + 1 < self.limbs:
+                values = values - whole * unit
         return limbs
 
     def join(self, limbs: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
 from gpukmeans.arrays import Array, as_float64, namespace
 
@@ -11,6 +12,7 @@ LARGEST_VALUE = 1e140
 SMALLEST_SPREAD = 1e-140
 
 UNIT32, UNIT64 = 2.0**-24, 2.0**-53  # relative error of one rounding
+UNIT_TF32 = 2.0**-10  # of cutting a float32 to the 10 bits that tensor cores keep
 LANES = 8
 # Seeding takes the first candidate within this share of the best. Two rows that would each take
 # the other tie exactly, and rounding, which differs among kernel sets, must not choose for them.
@@ -26,11 +28,19 @@ def ordered_sum(terms: Array) -> Array:
     speed.
     """
     xp, d = namespace(terms), terms.shape[-1]
-    lanes = xp.zeros((*terms.shape[:-1], min(LANES, 1 << (d - 1).bit_length())), dtype=xp.float64)
-    whole = d - d % LANES if isinstance(terms, np.ndarray) and d >= LONG_ROW else 0
-    if whole:  # NumPy adds along an axis that is not the last in order, so the bits are the same
+    whole = d - d % LANES  # columns that are added at once
+    if whole and is_cupy_array(terms):
+        from gpukmeans.cupy_fused import add_in_order
+
+        lanes = add_in_order([terms[..., i : i + LANES] for i in range(0, whole, LANES)])
+        lanes = lanes.copy() if whole == LANES < d else lanes
+    elif d >= LONG_ROW and isinstance(terms, np.ndarray):
+        # NumPy adds along an axis that is not the last in order, so the bits are the same.
         runs = np.ascontiguousarray(terms[..., :whole], np.float64)
-        lanes += np.add.reduce(runs.reshape(*terms.shape[:-1], whole // LANES, LANES), axis=-2)
+        lanes = np.add.reduce(runs.reshape(*terms.shape[:-1], whole // LANES, LANES), axis=-2)
+    else:
+        whole, count = 0, min(LANES, 1 << (d - 1).bit_length())
+        lanes = xp.zeros((*terms.shape[:-1], count), dtype=xp.float64)
     for start in range(whole, d, LANES):
         stop = min(start + LANES, d)
         lanes[..., : stop - start] += terms[..., start:stop]
@@ -74,6 +84,16 @@ def product_error(d: int, unit: float) -> float:
     """
     first_order = (d + 4) * unit + (d / LANES + 6) * UNIT64
     return first_order * (1.01 + 2 * first_order)
+
+
+def tf32_product_error(d: int) -> float:
+    """Return `product_error` for float32 operands that may be multiplied as TF32.
+
+    Cutting both factors moves 2y·z by up to 4u‖y‖‖z‖ and cutting ‖z‖² moves it by u‖z‖², which
+    together is under 4/3 u(‖y‖ + ‖z‖)². Tensor cores also truncate as they add, and each addition
+    is allowed two last places for that.
+    """
+    return 1.35 * UNIT_TF32 + product_error(d, 4 * UNIT32)
 
 
 def contest_limit(best: Array, sq_norm: Array, gamma: float) -> Array:

@@ -7,11 +7,22 @@ min(x, b) if its own medoid is the one that goes. So one pass over the rows pric
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import Array, HostArray, beside, namespace, take_rows, tiles, to_host
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    concatenated,
+    namespace,
+    take_rows,
+    tiles,
+    to_host,
+    with_entries,
+)
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.trees import fused_on_cpu
@@ -88,13 +99,13 @@ class GenericSwaps:
                 if self.left[r] == 0:
                     break
                 self.left[r] -= 1
-                group = distances[:, first : first + GROUP]
                 # The loss must fall each time, so that no rounding can keep the loop going.
                 before = np.inf if self.left[r] < self._groups else -np.inf
-                while run.loss < before and (best := run.best_swap(group)) is not None:
+                while run.loss < before and (best := run.best_swap(distances, first)) is not None:
                     before, (slot, column) = run.loss, best
-                    run.swap(slot, candidates[first + column], group[:, column])
+                    run.swap(slot, candidates[column], distances[:, column])
                     self.left[r] = self._groups - 1
+            run.forget_prices()
             self.losses[r] = run.loss
 
 
@@ -107,42 +118,71 @@ class _Run:
         self._kernels, self._block, self._medoids = kernels, block, medoids
         self._weights = xp.ones(n) if block.weights is None else block.weights[0, :]
         self._slots = xp.arange(len(medoids))
-        self._own, self._other = xp.zeros(n, dtype=xp.int64), xp.zeros(n, dtype=xp.int64)
-        self._near, self._far = xp.zeros(n), xp.zeros(n)
-        self._measure(xp.ones(n, dtype=xp.bool))
+        self._rows = xp.arange(n)
+        self._table = self._distances(self._rows) if n * len(medoids) <= TABLED_DISTANCES else None
+        self._state = self._nearest_two(self._rows)
+        self._settle()
 
-    def best_swap(self, group: Array) -> tuple[int, int] | None:
-        """Return the slot and the column of the best swap, if it lowers the loss."""
-        xp, losses = self._xp, 0.0
-        for _, rows in tiles(group[None, ...], len(self._medoids) + GROUP):
-            kept = xp.minimum(group[rows, :], self._near[rows, None])
-            orphaned = xp.minimum(group[rows, :], self._far[rows, None]) - kept
-            members = xp.where(self._own[rows] == self._slots[:, None], self._weights[rows], 0.0)
-            losses = losses + members @ orphaned + self._weights[rows] @ kept
-        table, tie = to_host(losses), TIE * self.loss
+    def forget_prices(self) -> None:
+        """Call this before another panel's distances are judged."""
+        self._prices: dict[int, HostArray] = {}  # each group's (k, GROUP) losses, by first column
+
+    def best_swap(self, distances: Array, first: int) -> tuple[int, int] | None:
+        """Return the slot and column of the best swap in a panel's group, if it lowers the loss."""
+        if first not in self._prices:
+            # Later groups are priced in vain if this one has a swap, but spare a GPU their waits.
+            stop = distances.shape[1] if is_cupy_array(distances) else first + GROUP
+            losses = self._losses(distances[:, first:stop])
+            self._prices = {i: losses[:, i - first :][:, :GROUP] for i in range(first, stop, GROUP)}
+        table, tie = self._prices[first], TIE * self.loss
         if table.min() >= self.loss - 2 * tie:
             return None
-        return divmod(int(np.argmax(table <= table.min() + tie)), GROUP)
+        slot, column = divmod(int(np.argmax(table <= table.min() + tie)), GROUP)
+        return slot, first + column
 
     def swap(self, slot: int, row: int, distances: Array) -> None:
         """Put the `row` that lies at these distances in `slot`."""
         self._medoids[slot] = row
-        self._measure((self._own == slot) | (self._other == slot) | (distances < self._far))
+        if self._table is not None:
+            self._table[:, slot] = distances
+            self._state = self._nearest_two(self._rows)
+        else:
+            own, other, _, far = self._state
+            (stale,) = self._xp.nonzero((own == slot) | (other == slot) | (distances < far))
+            pairs = zip(self._state, self._nearest_two(stale), strict=True)
+            self._state = [with_entries(state, stale, fresh) for state, fresh in pairs]
+        self._settle()
 
-    def _measure(self, stale: Array) -> None:
-        """Find the nearest two medoids of the rows where `stale` is true."""
-        xp, block = self._xp, self._block
-        points = take_rows(block.X, beside(self._medoids[None, :], stale))
-        rows, found = xp.nonzero(stale)[0][None, :], []
-        for tile in tiles(rows, block.X.shape[2] + len(self._medoids)):
-            part = Block(take_rows(block.X, rows[tile]), None, block.frame, block.grid)
-            gaps = pair_distances(self._kernels, part, points, xp.float64)[0, ...]
+    def _settle(self) -> None:
+        self.loss = float(self._xp.sum(self._state[2] * self._weights))
+        self.forget_prices()
+
+    def _losses(self, candidates: Array) -> HostArray:
+        """Return the (k, m) losses after each swap for a candidate at these (n, m) distances."""
+        xp, (own, _, near, far), losses = self._xp, self._state, 0.0
+        for _, rows in tiles(candidates[None, ...], len(self._medoids) + 2 * candidates.shape[1]):
+            kept = xp.minimum(candidates[rows, :], near[rows, None])
+            orphaned = xp.minimum(candidates[rows, :], far[rows, None])
+            orphaned -= kept
+            members = xp.where(own[rows] == self._slots[:, None], self._weights[rows], 0.0)
+            losses = losses + members @ orphaned + self._weights[rows] @ kept
+        return to_host(losses)
+
+    def _nearest_two(self, rows: Array) -> list[Array]:
+        """Return the slots of the rows' nearest and second nearest medoids, then the distances."""
+        xp, found = self._xp, []
+        for _, part in tiles(rows[None, :], self._block.X.shape[2] + len(self._medoids)):
+            gaps = self._distances(rows[part]) if self._table is None else self._table[part, :]
             own = xp.argmin(gaps, axis=1)
             others = xp.where(own[:, None] == self._slots, xp.inf, gaps)
             found.append(
                 (own, xp.argmin(others, axis=1), xp.min(gaps, axis=1), xp.min(others, axis=1))
             )
-        states = (self._own, self._other, self._near, self._far)
-        for state, parts in zip(states, zip(*found, strict=True), strict=True):
-            state[stale] = xp.concat(parts)
-        self.loss = float(xp.sum(self._near * self._weights))
+        return [concatenated(parts) for parts in zip(*found, strict=True)]
+
+    def _distances(self, rows: Array) -> Array:
+        block = self._block
+        points = take_rows(block.X, self._medoids[None, :])
+        whole = rows.shape[0] == block.X.shape[1]
+        part = block if whole else replace(block, X=take_rows(block.X, rows[None, :]), weights=None)
+        return pair_distances(self._kernels, part, points, self._xp.float64)[0, ...]

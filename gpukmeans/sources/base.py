@@ -44,7 +44,7 @@ class Coverage(Protocol):
     def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
         """Return rows drawn in proportion to weight × cost, or else `fallback`."""
 
-    def weights(self) -> Array:
+    def weights(self) -> HostArray:
         """Return (batch, points) weights of the rows that each point is nearest to, up to scale."""
 
 

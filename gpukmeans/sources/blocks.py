@@ -9,7 +9,16 @@ from typing import NoReturn
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, as_float64, dtype_name, namespace, tiles, to_host
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    dtype_name,
+    few_to_host,
+    namespace,
+    tiles,
+    to_host,
+)
 from gpukmeans.kernels.base import Block, Frame, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
@@ -76,6 +85,7 @@ def lightest(weights: Array | None) -> float | None:
     """Return the least of (batch, n) weights above zero."""
     if weights is None:
         return None
+    weights = few_to_host(weights)
     xp = namespace(weights)
     parts = (weights[tile] for tile in tiles(weights, 1))
     return min(float(xp.min(xp.where(part > 0, part, 1.0))) for part in parts)

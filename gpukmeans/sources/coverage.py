@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, tiles
+import numpy as np
+
+from gpukmeans.arrays import Array, HostArray, beside, namespace, tiles, to_host
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.sources.tallies import tally
@@ -32,7 +34,7 @@ class Cover:
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
         """See `Coverage.draw`."""
-        return draw(self.costs, beside(uniforms, self.costs), beside(fallback, self.costs))
+        return draw(self.costs, uniforms, beside(fallback, self.costs))
 
 
 def nearest_costs(block: Block, kernels: Kernels, points: Array) -> tuple[Array, Array]:
@@ -56,6 +58,7 @@ class MemoryCoverage:
         """See `Coverage.draw`."""
         return self._cover.draw(uniforms, fallback)
 
-    def weights(self) -> Array:
+    def weights(self) -> HostArray:
         """See `Coverage.weights`."""
-        return as_float64(tally(self._cover.owners, self._block.weights, self._cover.count))
+        totals = tally(self._cover.owners, self._block.weights, self._cover.count)
+        return to_host(totals).astype(np.float64)

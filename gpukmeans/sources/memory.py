@@ -11,6 +11,7 @@ from gpukmeans.arrays import (
     HostArray,
     beside,
     dense_copy,
+    download,
     namespace,
     over_rows,
     take_rows,
@@ -50,10 +51,14 @@ class MemoryAssignment:
     def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
         """See `Assignment.inertia`."""
         costs = weighted(self._assigner.costs(centers), self._block.weights)
-        inertia = to_host(over_rows(namespace(costs).sum, costs))
-        if not by_cluster:
-            return inertia, np.empty((len(inertia), 0))
-        return inertia, cluster_sums(self.labels, costs, self._k)
+        inertia = over_rows(namespace(costs).sum, costs)
+        each = (
+            cluster_sums(self.labels, costs, self._k)
+            if by_cluster
+            else np.empty((costs.shape[0], 0))
+        )
+        inertia, each = download(inertia, each)
+        return inertia, each
 
     def sizes(self, weights: HostArray) -> HostArray:
         """See `Assignment.sizes`."""
@@ -99,6 +104,7 @@ class MemorySource:
     ) -> MemorySource:
         """Survey X (batch, n, d), or a copy of its view, with weights of any size."""
         weights, unit = normalized(weights)
+        weights = None if weights is None else beside(weights, X)
         block = make_block(X, weights, kernels, view=view, dtype=dtype, naming=naming, limit=limit)
         check_spread(block.frame.radius)
         return cls(block, kernels, dtype, unit)
@@ -121,7 +127,7 @@ class MemorySource:
 
     def place(self, points: Array) -> Array:
         """See `Source.place`."""
-        return as_centers(beside(points, self.block.origin), self.kernels, self.dtype)
+        return as_centers(points, self.block.origin, self.kernels, self.dtype)
 
     def farthest(self, point: Array, count: int) -> HostArray:
         """See `Source.farthest`."""
@@ -165,8 +171,8 @@ def inertia_share(metric: str) -> float:
     return 0.5 if metric == "cosine" else 1.0
 
 
-def as_centers(points: Array, kernels: Kernels, dtype: str) -> Array:
-    """Return a dense copy of `points`, at unit length if the metric wants that."""
+def as_centers(points: Array, like: Array, kernels: Kernels, dtype: str) -> Array:
+    """Return a dense copy of `points` beside `like`, at unit length if the metric wants that."""
     if kernels.metric == "cosine":
-        return kernels.view(points, View(unit=True), dtype)
-    return dense_copy(points, dtype)
+        return kernels.view(beside(points, like), View(unit=True), dtype)
+    return beside(dense_copy(points, dtype), like)

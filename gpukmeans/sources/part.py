@@ -1,7 +1,8 @@
 """The work on one part of the rows, done wherever that part lies.
 
 Every method is a pure function of the rows and its arguments. Whatever a part remembers is a cache:
-it may be dropped, or lost with a worker, between any two calls.
+it may be dropped, or lost with a worker, between any two calls. Results that are to be added up
+stay on the working device, so that a GPU is not waited for after each part.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ class Part:
     _plan: Plan
     _load: Loader
     _assigner: Assigner | None
-    _totals: tuple[HostArray, HostArray] | None  # that `_assigner` has reported
+    _totals: tuple[Array, Array] | None  # that `_assigner` has reported
     _labels: Array | None
     _stamp: int | None  # of the labels
 
@@ -101,7 +102,7 @@ class Part:
             rows, None, kernels, plan.origin, view=plan.view, dtype=plan.dtype, naming=naming
         ).frame
 
-    def step(self, now: Stamp, before: Stamp | None) -> tuple[HostArray, HostArray]:
+    def step(self, now: Stamp, before: Stamp | None) -> tuple[Array, Array]:
         """Return how the sums (see `Totals`) change from `before` to `now`, and the rows moved."""
         self._cover = None
         block, kernels = self._open()
@@ -115,16 +116,15 @@ class Part:
             self._assigner, self._totals = kernels.assigner(block, centers.shape[1]), None
         if self._limit is None:
             self._assigner.resume(self._labels, self._bounds)
-        totals, earlier = self._assigner.step(centers), self._totals or (0, 0)
+        totals, earlier = self._assigner.step(centers), self._totals
         self._labels, self._stamp = self._assigner.labels, now.number
-        self._totals = to_host(totals.sums.sum(axis=0)), np.array(to_host(totals.moved))
-        return self._totals[0] - earlier[0], self._totals[1] - earlier[1]
+        self._totals = sums, moved = totals.sums.sum(axis=0), totals.moved.copy()
+        return self._totals if earlier is None else (sums - earlier[0], moved - earlier[1])
 
-    def inertia(self, at: Stamp, centers: Array, by_cluster: bool) -> tuple[HostArray, HostArray]:
+    def inertia(self, at: Stamp, centers: Array, by_cluster: bool) -> tuple[Array, Array]:
         """See `Assignment.inertia`. The labels are those of `at`."""
         costs = self._costs(at, centers)
-        total = to_host(over_rows(namespace(costs).sum, costs))
-        k = centers.shape[1]
+        total, k = over_rows(namespace(costs).sum, costs), centers.shape[1]
         return total, cluster_sums(self._labels, costs, k) if by_cluster else np.empty((1, 0))
 
     def costliest(self, at: Stamp, centers: Array, count: int) -> tuple[HostArray, HostArray]:
@@ -133,10 +133,10 @@ class Part:
         rows = top_distinct(costs, np.array([count]))[0]
         return self.first + rows, to_host(costs[0, beside(rows, costs)])
 
-    def sizes(self, at: Stamp) -> tuple[HostArray]:
+    def sizes(self, at: Stamp) -> tuple[Array]:
         """See `Assignment.sizes`."""
         self._label(at)
-        return (to_host(tally(self._labels, None, at.centers.shape[1])),)
+        return (tally(self._labels, None, at.centers.shape[1]),)
 
     def outermost(self, point: Array, count: int) -> tuple[HostArray, HostArray]:
         """See `MemorySource.outermost`."""
@@ -144,9 +144,9 @@ class Part:
         rows, costs = source.outermost(beside(point, source.block.origin), count)[0]
         return self.first + rows, costs
 
-    def cover(self, points: Stamp) -> float:
+    def cover(self, points: Stamp) -> Array:
         """Return the rows' total cost at the nearest `points`. Under one number, they only grow."""
-        return float(self._covered(points).costs.sum())
+        return self._covered(points).costs.sum()
 
     def draw(self, points: Stamp, uniforms: HostArray) -> HostArray:
         """See `Coverage.draw`."""
@@ -154,21 +154,21 @@ class Part:
         drawn: HostArray = self.first + to_host(rows)[0]
         return drawn
 
-    def owned(self, points: Stamp, weighted: bool) -> tuple[HostArray]:
+    def owned(self, points: Stamp, weighted: bool) -> tuple[Array]:
         """See `Coverage.weights`."""
         owners = self._covered(points).owners
         weights = self._open()[0].weights if weighted else None
         self._cover = None
-        return (to_host(tally(owners, weights, points.centers.shape[1], self._plan.rows)),)
+        return (tally(owners, weights, points.centers.shape[1], self._plan.rows),)
 
-    def remaining(self, points: Stamp, candidates: Array) -> tuple[HostArray]:
+    def remaining(self, points: Stamp, candidates: Array) -> tuple[Array]:
         """Return what `cover` would, were each of `candidates` added to the points."""
         costs, (block, kernels) = self._covered(points).costs, self._open()
         each = (beside(candidates[:, t : t + 1], costs) for t in range(candidates.shape[1]))
         lowered = (
             namespace(costs).minimum(costs, nearest_costs(block, kernels, c)[1]) for c in each
         )
-        return (np.array([float(values.sum()) for values in lowered]),)
+        return (namespace(costs).stack([values.sum() for values in lowered]),)
 
     def _open(self) -> tuple[Block, Kernels]:
         if self._block is None or self._kernels is None:

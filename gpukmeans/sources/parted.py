@@ -9,10 +9,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, namespace, to_host
+from gpukmeans.arrays import (
+    Array,
+    HostArray,
+    beside,
+    dense_copy,
+    download,
+    dtype_name,
+    namespace,
+    to_host,
+)
 from gpukmeans.kernels.base import Block, Frame, Kernels, Totals, Update
+from gpukmeans.kernels.generic.seeds import first_lowest
 from gpukmeans.kernels.origin import origin_rows, robust_origin
-from gpukmeans.kernels.rounding import SEED_TIE
 from gpukmeans.sources import weights as weighting
 from gpukmeans.sources.blocks import check_spread, grid_for, lightest
 from gpukmeans.sources.memory import MemorySource, as_centers, inertia_share
@@ -33,8 +42,11 @@ class Parts(Protocol):
     def map(self, plan: Plan, task: Task, *arguments: Any) -> list[Any]:
         """Return the result of `task` on every part, in order."""
 
-    def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[HostArray, ...]:
-        """Return the sums of the tuples that `map` would, added in an order that never varies."""
+    def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[Array, ...]:
+        """Return the sums of the tuples that `map` would, added in an order that never varies.
+
+        They may be on the host or on the driver's GPU.
+        """
 
     def some(self, plan: Plan, task: Task, shared: Any, own: Mapping[int, Any]) -> list[Any]:
         """Return `task(part, shared, own[index])` for each index. It seldom needs the rows."""
@@ -75,7 +87,7 @@ class PartedSource:
 
     def place(self, points: Array) -> Array:
         """See `Source.place`."""
-        return as_centers(beside(points, self.block.origin), self.kernels, self.plan.dtype)
+        return as_centers(points, self.block.origin, self.kernels, self.plan.dtype)
 
     def farthest(self, point: Array, count: int) -> HostArray:
         """See `Source.farthest`."""
@@ -102,8 +114,10 @@ class PartedSource:
             coverage.add(point)
             rows = coverage.draw(draws, first)
             candidates = self.take(rows)
-            left = self.parts.total(self.plan, Part.remaining, coverage.points, candidates)[0]
-            best = int(np.argmax(left <= left.min() * (1 + SEED_TIE)))
+            left = to_host(
+                self.parts.total(self.plan, Part.remaining, coverage.points, candidates)[0]
+            )
+            best = int(first_lowest(left[None])[0, 0])
             seeds.append(int(rows[0, best]))
             point = candidates[:, best : best + 1]
             tick()
@@ -146,14 +160,15 @@ class PartedAssignment:
 
     def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
         """See `Assignment.inertia`."""
-        inertia, costs = self._parts.total(self._plan, Part.inertia, self._at, centers, by_cluster)
+        totals = self._parts.total(self._plan, Part.inertia, self._at, centers, by_cluster)
+        inertia, costs = download(*totals)
         return inertia, costs
 
     def sizes(self, weights: HostArray) -> HostArray:
         """See `Assignment.sizes`."""
         if self._source.weights is None:
             return weights.astype(np.int64)
-        return self._parts.total(self._plan, Part.sizes, self._at)[0]
+        return to_host(self._parts.total(self._plan, Part.sizes, self._at)[0])
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
         """See `Assignment.costliest`."""
@@ -176,7 +191,7 @@ class PartedCoverage:
         if self.points.centers is not None:
             points = namespace(points).concat([self.points.centers, points], axis=1)
         self.points = Stamp(self.points.number, points)
-        self._totals = np.array(self._parts.map(self._plan, Part.cover, self.points))
+        self._totals = np.array(download(*self._parts.map(self._plan, Part.cover, self.points)))
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> HostArray:
         """See `Coverage.draw`. A uniform picks a part, and what is left of it picks the row."""
@@ -195,13 +210,13 @@ class PartedCoverage:
         rows[0, order] = np.concatenate(self._parts.some(self._plan, Part.draw, self.points, own))
         return rows
 
-    def weights(self) -> Array:
+    def weights(self) -> HostArray:
         """See `Coverage.weights`."""
         totals = self._parts.total(self._plan, Part.owned, self.points, self._source.weighted)[0]
-        return beside(totals.astype(np.float64), self.points.centers)
+        return to_host(totals).astype(np.float64)
 
 
-def add_up(*results: tuple[HostArray, ...]) -> tuple[HostArray, ...]:
+def add_up(*results: tuple[Array, ...]) -> tuple[Array, ...]:
     """Return the sums of tuples, item by item."""
     return tuple(sum(items[1:], items[0]) for items in zip(*results, strict=True))
 

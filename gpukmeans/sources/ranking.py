@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.arrays import FEW_VALUES, Array, HostArray, beside, few_to_host, namespace, to_host
 
-FEW_ROWS = 2**17  # copying these to the host is quicker than several round trips
 ROWS_AT_ONCE = 256  # compared by value on the host
 RUNS_A_PICK = 8  # more runs give a tighter floor, so fewer rows travel to the host
 PIECES, SHORTEST_PIECE = 2, 2**20  # bound the temporaries, even if every row reaches the floor
@@ -17,8 +16,7 @@ PIECES, SHORTEST_PIECE = 2, 2**20  # bound the temporaries, even if every row re
 def top_distinct(costs: Array, counts: HostArray) -> list[HostArray]:
     """Return the first row with each of the `counts[b]` largest positive values of `costs[b]`."""
     batch, n = costs.shape
-    if batch * n <= FEW_ROWS:
-        costs = to_host(costs)
+    costs = few_to_host(costs)
     xp = namespace(costs)
     high = xp.reshape(costs >= beside(_floors(costs, counts), costs), (-1,))
     flat = xp.reshape(costs, (-1,))
@@ -28,9 +26,9 @@ def top_distinct(costs: Array, counts: HostArray) -> list[HostArray]:
     for start in range(0, batch * n, piece):
         found = xp.nonzero(high[start : min(start + piece, batch * n)])[0] + start
         more, their_values = to_host(found), to_host(xp.take(flat, found))
-        for at in range(0, len(more), FEW_ROWS):
-            places = np.append(places, more[at : at + FEW_ROWS])
-            values = np.append(values, their_values[at : at + FEW_ROWS])
+        for at in range(0, len(more), FEW_VALUES):
+            places = np.append(places, more[at : at + FEW_VALUES])
+            values = np.append(values, their_values[at : at + FEW_VALUES])
             kept = leaders(places // n, values, counts)
             places, values = places[kept], values[kept]
     return np.split(places % n, np.searchsorted(places // n, np.arange(1, batch)))

@@ -61,7 +61,8 @@ class SparseSource(MemorySource):
     def sample(self, rows: Array, weights: Array) -> SparseSource:
         """Return the source of a copy of the (1, m) `rows`, with weights of their own."""
         weights, unit = normalized(weights)
-        block = sparse_block(self.block.X.take(rows[0, :]), weights, self.kernels)
+        X = self.block.X.take(rows[0, :])
+        block = sparse_block(X, beside(weights, X.data), self.kernels)
         return SparseSource(block, self.kernels, self.dtype, unit)
 
     def take(self, rows: Array) -> Array:

@@ -8,12 +8,11 @@ from gpukmeans.arrays import (
     HOST_TILE,
     Array,
     HostArray,
-    beside,
+    as_float64,
     namespace,
     over_rows,
     segment_add,
     tiles,
-    to_host,
 )
 
 
@@ -28,7 +27,9 @@ def tally(labels: Array, weights: Array | None, k: int, rows: int | None = None)
         return _binned(labels, None, k)
     totals = xp.zeros((batch * k, 1), dtype=xp.int64)
     for tile in tiles(labels, 2):
-        segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + labels[tile]
+        segments = labels[tile]
+        if batch > 1:
+            segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + segments
         if weights is None:
             shares = xp.ones(segments.shape, dtype=xp.int64)
         else:
@@ -37,17 +38,17 @@ def tally(labels: Array, weights: Array | None, k: int, rows: int | None = None)
     return xp.reshape(totals, (batch, k))
 
 
-def cluster_sums(labels: Array, values: Array, k: int) -> HostArray:
+def cluster_sums(labels: Array, values: Array, k: int) -> Array:
     """Return the (batch, k) sums of `values` (batch, n), which are not negative.
 
     A GPU adds integers, which rounds each value up to n / 2**61 of its problem's largest.
     """
     if isinstance(labels, np.ndarray):
         return _binned(labels, values, k)
-    largest = to_host(over_rows(namespace(values).max, values))[:, None]
-    shares = values / beside(np.where(largest > 0, largest, 1.0), values)
-    sums: HostArray = to_host(tally(labels, shares, k)) * (largest * (labels.shape[1] / 2.0**61))
-    return sums
+    xp = namespace(values)
+    largest = over_rows(xp.max, values)[:, None]
+    shares = values / xp.where(largest > 0, largest, 1.0)
+    return as_float64(tally(labels, shares, k)) * (largest * (labels.shape[1] / 2.0**61))
 
 
 def _binned(labels: HostArray, values: HostArray | None, k: int) -> HostArray:

@@ -9,6 +9,7 @@ from gpukmeans.arrays import (
     HostArray,
     as_float64,
     beside,
+    few_to_host,
     namespace,
     over_rows,
     smallest,
@@ -49,8 +50,8 @@ def draw_rows(weights: Array | None, shape: tuple[int, ...], uniforms: HostArray
     """See `Source.draw`."""
     if weights is None:
         return np.array(uniforms * shape[1], np.int64)
-    heaviest = namespace(weights).argmax(weights, axis=1)
-    return to_host(draw(weights, beside(uniforms, weights), heaviest))
+    weights = few_to_host(weights)
+    return to_host(draw(weights, uniforms, namespace(weights).argmax(weights, axis=1)))
 
 
 def draw_distinct(

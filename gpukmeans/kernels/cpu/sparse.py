@@ -21,6 +21,7 @@ from gpukmeans.kernels.sparse import SparseKernels
 from gpukmeans.kernels.sparse.assign import SparseAssigner
 from gpukmeans.kernels.sparse.rows import SparseRows
 from gpukmeans.kernels.sparse.ruler import Ruler
+from gpukmeans.kernels.sparse.seeds import Scores
 from gpukmeans.kernels.spherical import SphericalKernels
 
 
@@ -42,7 +43,7 @@ class CpuRuler(Ruler):
         if len(rows):
             super().label(labels, rows)
 
-    def scores(self, rows: Array) -> tuple[Array, Array]:
+    def scores(self, rows: Array, by_terms: bool) -> tuple[Array, Array]:
         """See `Ruler.scores`."""
         scores = np.empty((len(rows), len(self.centers)))
         return scores, self._product.score(rows, scores)
@@ -138,12 +139,12 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
         """See `Kernels.updater`."""
         return _updater(functools.partial(super().updater, block, k), spherical=False)
 
-    def _scores_to_rows(self, X: SparseRows, most: int) -> Callable[[Array], Array]:
+    def _scores_to_rows(self, X: SparseRows, most: int) -> Scores:
         """Write the candidates straight into the table, so that no step costs O(d)."""
         product, rows = Product(X, most, X.dtype), np.arange(X.shape[1])
         scores = np.empty((most, len(rows)))
 
-        def to_rows(candidates: HostArray) -> HostArray:
+        def to_rows(candidates: HostArray) -> tuple[HostArray, HostArray]:
             stored = [slice(X.indptr[i], X.indptr[i + 1]) for i in candidates]
             for j, own in enumerate(stored):
                 product.table[product.slots[own], j] = X.data[own]
@@ -151,7 +152,7 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
             product.score(rows, scores.T)
             for j, own in enumerate(stored):
                 product.table[product.slots[own], j] = 0
-            return scores[: len(candidates)]
+            return scores[: len(candidates)], product.center_norms[: len(candidates)]
 
         return to_rows
 

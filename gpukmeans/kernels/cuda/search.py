@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, to_host
+from gpukmeans.arrays import Array, HostArray, download, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cuda import halves, runs
 from gpukmeans.kernels.cuda.bounds import EVERYWHERE, accumulator_error, plan
@@ -16,7 +16,7 @@ from gpukmeans.kernels.cuda.copies import hide_copies
 from gpukmeans.kernels.cuda.filter import filter_rows
 from gpukmeans.kernels.cuda.launch import Launch, Options
 from gpukmeans.kernels.cuda.rows import EXACT, ceil_div, power_of_two
-from gpukmeans.kernels.cuda.runtime import current_card, xp
+from gpukmeans.kernels.cuda.runtime import current_card, upload
 from gpukmeans.kernels.cuda.settle import recheck, sift
 from gpukmeans.kernels.cuda.sorting import gather, sort_keys
 from gpukmeans.kernels.cuda.tiling import choose_tiling
@@ -32,6 +32,8 @@ WORKERS = 32  # programs on each processor that take turns at the queue
 PRUNE_FROM_EXPLAINED = 0.3
 # Rows are sorted once they have labels, and again as clusters drift. Each time costs a full pass.
 SORT_STEPS = (1, 40, 160)
+# Values in all centres. The host groups this few sooner than a hundred small launches do.
+GROUPED_ON_HOST = 2**18
 
 
 class FilterSearch:
@@ -66,10 +68,11 @@ class FilterSearch:
         """Queue one assignment."""
         state = self.state
         if self.budget.prune and self._steps in SORT_STEPS:
-            if to_host(unless).any():  # some centres are about to jump, so group them afterwards
+            held, weights, points = download(unless, state["sums"][:, :, :, 0, -1], centers)
+            if held.any():  # some centres are about to jump, so group them afterwards
                 return
-            if self._plan is not None or self._explained(centers) >= PRUNE_FROM_EXPLAINED:
-                self._regroup(centers)
+            if self._plan is not None or self._explained(points, weights) >= PRUNE_FROM_EXPLAINED:
+                self._regroup(points if points.size <= GROUPED_ON_HOST else centers)
         summary = state["next_summary"]
         state["next_summary"], state["summary"] = state["summary"], summary
         self._pack(
@@ -164,22 +167,29 @@ class FilterSearch:
         programs = min(self._workers, ceil_div(state["capacity"], entries))
         return Launch(kernel, programs, state | {"ENTRIES": entries}, EXACT._replace(num_warps=1))
 
-    def _explained(self, centers: Array) -> float:
-        """Return the share of the variance that lies between clusters, on average over problems."""
-        weights = self.state["sums"][:, :, :, 0, -1].sum(axis=0).astype(np.float64)
-        shares = (weights / weights.sum(axis=1, keepdims=True))[..., None]
-        offsets = centers - (shares * centers).sum(axis=1, keepdims=True)
-        between = to_host((shares * offsets * offsets).mean(axis=2)).sum(axis=1)
+    def _explained(self, centers: HostArray, weights: HostArray) -> float:
+        """Return the share of the variance that lies between clusters, on average over problems.
+
+        `weights` are the (parts, batch, k) first limbs of the clusters' weights.
+        """
+        shares = weights.sum(axis=0, dtype=np.float64)
+        shares /= shares.sum(axis=1, keepdims=True)
+        offsets = centers - np.einsum("bk,bkd->bd", shares, centers)[:, None]
+        between = np.einsum("bk,bk->b", shares, np.vecdot(offsets, offsets)) / centers.shape[2]
         return float(np.mean(between / (self._variance + 1e-300)))
 
     def _regroup(self, centers: Array) -> None:
         """Group the centres afresh and sort the rows to match, which forgets all bounds."""
         state, k = self.state, centers.shape[1]
-        order = group_order(centers, state["group_tiles"] * halves.LANES.value)
-        state["center_of"][:, :k] = order
+        order = to_host(group_order(centers, state["group_tiles"] * halves.LANES.value))
+        center_of = np.full(state["center_of"].shape, -1, np.int32)
+        center_of[:, :k] = order
+        state["center_of"][...] = upload(center_of)
         state["seen"].fill(np.nan)
         labels, held = state["labels"], state["held"]
-        gather(xp.argsort(order, axis=1).astype(np.int32)[..., None], labels, held[..., None])
+        gather(
+            upload(np.argsort(order, axis=1).astype(np.int32)[..., None]), labels, held[..., None]
+        )
         sort_keys(held, k, state["order"], ranks=state["upper"].view(np.int32))
         gather(labels[..., None], state["order"], held[..., None])
         gather(state["norms"].reshape(*labels.shape, 2), state["order"], state["sorted_norms"])

@@ -15,7 +15,8 @@ from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
-from gpukmeans.kernels.generic.separation import separations
+from gpukmeans.kernels.generic.separation import Members, separations
+from gpukmeans.kernels.generic.separation_products import PRODUCTS_FROM_ROWS, measure_by_products
 from gpukmeans.kernels.generic.survey import survey
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.update import update
@@ -47,7 +48,7 @@ class GenericKernels:
 
     def updater(self, block: Block, k: int) -> Updater:
         """See `Kernels.updater`."""
-        return functools.partial(update, block.grid, block.origin)
+        return functools.partial(update, block)
 
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
@@ -76,7 +77,10 @@ class GenericKernels:
             band = Block(take_rows(block.X, rows), None, block.frame, block.grid)
             return self.pairs(metric, band, points, namespace(points).float64)
 
-        return separations(block, partitions, functools.partial(take_rows, block.X), measure)
+        members, places = Members(block, partitions), None
+        if metric in ("euclidean", "cosine") and block.X.shape[1] >= PRODUCTS_FROM_ROWS:
+            places = measure_by_products(metric, block, members)
+        return separations(block, members, functools.partial(take_rows, block.X), measure, places)
 
     def totaller(self, block: Block, k: int) -> Totaller:
         """Return a fresh totaller for k clusters."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
+from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import Array, Tile, as_float64, namespace, smallest, tiles
+from gpukmeans.arrays import Array, Tile, as_float64, assign, namespace, roots, smallest, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
@@ -20,36 +20,33 @@ def all_distances(metric: str, block: Block, points: Array, dtype: Any) -> Array
     """See `pair_distances`."""
     xp = namespace(points)
     result = xp.empty((*block.X.shape[:2], points.shape[1]), dtype=dtype)
-    by_gaps = _from_columns if isinstance(points, np.ndarray) else _from_gaps
+    by_gaps = _from_gaps if is_cupy_array(points) else _from_columns
     measure = _from_products if metric in ("euclidean", "cosine") else by_gaps
     for tile, distances in measure(metric, block, points):
-        on_host = isinstance(result, np.ndarray)  # which rounds as it assigns, without a copy
-        result[(*tile, ...)] = distances if on_host else xp.astype(distances, dtype, copy=False)
+        assign(result, (*tile, ...), distances)
     return result
 
 
 def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
-    xp = namespace(points)
     gamma = product_error(points.shape[2], UNIT64)
     for tile, scores, norms in score_tiles(block, points):
-        doubtful = scores <= norms * (8 * gamma / RELATIVE_ERROR)
-        squares = refine(block, tile, points, scores, doubtful) if xp.any(doubtful) else scores
+        squares = refine(
+            block, tile, points, scores, scores <= norms * (8 * gamma / RELATIVE_ERROR)
+        )
         if metric == "cosine":
             squares *= 0.5
-        elif isinstance(squares, np.ndarray):  # fresh pages would take longer than the roots
-            np.sqrt(squares, out=squares)
-        else:
-            squares = xp.sqrt(squares)
-        yield tile, squares
+        yield tile, squares if metric == "cosine" else roots(squares)
 
 
 def _from_gaps(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
-    """Take all columns of a few rows at once, since a GPU wants few launches."""
-    xp, points = namespace(points), as_float64(points)
-    reduce = xp.sum if metric == "manhattan" else xp.max
-    for tile in tiles(block.X, points.shape[1] * points.shape[2]):
+    """Take all columns at once, in one launch for each tile of a GPU's."""
+    from gpukmeans import cupy_fused
+
+    points = as_float64(points)
+    measure = cupy_fused.summed_gaps if metric == "manhattan" else cupy_fused.widest_gaps
+    for tile in tiles(block.X, points.shape[1] + points.shape[2]):
         rows = as_float64(block.X[(*tile, ...)])[:, :, None, :]
-        yield tile, reduce(xp.abs(rows - points[tile[0], None, ...]), axis=3)
+        yield tile, measure(rows, points[tile[0], None, ...])
 
 
 def _from_columns(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from gpukmeans.arrays import (
-    HOST_TILE,
     Array,
     Tile,
     as_float64,
+    concatenated,
     dense_copy,
     namespace,
     sq_norms,
+    take_flat,
     tiles,
+    with_entries,
 )
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.rounding import sq_distances
@@ -60,25 +60,16 @@ def refine(block: Block, tile: Tile, centers: Array, scores: Array, wanted: Arra
 
     It may write to `scores`.
     """
-    xp = namespace(centers)
-    problems, rows, chosen = xp.nonzero(wanted)
-    count, d = chosen.shape[0], centers.shape[2]
-    if count == 0:
+    xp, (_, m, k) = namespace(centers), scores.shape
+    (places,) = xp.nonzero(xp.reshape(wanted, (-1,)))
+    if places.shape[0] == 0:
         return scores
-    values = xp.reshape(block.X[(*tile, ...)], (-1, d))
-    flat_centers = xp.reshape(centers[tile[0], ...], (-1, d))
-    rows, chosen = problems * scores.shape[1] + rows, problems * scores.shape[2] + chosen
-    exact = xp.empty(count, dtype=xp.float64)
-    step = max(1, HOST_TILE // d)
-    for start in range(0, count, step):
-        pairs = slice(start, min(start + step, count))
-        exact[pairs] = sq_distances(
-            xp.take(values, rows[pairs], axis=0), xp.take(flat_centers, chosen[pairs], axis=0)
-        )
-    if isinstance(scores, np.ndarray):
-        scores[wanted] = exact
-        return scores
-    # The standard has no scatter, so each wanted entry looks up its own rank instead.
-    ranks = xp.cumulative_sum(xp.astype(xp.reshape(wanted, (-1,)), xp.int32), dtype=xp.int32)
-    spread = xp.take(exact, xp.where(ranks > 0, ranks - 1, 0))
-    return xp.where(wanted, xp.reshape(spread, scores.shape), scores)
+    X, centers = block.X[(*tile, ...)], centers[tile[0], ...]
+    rows, chosen = places // k, places % k
+    if scores.shape[0] > 1:
+        chosen += rows // m * k
+    parts = (part for _, part in tiles(places[None, :], 2 * centers.shape[2]))
+    exact = [sq_distances(take_flat(X, rows[p]), take_flat(centers, chosen[p])) for p in parts]
+    return xp.reshape(
+        with_entries(xp.reshape(scores, (-1,)), places, concatenated(exact)), scores.shape
+    )

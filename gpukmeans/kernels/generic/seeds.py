@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, take_rows, tiles
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import SEED_TIE, UNIT64, product_error
 
 
-def draw(costs: Array, uniforms: Array, fallback: Array) -> Array:
+def draw(costs: Array, uniforms: HostArray, fallback: Array) -> Array:
     """Return (batch, m) row indices, drawn in proportion to `costs` (batch, n) by `uniforms`.
 
     A problem whose costs are all zero gets its row of `fallback` (batch,). The running sums are
@@ -18,20 +20,34 @@ def draw(costs: Array, uniforms: Array, fallback: Array) -> Array:
     """
     xp = namespace(costs)
     batch, n = costs.shape
-    span = 2**61 // batch  # problem b owns the integers from 2 * b * span, so one search serves all
+    span = 2**61 // batch  # each problem's share of the integers, so that one search serves all
     total = over_rows(xp.sum, costs)[:, None]
-    divisor = xp.where(total > 0, total, 1.0)
-    reached = xp.arange(batch, dtype=xp.int64)[:, None] * (2 * span)
+    costly = total > 0
+    divisor = xp.where(costly, total, 1.0)
     # Truncation loses under 1 a row, so every target lies below the last running sum.
-    targets = reached + xp.astype(uniforms * (span * (1 - 2.0**-40) - n), xp.int64)
-    rows = xp.zeros(uniforms.shape, dtype=xp.int64)
+    targets = beside((uniforms * (span * (1 - 2.0**-40) - n)).astype(np.int64), costs)
+    rows = xp.empty(uniforms.shape, dtype=xp.int64)
     for problems, part in tiles(costs, 1):
         shares = xp.astype(costs[problems, part] / divisor[problems, :] * float(span), xp.int64)
-        running = xp.cumulative_sum(shares, axis=1) + reached[problems, :]
-        reached[problems, :] = running[:, -1:]
-        passed = xp.searchsorted(xp.reshape(running, (-1,)), targets[problems, :], side="right")
-        rows[problems, :] += passed - xp.arange(running.shape[0])[:, None] * running.shape[1]
-    return xp.where(total > 0, rows, fallback[:, None])
+        running = xp.cumulative_sum(xp.reshape(shares, (-1,)))
+        own = targets[problems, :]
+        if shares.shape[0] > 1:  # whole problems, each of which starts where another ended
+            starts = xp.arange(shares.shape[0])[:, None] * n
+            own = own + (running[::n, None] - shares[:, :1])
+            passed = xp.searchsorted(running, own, side="right") - starts
+        else:
+            passed = xp.searchsorted(running, own, side="right")
+        rows[problems, :] = passed + rows[problems, :] if part.start else passed
+        if part.stop < n:
+            targets[problems, :] = own - running[-1]
+    return xp.where(costly, rows, fallback[:, None])
+
+
+def first_lowest(remaining: Array) -> Array:
+    """Return the (batch, 1) first of the (batch, m) candidates that tie for the least cost."""
+    xp = namespace(remaining)
+    level = remaining <= xp.min(remaining, axis=1, keepdims=True) * (1 + SEED_TIE)
+    return xp.argmax(xp.astype(level, xp.int8), axis=1, keepdims=True)
 
 
 def greedy_seeds(
@@ -39,7 +55,7 @@ def greedy_seeds(
 ) -> Array:
     """See `Kernels.greedy_seeds`."""
     xp, X = namespace(block.X), block.X
-    start, draws = beside(first, X), beside(uniforms, X)
+    start = beside(first, X)
     costs = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
     doubt = 8 * product_error(X.shape[2], UNIT64) / SEED_TIE
 
@@ -55,16 +71,15 @@ def greedy_seeds(
 
     seeds = [start[:, None]]
     pending = lowered(seeds[0])
-    for step in range(draws.shape[0]):
+    for draws in uniforms:
         for tile, new in pending:
             costs[tile] = new[:, 0, :]
-        candidates = draw(costs, draws[step, ...], start)
+        candidates = draw(costs, draws, start)
         remaining, count = xp.zeros(candidates.shape, dtype=xp.float64), 0
         for tile, new in lowered(candidates):
             remaining[tile[0], :] += xp.sum(new, axis=2)
             count += 1
-        level = remaining <= xp.min(remaining, axis=1, keepdims=True) * (1 + SEED_TIE)
-        best = xp.argmax(xp.astype(level, xp.int8), axis=1, keepdims=True)
+        best = first_lowest(remaining)
         seeds.append(take_rows(candidates[..., None], best)[..., 0])
         # With a single tile, the winner's costs are still at hand.
         pending = [(tile, take_rows(new, best))] if count == 1 else lowered(seeds[-1])

@@ -6,35 +6,45 @@ import math
 import sys
 
 import numpy as np
+from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, namespace, tiles, to_host
+from gpukmeans.arrays import Array, HostArray, as_float64, beside, download, namespace, tiles
 from gpukmeans.kernels.base import Frame
 
-TEMPORARIES = 8  # made for each tile; together they should stay in cache
+TEMPORARIES = 8  # made for each tile; together they should stay in the host's cache
 
 
 def survey(X: Array, origin: HostArray) -> Frame:
     """Return the frame of X around `origin`."""
-    xp = namespace(X)
     batch, n, d = X.shape
     shift = beside(origin, X)[:, None, :]
-    sums = xp.zeros((batch, d), dtype=xp.float64)
-    squares, radius = xp.zeros(batch, dtype=xp.float64), xp.zeros(batch, dtype=xp.float64)
+    sums, squares, radius = np.zeros((batch, d)), np.zeros(batch), np.zeros(batch)
     largest, smallest = 0.0, math.inf
     with np.errstate(all="ignore"):  # NaN and inf surface in the radius
-        for problems, rows in tiles(X, TEMPORARIES * d):
-            values = as_float64(X[problems, rows, :])
-            size = xp.abs(values)
-            largest = max(largest, float(xp.max(size)))
-            size += xp.astype(size == 0, xp.float64) * sys.float_info.max  # quicker than `where`
-            smallest = min(smallest, float(xp.min(size)))
-            values = values - shift[problems, ...]
-            radius[problems] = xp.maximum(radius[problems], xp.max(xp.abs(values), axis=(1, 2)))
-            sums[problems, :] += xp.sum(values, axis=1)
-            squares[problems] += xp.sum(values * values, axis=(1, 2))
-    sums, smallest = to_host(sums), smallest if largest else math.inf
-    variance = mean_variance(sums, to_host(squares), n)
-    return Frame(origin, to_host(radius), sums / n, variance, largest, smallest)
+        for problems, rows in tiles(X, d if is_cupy_array(X) else TEMPORARIES * d):
+            most, least, reach, total, square = _measure(X[problems, rows, :], shift[problems, ...])
+            largest, smallest = max(largest, float(most)), min(smallest, float(least))
+            radius[problems] = np.maximum(radius[problems], reach)
+            sums[problems] += total
+            squares[problems] += square
+    variance = mean_variance(sums, squares, n)
+    return Frame(origin, radius, sums / n, variance, largest, smallest if largest else math.inf)
+
+
+def _measure(rows: Array, shift: Array) -> list[HostArray]:
+    xp, values = namespace(rows), as_float64(rows)
+    size = xp.abs(values)
+    largest = xp.max(size)
+    if isinstance(size, np.ndarray):  # quicker than its `where`
+        size += (size == 0) * sys.float_info.max
+    else:
+        size = xp.where(size == 0, xp.inf, size)
+    smallest = xp.min(size)
+    del size
+    values = values - shift
+    radius, sums = xp.max(xp.abs(values), axis=(1, 2)), xp.sum(values, axis=1)
+    values *= values
+    return download(largest, smallest, radius, sums, xp.sum(values, axis=(1, 2)))
 
 
 def mean_variance(sums: HostArray, squares: HostArray, n: int) -> HostArray:

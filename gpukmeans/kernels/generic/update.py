@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+from array_api_compat import is_cupy_array
+
 from gpukmeans.arrays import (
     Array,
     HostArray,
     as_float64,
     beside,
     dense_copy,
+    download,
     dtype_name,
     namespace,
-    to_host,
 )
-from gpukmeans.kernels.base import Report, Totals, Update
+from gpukmeans.kernels.base import Block, Report, Totals, Update
 from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
 from gpukmeans.kernels.rounding import ordered_sum
 
+# Values in all centres. The host moves this few in less time than a GPU's forty launches take.
+UPDATED_ON_HOST = 2**13
 
-def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: HostArray) -> Update:
+
+def update(block: Block, totals: Totals, centers: Array, running: HostArray) -> Update:
     """See `Updater`."""
+    if not (is_cupy_array(centers) and centers.size <= UPDATED_ON_HOST):
+        return _update(block.grid, block.origin, totals, centers, running)
+    sums, moved, old = download(totals.sums, totals.moved, centers)
+    found = _update(block.grid, block.frame.origin, Totals(sums, moved), old, running)
+    return Update(beside(found.centers, centers), beside(found.has_empty, centers), found.report)
+
+
+def _update(
+    grid: Grid, origin: Array, totals: Totals, centers: Array, running: HostArray
+) -> Update:
     xp = namespace(centers)
     joined = grid.join(xp.sum(totals.sums, axis=0))
     sums, weights = joined[..., :-1], joined[..., -1:] / grid.one
@@ -30,11 +45,10 @@ def update(grid: Grid, origin: Array, totals: Totals, centers: Array, running: H
 
     step, middle = as_float64(new) - old, origin[:, None, :]
     terms = [step * step, (old - middle) * (weights * (old + middle) - 2.0 * sums)]
-    figures = to_host(ordered_sum(xp.stack(terms)))
-    report = Report(
-        weights=to_host(weights[..., 0]),
-        shifts=figures[0],
-        potentials=figures[1],
-        moved=to_host(totals.moved).copy(),
-    )
-    return Update(new, active & ~xp.all(filled, axis=(1, 2)), lambda: report)
+    figures, moved = ordered_sum(xp.stack(terms)), xp.asarray(totals.moved, copy=True)
+
+    def report() -> Report:
+        masses, (shifts, potentials), count = download(weights[..., 0], figures, moved)
+        return Report(masses, shifts, potentials, count)
+
+    return Update(new, active & ~xp.all(filled, axis=(1, 2)), report)

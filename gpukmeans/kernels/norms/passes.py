@@ -13,6 +13,7 @@ from gpukmeans.arrays import (
     Tile,
     as_float64,
     beside,
+    download,
     namespace,
     over_rows,
     segment_add,
@@ -67,10 +68,10 @@ class Passes:
                 old = self.labels[tile]
                 changed = labels != old
                 self.moved[tile[0]] += xp.count_nonzero(changed, axis=1)
-                for side, counted in ((labels, changed), (old, changed & (old >= 0))):
-                    clusters = self._clusters(tile, side)[counted]
-                    ones = xp.ones((clusters.shape[0], 1), dtype=xp.int64)
-                    segment_add(self.versions, clusters, ones)
+                counts = xp.reshape(xp.astype(changed, xp.int64), (-1, 1))
+                segment_add(self.versions, self._clusters(tile, labels), counts)
+                counts *= xp.reshape(xp.astype(old >= 0, xp.int64), (-1, 1))
+                segment_add(self.versions, self._clusters(tile, xp.maximum(old, 0)), counts)
             self.labels[tile] = labels
 
     def costs(self, centers: Array) -> Array:
@@ -127,7 +128,7 @@ class Passes:
             up, down = (xp.maximum((side - longest) + width, 0.0) for side in (gaps, -gaps))
             pull = pull / rounding.ordered_sum(up + down)[..., None]
             shares = xp.astype(xp.round(xp.concat([up, down], axis=2) * pull), xp.int64)
-            clusters = xp.reshape(self._clusters(tile, self.labels[tile]), (-1,))
+            clusters = self._clusters(tile, self.labels[tile])
             segment_add(sums, clusters, xp.reshape(shares, (-1, 2 * d)))
         return to_host(sums).astype(np.float64).reshape(batch, k, 2, d).transpose(2, 0, 1, 3)
 
@@ -156,8 +157,10 @@ class Passes:
             yield tile, self.xp.astype(self.xp.argmin(costs, axis=2), self.xp.int32)
 
     def _clusters(self, tile: Tile, labels: Array) -> Array:
-        """Return the tile's labels as numbers that run on through the batch."""
-        return self.xp.arange(tile[0].start, tile[0].stop)[:, None] * self.k + labels
+        """Return the tile's labels as flat numbers that run on through the batch."""
+        if tile[0].stop > 1:
+            labels = self.xp.arange(tile[0].start, tile[0].stop)[:, None] * self.k + labels
+        return self.xp.reshape(labels, (-1,))
 
     def _sums(self, values: Array | None) -> HostArray:
         """Return the clusters' sums of `values` (batch, n), which are not negative, or counts.
@@ -169,19 +172,21 @@ class Passes:
             sums = np.zeros(batch * self.k)
             for tile in tiles(self.labels, 1):
                 terms = 1.0 if values is None else values[tile].ravel()
-                np.add.at(sums, self._clusters(tile, self.labels[tile]).ravel(), terms)
+                np.add.at(sums, self._clusters(tile, self.labels[tile]), terms)
             return sums.reshape(batch, self.k)
         grid = Grid.covering(1.0, 1.0, "int64", n, None) if values is None else _grid_of(values)
         limbs = xp.zeros((batch * self.k, grid.limbs), dtype=xp.int64)
         for tile in tiles(self.labels, 2 + grid.limbs):
-            clusters = xp.reshape(self._clusters(tile, self.labels[tile]), (-1,))
+            clusters = self._clusters(tile, self.labels[tile])
             terms = xp.ones(clusters.shape, dtype=xp.float64) if values is None else values[tile]
             segment_add(limbs, clusters, grid.split(xp.reshape(terms, (-1, 1)))[..., 0])
-        return to_host(grid.join(limbs[..., None])).reshape(batch, self.k)
+        joined: HostArray = grid.join(to_host(limbs)[..., None])
+        return joined.reshape(batch, self.k)
 
 
 def _grid_of(values: Array) -> Grid:
     xp = namespace(values)
-    largest = float(xp.max(over_rows(xp.max, values)))
-    smallest = float(xp.min(over_rows(xp.min, xp.where(values > 0, values, largest))))
+    least = over_rows(xp.min, xp.where(values > 0, values, xp.inf))
+    most, least = download(over_rows(xp.max, values), least)
+    largest, smallest = float(most.max()), float(least.min())
     return Grid.covering(largest, smallest, "float64", values.shape[1], None)

@@ -14,7 +14,7 @@ def seeds_by_cost(
 ) -> Array:
     """See `Kernels.greedy_seeds`."""
     xp, X, weights = passes.xp, passes.block.X, passes.block.weights
-    start, draws = beside(first, X), beside(uniforms, X)
+    start = beside(first, X)
     near = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
     rows = [start[:, None]]
     seeds = xp.empty((X.shape[0], passes.k, X.shape[2]), dtype=xp.float64)
@@ -22,7 +22,7 @@ def seeds_by_cost(
         seeds[:, count - 1 : count, :] = as_float64(take_rows(X, rows[-1]))
         passes.cover(near, seeds[:, :count, :])
         costs = near if weights is None else near * weights
-        trials = draw(costs, draws[count - 1, ...], start)
+        trials = draw(costs, uniforms[count - 1], start)
         scale = whole_scale(to_host(over_rows(xp.sum, costs)))
         del costs  # before the next step makes another
         gains = passes.gains(near, seeds[:, :count, :], as_float64(take_rows(X, trials)), scale)

@@ -62,6 +62,6 @@ class SparseKernels(GenericKernels):
             return distances.nearest_centers(self.ruler(block.X, centers), count, dtype)
         return super().nearest(block, centers, count, dtype)
 
-    def _scores_to_rows(self, X: SparseRows, most: int) -> Callable[[Array], Array]:
+    def _scores_to_rows(self, X: SparseRows, most: int) -> seeds.Scores:
         """Return `seeds.scores_to_rows` for X and up to `most` candidates at a time."""
         return functools.partial(seeds.scores_to_rows, X)

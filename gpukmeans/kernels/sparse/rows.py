@@ -22,6 +22,7 @@ from gpukmeans.arrays import (
 )
 from gpukmeans.kernels.base import Block, promised_bytes
 from gpukmeans.kernels.rounding import LANES, ordered_sum
+from gpukmeans.kernels.sparse.sums import RUN, SumTree, owners, sums_in_order
 
 FEW_ROWS = 100  # SciPy copies more than these several times faster, despite its set-up
 
@@ -66,7 +67,7 @@ class SparseRows:
     @cached_property
     def owners(self) -> Array:
         """(stored,) the row of each value."""
-        return _owners(self.indptr)
+        return owners(self.indptr)
 
     @cached_property
     def _native(self) -> Any:
@@ -89,7 +90,7 @@ class SparseRows:
             part = self._native[rows]
             return SparseRows(part.data, part.indices, part.indptr.astype(np.int64), self.d)
         indptr = xp.cumulative_sum(self.lengths[rows], include_initial=True)
-        places = (self.indptr[rows] - indptr[:-1])[_owners(indptr)]
+        places = (self.indptr[rows] - indptr[:-1])[owners(indptr)]
         places += xp.arange(places.shape[0])
         return SparseRows(self.data[places], self.indices[places], indptr, self.d)
 
@@ -112,6 +113,27 @@ class SparseRows:
         n, lanes = self.shape[1], self.owners * LANES + self.indices % LANES
         add = np.bincount if isinstance(terms, np.ndarray) else sums_in_order
         return ordered_sum(add(lanes, terms, n * LANES).reshape(n, LANES))
+
+    def repeatable_sums(self, terms: Array) -> Array:
+        """Return each row's sums of float64 `terms`, in some order that never varies.
+
+        On a GPU, they may have leading axes besides (stored,).
+        """
+        if isinstance(terms, np.ndarray):
+            return self.sums(terms)
+        if terms.shape[-1] == 0:
+            return namespace(terms).zeros((*terms.shape[:-1], self.shape[1]))
+        if "tree" not in self.pattern:
+            self.pattern["tree"] = SumTree(self.indptr, self.longest)
+        return self.pattern["tree"].sums(terms)
+
+    @cached_property
+    def sq_norms(self) -> Array:
+        """(n,) each row's ‖x‖²."""
+        few = self.data.shape[0] <= HOST_TILE
+        parts = [self] if few else map(self.part, spans(self.lengths + RUN))
+        found = [part.repeatable_sums(as_float64(part.data) ** 2) for part in parts]
+        return namespace(self.data).concat(found)
 
 
 class SparseBlock(Block):
@@ -142,32 +164,15 @@ def library(array: Array) -> Any:
 def spans(sizes: Array, budget: int | None = None) -> Iterator[slice]:
     """Cover items with slices whose `sizes` add up to about `budget`, by default a tile."""
     budget = budget or (HOST_TILE if isinstance(sizes, np.ndarray) else 4 * GPU_TILE)
-    xp = namespace(sizes)
-    ends = xp.cumulative_sum(sizes)
-    marks = xp.arange(budget, max(budget, int(xp.sum(sizes))), budget)
-    cuts = to_host(xp.searchsorted(ends, marks, side="right")).tolist()
+    xp, cuts = namespace(sizes), []
+    total = int(xp.sum(sizes))
+    if total > budget:
+        marks = xp.arange(budget, total, budget)
+        cuts = to_host(xp.searchsorted(xp.cumulative_sum(sizes), marks, side="right")).tolist()
     return itertools.starmap(slice, itertools.pairwise(sorted({0, *cuts, sizes.shape[0]})))
 
 
-def sums_in_order(segments: Array, terms: Array, count: int) -> Array:
-    """Return what `numpy.bincount` does. A GPU's own adds in no fixed order."""
-    xp = namespace(terms)
-    order = xp.argsort(segments, stable=True)
-    edges = xp.searchsorted(segments[order], xp.arange(count + 1))
-    longest_first = xp.argsort(edges[:-1] - edges[1:], stable=True)
-    starts, terms = edges[:-1][longest_first], terms[order]
-    shortfalls = starts - edges[1:][longest_first]
-    # Step r adds the r-th term of every segment that has one.
-    unfinished = xp.searchsorted(shortfalls, -xp.arange(-int(xp.min(shortfalls))))
-    running, sums = xp.zeros(count, dtype=xp.float64), xp.empty(count, dtype=xp.float64)
-    for step, live in enumerate(to_host(unfinished).tolist()):
-        running[:live] += terms[starts[:live] + step]
-    sums[longest_first] = running
-    return sums
-
-
-def _owners(indptr: Array) -> Array:
-    if isinstance(indptr, np.ndarray):
-        return np.repeat(np.arange(len(indptr) - 1), indptr[1:] - indptr[:-1])
-    xp = namespace(indptr)
-    return xp.searchsorted(indptr[1:], xp.arange(int(indptr[-1])), side="right")
+def sq_gaps(rows: SparseRows, others: Any) -> Array:
+    """Return `sq_distances` from each row to its like in a float64 matrix of SciPy or CuPy."""
+    gaps = rows.matrix() - others
+    return SparseRows(gaps.data, gaps.indices, gaps.indptr, rows.d).sums(gaps.data * gaps.data)

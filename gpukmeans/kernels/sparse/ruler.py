@@ -10,14 +10,16 @@ import numpy as np
 
 from gpukmeans.arrays import Array, as_float64, dense_copy, namespace
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
-from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
+from gpukmeans.kernels.sparse.rows import SparseRows, library, spans, sq_gaps
+from gpukmeans.kernels.sparse.sums import RUN
 
 # A cost below this share of ‖c‖² may have lost digits to cancellation, even in two parts.
 CANCELLED = 2.0**-36
+TERM_COPIES = 4  # of a product that is added up by a `SumTree`
 
 
 class Ruler:
-    """Measures rows against one set of centres (1, k, d), with the sparse library's product.
+    """Measures rows against one set of centres (1, k, d).
 
     Rows and centres are named by int64 arrays. For a row x and a centre c:
 
@@ -26,6 +28,8 @@ class Ruler:
     `costs`  reads x's columns of c     accurate relative to the distance itself
     `exact`  reads all that c holds too the bits of `sq_distances`, which decide a label
     ======== ========================== ===============================================
+
+    cuSPARSE's product may round differently on each run, so it serves only as `label`'s filter.
 
     `costs` takes the squares in x's columns out of ‖c‖². So that this does not cancel, each
     square s is split into (s + R) − R and the rest, where R = 2‖c‖². The first parts are
@@ -43,16 +47,24 @@ class Ruler:
         """See `contest_limit`."""
         return contest_limit(best, norms, self.gamma) * self.widening
 
-    def tiles(self, rows: Array | None = None) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield runs of `rows` (by default all), each with its `scores`."""
+    def tiles(
+        self, rows: Array | None = None, repeatable: bool = True
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield runs of rising `rows` (by default all), each with its `scores`."""
         rows = self.xp.arange(self.X.shape[1]) if rows is None else rows
-        for span in spans(self._footprints(rows)):
-            yield rows[span], *self.scores(rows[span])
+        by_terms = repeatable and not isinstance(rows, np.ndarray)
+        sizes = (
+            (self.X.lengths[rows] + RUN) * TERM_COPIES * len(self.centers)
+            if by_terms
+            else self._footprints(rows)
+        )
+        for span in spans(sizes):
+            yield rows[span], *self.scores(rows[span], by_terms)
 
     def label(self, labels: Array, rows: Array | None = None) -> None:
         """Write the nearest centre of `rows` (by default all) to their places in `labels` (n,)."""
         xp = self.xp
-        for tile, scores, norms in self.tiles(rows):
+        for tile, scores, norms in self.tiles(rows, repeatable=False):
             close = scores <= self.limit(xp.min(scores, axis=1, keepdims=True), norms)
             places, rivals = xp.nonzero(close & (xp.sum(close, axis=1, keepdims=True) > 1))
             if places.shape[0]:
@@ -60,11 +72,17 @@ class Ruler:
                 scores[places, rivals] = self.exact(tile[places], rivals)
             labels[tile] = xp.argmin(scores, axis=1)
 
-    def scores(self, rows: Array) -> tuple[Array, Array]:
-        """Return the rows' (m, k) scores and their (m, 1) ‖x‖²."""
-        part, (_, high, low) = self.X.take(rows), self._norms
-        norms = part.sums(as_float64(part.data) ** 2)[:, None]
-        return part.matrix() @ self._factors + (high + low) + norms, norms
+    def scores(self, rows: Array, by_terms: bool) -> tuple[Array, Array]:
+        """Return the rows' (m, k) scores and their (m, 1) ‖x‖². `by_terms` avoids the library."""
+        part = self.X if len(rows) == self.X.shape[1] else self.X.take(rows)
+        if by_terms:
+            products = part.repeatable_sums(
+                self._factors.T[:, part.indices] * as_float64(part.data)
+            ).T
+        else:
+            products = part.matrix() @ self._factors
+        norms, (_, high, low) = self.X.sq_norms[rows, None], self._norms
+        return products + (high + low) + norms, norms
 
     def costs(self, rows: Array, chosen: Array) -> Array:
         """Return the squared distance from each of `rows` to the centre chosen for it."""
@@ -79,9 +97,7 @@ class Ruler:
         xp, centers = self.xp, self._sparse_centers
         result = xp.empty(rows.shape[0], dtype=xp.float64)
         for span in spans(self.X.lengths[rows] + xp.diff(centers.indptr)[chosen] + 8):
-            gaps = self.X.take(rows[span]).matrix() - centers[chosen[span]]
-            pairs = SparseRows(gaps.data, gaps.indices, gaps.indptr, self.X.d)
-            result[span] = pairs.sums(gaps.data * gaps.data)
+            result[span] = sq_gaps(self.X.take(rows[span]), centers[chosen[span]])
         return result
 
     def _footprints(self, rows: Array) -> Array:
@@ -91,13 +107,13 @@ class Ruler:
     def _split_costs(self, rows: Array, chosen: Array) -> Array:
         rounders, high, low = self._norms
         result = self.xp.empty(rows.shape[0], dtype=self.xp.float64)
-        for span in spans(self.X.lengths[rows] + 8):
+        for span in spans((self.X.lengths[rows] + RUN) * TERM_COPIES):
             part, own = self.X.take(rows[span]), chosen[span]
             whose = own[part.owners]
             values = as_float64(self.centers[whose, part.indices])
-            first, rest = _split(values * values, rounders[whose])
-            outside = (high[own] - part.sums(first)) + (low[own] - part.sums(rest))
-            result[span] = part.sums((as_float64(part.data) - values) ** 2) + outside
+            terms = *_split(values * values, rounders[whose]), (as_float64(part.data) - values) ** 2
+            first, rest, inside = map(part.repeatable_sums, terms)
+            result[span] = inside + ((high[own] - first) + (low[own] - rest))
         return result
 
     @cached_property
