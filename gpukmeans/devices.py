@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array
 
 from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.files import redirect_cache
 
 INSTALL = 'pip install "gpukmeans[cuda13]" (or "gpukmeans[cuda12]" for a CUDA 12 driver)'
 
@@ -20,16 +25,38 @@ UPLOAD_BYTES = 2**22
 
 
 def gpu_problem(index: int = 0) -> str | None:
-    """Return why GPU `index` cannot be used, or None if it can."""
+    """Return why GPU `index` cannot be used and what would help, or None if it can."""
+    try:
+        _prepare_cache()
+    except OSError as error:
+        return str(error)
     try:
         import cupy
-    except ImportError as error:
-        return f"CuPy cannot be imported ({error})"
+    except Exception as error:  # a broken install can fail in any way
+        return (
+            f"CuPy cannot be imported ({error}). With a GPU and its driver in place, run: {INSTALL}"
+        )
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        return f"CUDA finds no usable GPU ({error})"
-    return None if index < count else f"this machine has {count} GPU(s), numbered from 0"
+        return f"CUDA finds no usable GPU ({error}). Check that nvidia-smi lists one"
+    if index >= count:
+        return f"this machine has {count} GPU(s), numbered from 0"
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except RuntimeError:
+        return f"CuPy finds no CUDA compiler library (NVRTC). Run: {INSTALL}"
+    return None
+
+
+@functools.cache
+def _prepare_cache() -> None:
+    """Let CuPy work without a home directory. It makes its cache when it is imported."""
+    if "CUPY_CACHE_IN_MEMORY" in os.environ and "cupy" in sys.modules:
+        return
+    default = os.path.expanduser("~/.cupy/kernel_cache")  # noqa: PTH111  (as CuPy, never raising)
+    if find_spec("cupy") and redirect_cache("CUPY_CACHE_DIR", default):
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"  # an imported CuPy heeds only this
 
 
 def parse_device(device: str) -> re.Match[str]:
@@ -59,8 +86,8 @@ def choose_gpu(device: str | None, X: Array) -> int | None:
     if match[0] == "auto":
         return None
     raise ValueError(
-        f"device={device!r} needs an NVIDIA GPU, but {problem}. With a GPU and its driver in "
-        f"place, run: {INSTALL}. Without one, use device='cpu' or device='auto'."
+        f"device={device!r} needs an NVIDIA GPU, but {problem}. "
+        "To work without one, use device='cpu' or device='auto'."
     )
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import hashlib
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -66,3 +68,26 @@ def remove_drafts(path: PathLike) -> None:
 def _draft_prefix(target: Path) -> str:
     # The name itself may be too long to add to.
     return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}-"
+
+
+def redirect_cache(variable: str, default: PathLike) -> bool:
+    """Point a library's `variable` at a temporary folder if its `default` cannot be written to.
+
+    Return whether that was done. A folder that the user has chosen is never replaced.
+    """
+    folder = Path(os.environ.get(variable, default))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return False
+    except OSError as error:
+        reason = error.strerror
+    if variable not in os.environ:
+        with suppress(OSError):
+            os.environ[variable] = spare = tempfile.mkdtemp(prefix="gpukmeans-")
+            atexit.register(shutil.rmtree, spare, ignore_errors=True)
+            return True
+    raise OSError(
+        f"compiled kernels cannot be kept in {folder} ({reason}), so set {variable} to a folder "
+        "that can be written to"
+    )

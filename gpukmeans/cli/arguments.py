@@ -83,7 +83,10 @@ def _build_parser() -> argparse.ArgumentParser:
     _add_seed(quantize)
     _add_device(quantize)
 
-    command("info", "show the devices and kernels in use, and why one is missing")
+    info = command("info", "show the devices and kernels in use, and why one is missing")
+    info.add_argument(
+        "--check", action="store_true", help="test each GPU, or else the CPU, against plain NumPy"
+    )
     return parser
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import gpukmeans as gk
 from gpukmeans import devices
 from gpukmeans.cli import report
-from gpukmeans.cli.messages import explain
+from gpukmeans.cli.messages import explain, printable
 from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.threads import allowed_threads
 
@@ -28,7 +28,46 @@ def run(args: argparse.Namespace) -> None:
         "libraries": {name: _version(name) for name in LIBRARIES},
         "devices": [_cpu(), *_gpus()],
     }
-    print(report.as_json(found) if args.json else _in_words(found))
+    if not args.json:
+        print(_in_words(found), flush=True)  # a check could take the process down
+    failure = _check(found, shown=not args.json) if args.check else None
+    if args.json:
+        print(report.as_json(found))
+    if failure:
+        raise ValueError(failure)
+
+
+def _check(found: dict[str, Any], shown: bool) -> str | None:
+    """Add the self-test's outcomes and verdict to `found`, and return the verdict if it is bad."""
+    from gpukmeans.cli.self_test import outcomes
+
+    usable = [device for device in found["devices"] if device["kernels"]]
+    tested = usable[1:] or usable  # the CPU comes first
+    found["checks"] = []
+    for device in tested:
+        if shown:
+            print(f"\nChecking {device['device']}, with {device['kernels']} kernels")
+        for outcome in outcomes(device["device"]):
+            found["checks"].append(outcome._asdict())
+            if shown:
+                state = f"FAILED: {outcome.problem}" if outcome.problem else "ok"
+                print(
+                    printable(f"  {outcome.check:<30} {outcome.seconds:5.1f} s  {state}"),
+                    flush=True,
+                )
+    failed, count = sum(bool(check["problem"]) for check in found["checks"]), len(found["checks"])
+    where = ", ".join(device["device"] for device in tested)
+    if failed:
+        found["verdict"] = (
+            f"{failed} of {count} checks failed on {where}. Report this whole output."
+        )
+        return str(found["verdict"])
+    found["verdict"] = f"All {count} checks passed on {where}." + " No GPU was tested." * (
+        where == "cpu"
+    )
+    if shown:
+        print(f"\n{found['verdict']}")
+    return None
 
 
 def _version(name: str) -> str | None:
@@ -60,14 +99,16 @@ def _cpu() -> dict[str, Any]:
 
 def _gpus() -> list[dict[str, Any]]:
     if problem := devices.gpu_problem():
-        advice = f"{problem}. With an NVIDIA GPU and its driver in place, run: {devices.INSTALL}"
-        return [{"device": "cuda", "name": None, "kernels": None, "problem": advice}]
+        return [{"device": "cuda", "name": None, "kernels": None, "problem": problem}]
     import cupy
 
+    major, minor = divmod(cupy.cuda.runtime.driverGetVersion() // 10, 100)
+    software = f"driver for CUDA {major}.{minor}, CuPy {cupy.__version__}"
     found = []
     for index in range(cupy.cuda.runtime.getDeviceCount()):
         card = cupy.cuda.runtime.getDeviceProperties(index)
-        name = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
+        name = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB, "
+        name += f"compute capability {card['major']}.{card['minor']}, {software}"
         with devices.working_on(index):
             found.append(_device(f"cuda:{index}", name, cupy.zeros((1, 1, 1))))
     return found

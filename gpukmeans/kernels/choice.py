@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import importlib
 import math
+import sys
 import warnings
+from importlib.util import find_spec
 from typing import cast
 
 import numpy as np
@@ -27,6 +29,8 @@ PASS_OVERHEAD = 1e6
 WORTH_FUSING_IN_ALL = 1.5e9  # by when array calls have lost as much time as loading Numba takes
 NORM_PASS = 4  # a pass with no matrix product to call counts as this many
 _small_work = [0.0]
+OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
+OLDEST_TRITON = (3, 5)
 
 
 def choose_kernels(
@@ -83,12 +87,25 @@ def norm_passes(euclidean: Kernels) -> MakePasses:
 @functools.cache
 def _triton_problem(gpu: int) -> str | None:
     """Return why the Triton kernels cannot run on `gpu`, or None if they can."""
+    import cupy
+
+    arch = int(cupy.cuda.Device(gpu).compute_capability)
+    if arch < OLDEST_ARCH:
+        return f"GPU {gpu} has compute capability {arch / 10}, and the fused ones need 8.0"
+    if sys.platform != "linux":
+        return "the fused ones need Triton, which runs on Linux only"
+    if find_spec("triton") is None:
+        return "Triton is not installed. Run: pip install triton"
+    version = "?"
     try:
+        version = importlib.import_module("triton").__version__
+        if tuple(map(int, version.split(".")[:2])) < OLDEST_TRITON:
+            return f"Triton {version} is older than 3.5. Upgrade it, with PyTorch if that pins it"
         from gpukmeans.kernels.cuda.launch import check_gpu
 
         check_gpu()
     except Exception as error:  # a broken install or an unknown card can fail in any way
-        return f"Triton does not work on GPU {gpu} ({error}); it needs Linux and pip install triton"
+        return f"Triton {version} does not work on GPU {gpu}: {error}"
     return None
 
 

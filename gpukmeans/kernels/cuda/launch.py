@@ -9,6 +9,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import os
+import re
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +22,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+from gpukmeans.files import redirect_cache
 from gpukmeans.kernels.cuda.runtime import INTERPRETED, Card, current_card, xp
 from gpukmeans.threads import allowed_threads
 
@@ -29,7 +32,7 @@ POINTERS = {
     "uint64": "*u64", "uint32": "*u32", "uint16": "*u16", "uint8": "*u8",
 }  # fmt: skip
 SCRATCH_POINTERS = 2  # Triton appends these to every kernel's parameters; ours leave them null
-OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
+CUDA_13 = 13000  # as the driver reports it
 
 _interpreting = threading.Lock()  # the interpreter patches Triton's language while it runs
 _compilers = ThreadPoolExecutor(allowed_threads(), "gpukmeans-compiler")
@@ -126,9 +129,15 @@ class Launch:
 
 def check_gpu() -> None:
     """Raise if the kernels cannot run on the current GPU."""
-    if current_card().arch < OLDEST_ARCH:
-        raise RuntimeError("its compute capability is below 8.0")
+    redirect_cache("TRITON_CACHE_DIR", triton.knobs.cache.dir)
+    if xp.cuda.runtime.driverGetVersion() < CUDA_13:
+        use_cuda_12_assembler()
     Launch(_probe, 1, {"cell": xp.empty(1, np.int32)})()
+
+
+def use_cuda_12_assembler() -> None:
+    """Keep Triton from assembling for newer cards with CUDA 13, which an older driver rejects."""
+    os.environ.setdefault("TRITON_PTXAS_BLACKWELL_PATH", triton.knobs.nvidia.ptxas.path)
 
 
 @triton.jit
@@ -146,7 +155,23 @@ def build(kernel: Any, kinds: Kinds, options: Options, arch: int) -> Any:
         elif detail > 1:
             hints[(place,)] = [["tt.divisibility", detail]]
     source = ASTSource(kernel, signature, constants, hints)
-    return triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options._asdict())
+    compiled = triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options._asdict())
+    _check_parameters(compiled, [kind for kind, _ in kinds if kind != "constexpr"])
+    return compiled
+
+
+def _check_parameters(compiled: Any, kinds: list[str]) -> None:
+    """Raise unless the binary takes just what `Launch` passes. A GPU would read anything."""
+    name, ptx = compiled.metadata.name, compiled.asm["ptx"]
+    declared = ptx.partition(f".entry {name}(")[2].partition(")")[0]
+    found = [int(bits) for bits in re.findall(r"\.param\s+\.[a-z](\d+)", declared)]
+    passed = [32 if kind == "i32" else 64 for kind in kinds] + [64] * SCRATCH_POINTERS
+    if found != passed:
+        raise RuntimeError(
+            f"it compiled {name} with parameters of {found} bits, and gpukmeans passes {passed}"
+        )
+    if compiled.metadata.global_scratch_size or compiled.metadata.profile_scratch_size:
+        raise RuntimeError(f"it compiled {name} to use scratch memory, and gpukmeans passes none")
 
 
 @functools.cache
