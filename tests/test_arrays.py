@@ -19,9 +19,10 @@ def test_tiles_cover_each_row_once(batch, n, width):
 
 
 @each_library
-def test_segment_add_is_exact_with_repeats_gaps_and_signs(backend, rng):
-    segments, values = rng.choice([0, 2, 3], 500), rng.integers(-(2**52), 2**52, (500, 4))
-    totals = backend.put(np.ones((5, 4), np.int64))
+@pytest.mark.parametrize("width", [4, 40, 400])
+def test_segment_add_is_exact_with_repeats_gaps_and_signs(backend, width, rng):
+    segments, values = rng.choice([0, 2, 3], 500), rng.integers(-(2**52), 2**52, (500, width))
+    totals = backend.put(np.ones((5, width), np.int64))
     segment_add(totals, backend.put(segments), backend.put(values))
     assert_array_equal(host(totals), [1 + values[segments == s].sum(axis=0) for s in range(5)])
 

@@ -1,14 +1,15 @@
 """Choosing a device, and what differs on a GPU: uploads, views, streams and repeatable bits."""
 
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import gpukmeans as gk
-from gpukmeans.devices import move
-from tests.support.backends import BACKENDS, GPU, REFERENCE, no_gpu_reason, only
+from gpukmeans.devices import gpu_problem, move
+from tests.support.backends import BACKENDS, GPU, REFERENCE, SIMULATED, no_gpu_reason, only
 from tests.support.cases import mixture
 from tests.support.checks import assert_exact, assert_same_bits, assert_same_clustering
 
@@ -33,7 +34,7 @@ def test_without_cupy_only_auto_falls_back(monkeypatch):
 @pytest.mark.skipif(not no_gpu_reason(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
 def test_a_missing_gpu_is_an_error(device):
-    message = f"device='{device}' needs an NVIDIA GPU, but .*pip install.*device='cpu'"
+    message = f"device='{device}' needs an NVIDIA GPU, but .*device='cpu'"
     with pytest.raises(ValueError, match=message):
         gk.fit(CASE.X, device=device)
     with pytest.raises(ValueError, match=message):
@@ -47,8 +48,29 @@ def test_a_gpu_index_out_of_range():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("device", ["cuda", "cuda:0", "auto"])
+def test_the_default_fit_of_a_photographs_patches():
+    from skimage import data, util
+
+    from gpukmeans.kernels.cuda.launch import Launch
+
+    patches = util.view_as_windows(data.astronaut(), (4, 4, 3), step=8).reshape(-1, 48)
+    X = patches.astype(np.float32) / 255
+    with mock.patch.object(
+        Launch, "__call__", autospec=True, side_effect=Launch.__call__
+    ) as launch:
+        result = gk.fit(X, device="cuda", random_state=0)
+
+    launched = {call.args[0].kernel.__name__ for call in launch.call_args_list}
+    assert launched >= {"score_trials", "filter_rows", "recheck", "move_rows", "_update"}
+    assert_exact(result, X)
+    assert result.inertia == pytest.approx(gk.fit(X, random_state=0).inertia, rel=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda", "cuda:1", "auto"])
 def test_the_main_call(device):
+    if device == "cuda:1" and gpu_problem(1):
+        pytest.skip("needs two GPUs")
     result = gk.fit(CASE.X, device=device)
     assert type(result.centers) is type(result.labels) is np.ndarray
     assert_exact(result, CASE.X)
@@ -85,7 +107,8 @@ def test_upload(layout, n, rng):
     X = HOST_LAYOUTS[layout](rng.random((n, 64), np.float32))
     rows = X.reshape(-1, *X.shape[-2:])
     assert_array_equal(move(rows, 0).get(), rows)
-    result = gk.fit(X, 8, init=X[..., :8, :], max_iter=2, device="cuda")
+    kernels = "generic" if SIMULATED else "auto"
+    result = gk.fit(X, 8, init=X[..., :8, :], max_iter=2, device="cuda", kernels=kernels)
     assert type(result.labels) is np.ndarray
     assert_same_clustering(result, REFERENCE.fit(X, 8, init=X[..., :8, :], max_iter=2))
 
@@ -100,19 +123,22 @@ VIEWS = {
 }
 
 
+@pytest.mark.quick_to_interpret
 @only(*GPU)
 @pytest.mark.parametrize("d", [3, 64])
 @pytest.mark.parametrize("view", VIEWS)
 def test_a_view_on_the_gpu(backend, view, d):
     import cupy
 
-    case = mixture(1001, d, 8)
+    case = mixture(backend.rows(1001), d, 8)
     X = VIEWS[view](cupy, cupy.asarray(case.X))
     result = backend.fit(X, 8, init=X[:8])
-    assert_same_clustering(result, REFERENCE.fit(case.X, 8, init=case.init))
+    expected = REFERENCE.fit(case.X, 8, init=case.init, max_iter=backend.iterations(300))
+    assert_same_clustering(result, expected)
     assert_array_equal(result.predict(X).get(), result.labels.get())
 
 
+@pytest.mark.card
 @only(*GPU)
 @pytest.mark.parametrize("d", [3, 64])
 def test_a_non_blocking_stream(backend, d):
@@ -136,6 +162,7 @@ def test_a_non_blocking_stream(backend, d):
         assert_same_bits(result, expected)
 
 
+@pytest.mark.card
 @only(*GPU)
 @pytest.mark.parametrize(
     ("d", "k", "init"), [(3, 64, "k-means++"), (64, 129, "k-means||"), (64, 20, "random")]
@@ -148,6 +175,7 @@ def test_twenty_repeats_give_the_same_bits(backend, d, k, init, rng):
         assert_same_bits(backend.fit(X, k, init=init, sample_weight=weights, max_iter=6), first)
 
 
+@pytest.mark.card
 @only(*GPU)
 @pytest.mark.parametrize(("n", "d", "k"), [(200_003, 3, 64), (30_001, 64, 300)])
 def test_the_gpu_gives_the_cpus_centers(backend, n, d, k):
@@ -172,6 +200,7 @@ def test_a_fit_large_enough_to_prune_equals_the_generic_one(backend, d, twist):
     assert_same_clustering(backend.fit(X, 520, **options), expected)
 
 
+@pytest.mark.card
 @pytest.mark.large
 @only(*GPU)
 def test_a_dense_array_past_2_31_elements(backend):

@@ -1,4 +1,4 @@
-"""Every feature gives on a GPU what it gives on the CPU, from NumPy rows and from CuPy rows."""
+"""Every feature gives on a GPU what it gives on the CPU, with either kernel set and any rows."""
 
 import contextlib
 
@@ -8,12 +8,12 @@ import pytest
 import gpukmeans as gk
 from gpukmeans.cli import main
 from gpukmeans.devices import gpu_problem
-from tests.support.backends import host
+from tests.support.backends import SIMULATED, host
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_kernels")]
 
 METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
-N, D, K = 3000, 19, 5
+N, D, K = (120, 9, 5) if SIMULATED else (3000, 19, 5)
 SEEDED = {"random_state": 0}
 
 
@@ -78,7 +78,7 @@ def batched(fit):
 
 def tight(X):
     """Return a `memory_limit` under which X is streamed in several blocks."""
-    return X.nbytes // 2 + 40_000
+    return X.nbytes // 2 + (30_000 if SIMULATED else 40_000)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -219,7 +219,7 @@ def test_sparse_rows(both, X, fit, metric):
     from scipy import sparse
 
     def call(put, device):
-        rows = sparse.csr_matrix(np.maximum(X, 0))
+        rows = sparse.csr_matrix(np.where(np.abs(X) > 10, X, 0))
         if put is not np.asarray:
             parts = tuple(map(put, (rows.data, rows.indices, rows.indptr)))
             with parts[0].device:

@@ -11,7 +11,7 @@ from tests.support.backends import REFERENCE, host
 from tests.support.cases import mixture
 from tests.support.checks import assert_same_clustering
 
-PLACES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+PLACES = ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.card])]
 CASE = mixture(500, 3, 8)
 
 
@@ -52,6 +52,7 @@ def test_in_and_out(convert, place, dtype, tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.card
 @pytest.mark.parametrize("convert", [to_torch, to_jax])
 @pytest.mark.parametrize(("place", "device"), [("cpu", "cuda"), ("cuda", "cpu")])
 def test_results_return_from_another_device(convert, place, device):
@@ -80,6 +81,7 @@ def test_a_transposed_tensor_that_requires_grad(place):
 
 
 @pytest.mark.gpu
+@pytest.mark.card
 def test_a_tensor_still_being_written_on_another_stream():
     source, torch = to_torch(CASE.X, "cuda"), pytest.importorskip("torch")
     expected = gk.fit(source, 8, init=CASE.init)  # compiling would hide a race

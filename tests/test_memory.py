@@ -56,15 +56,22 @@ def test_a_refined_fit_of_weighted_narrow_rows(rng):
         tracemalloc.stop()
 
 
+ON_A_CARD = [
+    (3_000_000, 64, 8, np.uint8, "random", False),
+    (2_000_000, 64, 8, np.float16, "k-means++", False),
+    (1_000_000, 64, 520, np.float32, "random", False),
+    (10_000_000, 3, 8, np.uint8, "k-means++", False),
+    (10_000_000, 3, 8, np.float32, "k-means||", True),
+]
+
+
 @only(*GPU)
 @pytest.mark.parametrize(
     ("n", "d", "k", "dtype", "init", "weighted"),
     [
-        (3_000_000, 64, 8, np.uint8, "random", False),
-        (2_000_000, 64, 8, np.float16, "k-means++", False),
-        (1_000_000, 64, 520, np.float32, "random", False),
-        (10_000_000, 3, 8, np.uint8, "k-means++", False),
-        (10_000_000, 3, 8, np.float32, "k-means||", True),
+        (400_000, 64, 8, np.uint8, "random", False),
+        (30_000, 8, 3000, np.float64, "random", False),
+        *(pytest.param(*case, marks=pytest.mark.card) for case in ON_A_CARD),
     ],
 )
 def test_on_the_gpu(backend, n, d, k, dtype, init, weighted, rng):

@@ -189,3 +189,21 @@ def test_sparse_equals_dense(metric, kernels, dtype, offset, rng):
         )
     with pytest.raises(ValueError, match="toarray"):
         gk.davies_bouldin_score(sparse, labels)
+
+
+@only("numpy-generic", "strict-generic", "cupy-generic")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", ["copies", "near copies", "tight groups", "one light cluster"])
+def test_rows_that_a_product_cannot_tell_apart(backend, metric, kind, rng, monkeypatch):
+    monkeypatch.setattr("gpukmeans.kernels.generic.separation_products.MOST_SCRATCH", 60_000)
+    X, labels = blobs(300, 4, 5)
+    if kind == "tight groups":
+        X = 1e-3 * X + 100 * rng.normal(size=(2, 4))[labels % 2]
+    else:
+        X[150:] = X[:150] + (1e-8 if kind == "near copies" else 0)
+    if kind == "one light cluster":
+        labels[[0, 150, 151]] = 5
+    rows = X / np.linalg.norm(X, axis=1, keepdims=True) if metric == "cosine" else X
+    distances = cdist(rows, rows, "sqeuclidean" if metric == "cosine" else "euclidean")
+    expected = metrics.silhouette_samples(distances, labels, metric="precomputed")
+    assert_allclose(samples(backend, X, labels, metric=metric), expected, rtol=0, atol=2e-9)

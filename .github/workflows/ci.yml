@@ -21,6 +21,8 @@ jobs:
           - { script: test, python: "3.13" }
           - { script: test, python: "3.14" }
           - { script: lowest, python: "3.11" }
+          - { script: simulated-gpu, python: "3.11" }
+          - { script: resolve, python: "3.11" }
           - { script: examples, python: "3.11" }
           - { script: lint, python: "3.11" }
           - { script: package, python: "3.11" }

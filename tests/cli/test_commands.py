@@ -1,5 +1,7 @@
 """choose-k, quantize and info."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,7 @@ def test_quantize_writes_a_palette_png(command):
 
 
 def test_info_says_why_there_is_no_gpu(command, monkeypatch):
-    monkeypatch.setattr(info.devices, "gpu_problem", lambda: "CuPy cannot be imported")
+    monkeypatch.setitem(sys.modules, "cupy", None)
     cpu, gpu = command.json("info")["devices"]
     assert (cpu["kernels"], gpu["kernels"]) == ("fused", None)
     assert "CuPy cannot be imported" in gpu["problem"]

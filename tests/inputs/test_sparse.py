@@ -230,3 +230,21 @@ def test_cupy_matrices_give_cupy_results(metric, device):
     assert isinstance(result.labels, cupy.ndarray)
     assert isinstance(result.transform(rows), cupy.ndarray)
     assert_same_clustering(result, gk.fit(X, 5, init=START, metric=metric))
+
+
+@each_setup
+@pytest.mark.parametrize("kind", ["ties", "copies", "one huge column"])
+def test_seeds_are_those_of_the_dense_rows(setup, kind, rng):
+    """Two rows that would each take the other tie, and rounding must not choose between them."""
+    dense = documents(12, 61, 30).toarray()
+    if kind == "ties":
+        dense = np.vstack([dense, dense * rng.uniform(0.9, 1.1, dense.shape)])
+    elif kind == "copies":
+        dense = np.repeat(dense, 2, axis=0)
+    else:
+        dense = np.vstack([dense, -dense])
+        dense[:, 17] = 1.7e9
+    for seed in range(6):
+        options = {"init": "k-means++", "max_iter": 1, "refine": False, "random_state": seed}
+        found, expected = fit_both(sparse.csr_array(dense), 16, setup, empty="keep", **options)
+        assert_array_equal(found.centers, expected.centers)

@@ -52,6 +52,7 @@ def test_the_same_fit_as_in_memory(backend, X, limit, weighted, tmp_path, rng):
     assert_allclose(*([i.inertia for i in r.history] for r in (result, expected)), rtol=1e-9)
 
 
+@pytest.mark.quick_to_interpret
 @only(*TRITON)
 def test_the_triton_kernels_resume_from_labels(backend):
     X = mixture(130, 3, 3).X

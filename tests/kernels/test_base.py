@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.validation import center_dtype
 from tests.support import oracle
-from tests.support.backends import NATIVE, REFERENCE, host, only
+from tests.support.backends import NATIVE, REFERENCE, TRITON, host, only
 from tests.support.cases import CASES, SHAPES, mixture
 from tests.support.steps import assert_same_state, assert_steps_match, batch_problem, journey
 
@@ -185,14 +185,24 @@ def test_greedy_seeds_keep_the_best_draw(backend, d, weighted, rng):
     chosen = seeds(backend, X, weights, first, uniforms)
 
     for b in range(3):
-        expected, costs = [first[b]], w[b] * oracle.sq_distances(X[b], X[b, first[b], None])[:, 0]
-        for draws in uniforms[:, b]:
-            candidates = np.searchsorted(costs.cumsum(), draws * costs.sum(), side="right")
-            lowered = np.minimum(costs, w[b] * oracle.sq_distances(X[b], X[b, candidates]).T)
-            best = lowered.sum(axis=1).argmin()
-            expected.append(candidates[best])
-            costs = lowered[best]
-        assert_array_equal(chosen[b], expected)
+        assert_array_equal(chosen[b], oracle.greedy_seeds(X[b], w[b], first[b], uniforms[:, b]))
+
+
+@pytest.mark.quick_to_interpret
+@pytest.mark.parametrize(("d", "weighted"), [(3, False), (64, True)])
+def test_greedy_seeds_beyond_16_centres(backend, d, weighted, rng):
+    """The Triton kernels then take several steps a round, and the others one."""
+    n, k = backend.rows(1500), 40
+    X, weights = mixture(n, d, 12).X[None], rng.choice([0, 0.3, 1], (1, n)) if weighted else None
+    w = np.ones(n) if weights is None else weights[0]
+    first, uniforms = w.argmax(keepdims=True), rng.random((k - 1, 1, 3))
+
+    chosen = seeds(backend, X, weights, first, uniforms)[0]
+
+    together = backend.name in TRITON
+    assert_array_equal(chosen, oracle.greedy_seeds(X[0], w, first[0], uniforms[:, 0], together))
+    if together:
+        assert list(chosen) != oracle.greedy_seeds(X[0], w, first[0], uniforms[:, 0], False)
 
 
 @pytest.mark.parametrize("uniform", [0.0, 0.5, 1 - 2.0**-53])

@@ -37,6 +37,7 @@ def test_fused_kernels_refuse_other_libraries(backend):
         gk.fit(backend.put(np.eye(3)), 2, kernels="fused")
 
 
+@pytest.mark.quick_to_interpret
 @only("cupy-fused")
 def test_a_gpu_gets_the_triton_kernels(backend):
     X = backend.put(np.zeros((1, 150, 4)))

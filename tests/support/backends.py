@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ from gpukmeans.sources.blocks import make_block
 # Triton's interpreter takes up to a second for each tile of 128 rows.
 INTERPRETED_ROWS = 135
 INTERPRETED_ITERATIONS = 3
+
+SIMULATED = "simulated_gpu" in sys.modules
 
 no_gpu_reason = functools.cache(gpu_problem)
 
@@ -42,7 +45,7 @@ class Backend:
 
     @property
     def interpreted(self):
-        return self.name == "triton-interpreted"
+        return self.name == "triton-interpreted" or (self.name == "cupy-fused" and SIMULATED)
 
     def rows(self, wanted):
         """Return how many rows a test that wants `wanted` can afford."""
@@ -67,7 +70,7 @@ class Backend:
     def kernels(self):
         if not self.fused:
             return GenericKernels()
-        if self.on_gpu or self.interpreted:
+        if self.name in TRITON:
             return importlib.import_module("gpukmeans.kernels.cuda").CudaKernels()
         return importlib.import_module("gpukmeans.kernels.cpu").CpuKernels()
 

@@ -61,6 +61,37 @@ def lloyd(X, centers, iterations, weights=None):
     return states
 
 
+def greedy_seeds(X, weights, first, uniforms, together=False):
+    """Return the rows of greedy k-means++, which keeps the best of `uniforms[step]`'s draws.
+
+    With `together`, a round takes a step for every 8 seeds that it expects there to be, all from
+    the same costs. It drops a pick that an earlier pick of the round would have brought nearer.
+    Each round turns the random numbers on, so none is used twice. Every 32nd counts the seeds.
+    """
+    k, seeds, turn = len(uniforms) + 1, [first], 0
+
+    def costs_to(rows):
+        return weights * sq_distances(X, X[rows]).T
+
+    while len(seeds) < k:
+        expected = len(seeds)
+        for _ in range(32):
+            steps = min(max(expected // 8, 1), 64, k - expected) if together else 1
+            costs, picks, count = costs_to(seeds).min(axis=0), [], len(seeds)
+            for step in range(count - 1, min(count - 1 + steps, k - 1)):
+                draws = (uniforms[step] + (turn - step) * np.float64(0.618034)) % 1
+                trials = np.searchsorted(costs.cumsum(), draws * costs.sum(), side="right")
+                left = np.minimum(costs, costs_to(trials)).sum(axis=1)
+                pick = trials[np.argmax(left <= left.min() * (1 + 1e-9))]
+                if not picks or costs_to(picks)[:, pick].min() >= costs[pick]:
+                    seeds.append(pick)
+                picks.append(pick)
+            expected, turn = expected + steps, turn + 1
+            if expected == k:
+                break
+    return seeds
+
+
 def same_partition(left, right):
     """Return whether two labellings are equal up to renaming."""
     pairs = left.astype(np.int64) * (int(right.max()) + 1) + right

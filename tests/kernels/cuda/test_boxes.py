@@ -21,6 +21,7 @@ def check(backend, X, weights, start):
     assert type(assigner._search).__name__ == "BoxSearch"
 
 
+@pytest.mark.quick_to_interpret
 @only(*TRITON)
 @pytest.mark.parametrize(
     ("d", "dtype", "weighted"),

@@ -109,3 +109,18 @@ def test_kernels_compile_side_by_side_and_load_at_their_first_call(monkeypatch):
     *arguments, parameters, _ = cuda.driver.launchKernel.call_args.args
     assert arguments == [11, 7, 1, 1, 64, 1, 1, 33, 22]
     assert ctypes.cast(parameters, ctypes.POINTER(ctypes.POINTER(ctypes.c_int64)))[0][0] == 9
+
+
+def test_a_cuda_12_driver_gets_binaries_that_it_can_load():
+    pytest.importorskip("triton")
+    script = """
+        import os, re, sys, types
+        os.environ.pop("TRITON_INTERPRET", None)
+        sys.modules["cupy"] = types.ModuleType("cupy")
+        from gpukmeans.kernels.cuda import launch
+        launch.use_cuda_12_assembler()
+        for arch in (90, 100):
+            binary = launch.build(launch._probe, (("*i32", 16),), launch.Options(), arch)
+            print(re.search(r"[.]version ([0-9]+)", binary.asm["ptx"])[1])
+    """
+    assert run_python(script).split() == ["8", "8"]  # CUDA 13 brought PTX 9

@@ -27,6 +27,7 @@ def along_a_line(n, d, k, dtype=np.float32):
     return X, X[:, :k].astype(np.float32)
 
 
+@pytest.mark.quick_to_interpret
 @only(*TRITON)
 @pytest.mark.usefixtures("always_prune")
 @pytest.mark.parametrize("most_groups", [64, 3])
@@ -62,6 +63,7 @@ def test_pruned_batches_match_through_jumps_and_resorting(backend, monkeypatch, 
     assert assert_steps_match(backend, X, weights, start)._search.budget.prune
 
 
+@pytest.mark.quick_to_interpret
 @only(*TRITON)
 def test_short_memory_means_chunks_and_no_kept_images(backend, monkeypatch):
     monkeypatch.setattr(Block, "allowance", 0)
@@ -87,6 +89,7 @@ def test_a_nearly_full_card_gives_the_same_result(backend):
     assert bool((result.centers == expected.centers).all())
 
 
+@pytest.mark.quick_to_interpret
 @only(*TRITON)
 @pytest.mark.parametrize(("d", "weighted"), [(64, False), (50, True)])
 def test_moving_rows_in_runs(backend, monkeypatch, d, weighted):
