@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gpukmeans import validation
 from gpukmeans.algorithms import dispersion, silhouette
 from gpukmeans.arrays import Array, HostArray, to_host
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.labelling import check_labels
 from gpukmeans.problem import Problem, pose
 from gpukmeans.support import check_support
@@ -21,6 +22,7 @@ def silhouette_samples(
     *,
     metric: str = "euclidean",
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     device: str | None = None,
     kernels: str = "auto",
@@ -36,7 +38,7 @@ def silhouette_samples(
     X : array, table or sparse matrix of shape (n, d)
     labels : array, series or list of shape (n,)
         Numbers, strings or other values. Each distinct one is a cluster, -1 included.
-    metric, scale, device, kernels
+    metric, scale, columns, device, kernels
         As in `fit`. Give the `metric` and `scale` that the labels were fitted with.
     sample_weight : array of shape (n,), optional
         A whole number counts as that many copies of the row.
@@ -52,7 +54,7 @@ def silhouette_samples(
     [0.8, 0.75, 0.0]
     """
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
-    problem, numbers = _pose("a score", X, labels, sample_weight, **options)
+    problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
     with problem.whole_source(len(numbers), silhouette.PASSES) as source:
         (widths,) = silhouette.silhouettes(source, [numbers])
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
@@ -64,6 +66,7 @@ def silhouette_score(
     *,
     metric: str = "euclidean",
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     sample_size: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -74,7 +77,7 @@ def silhouette_score(
 
     Parameters
     ----------
-    X, labels, metric, scale, sample_weight, device, kernels
+    X, labels, metric, scale, columns, sample_weight, device, kernels
         As in `silhouette_samples`.
     sample_size : int, optional
         Score only this many random rows, against each other. By default all rows are scored.
@@ -89,7 +92,7 @@ def silhouette_score(
     count = None if sample_size is None else validation.check_count(sample_size, "sample_size")
     seed = validation.check_seed(random_state)
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
-    problem, numbers = _pose("a score", X, labels, sample_weight, **options)
+    problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
     n = len(numbers)
     rows = None if count is None else silhouette.sample_rows(n, problem.weights, count, seed)
     if rows is not None:
@@ -109,6 +112,7 @@ def davies_bouldin_score(
     labels: Any,
     *,
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     device: str | None = None,
 ) -> float:
@@ -120,7 +124,7 @@ def davies_bouldin_score(
     Parameters
     ----------
     X : array or table of shape (n, d)
-    labels, scale, sample_weight, device
+    labels, scale, columns, sample_weight, device
         As in `silhouette_samples`.
 
     Examples
@@ -129,7 +133,7 @@ def davies_bouldin_score(
     0.1
     """
     options = {"scale": scale, "device": device}
-    problem, numbers = _pose("davies_bouldin_score", X, labels, sample_weight, **options)
+    problem, numbers = _pose("davies_bouldin_score", X, labels, columns, sample_weight, **options)
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.davies_bouldin(source, numbers)
 
@@ -139,6 +143,7 @@ def calinski_harabasz_score(
     labels: Any,
     *,
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     device: str | None = None,
 ) -> float:
@@ -149,7 +154,7 @@ def calinski_harabasz_score(
     Parameters
     ----------
     X : array or table of shape (n, d)
-    labels, scale, sample_weight, device
+    labels, scale, columns, sample_weight, device
         As in `silhouette_samples`.
 
     Examples
@@ -158,16 +163,18 @@ def calinski_harabasz_score(
     200.0
     """
     options = {"scale": scale, "device": device}
-    problem, numbers = _pose("calinski_harabasz_score", X, labels, sample_weight, **options)
+    problem, numbers = _pose(
+        "calinski_harabasz_score", X, labels, columns, sample_weight, **options
+    )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.calinski_harabasz(source, numbers, _count_rows(problem))
 
 
 def _pose(
-    function: str, X: Any, labels: Any, sample_weight: Any, **options: Any
+    function: str, X: Any, labels: Any, columns: Any, sample_weight: Any, **options: Any
 ) -> tuple[Problem, HostArray]:
     """Return the problem, and its labels as numbers from 0."""
-    data = take_in(X)
+    data = take_features(X, columns)
     check_support(function, data.kind)
     numbers = check_labels(labels, data.shape[1])
     problem = pose(function, data, sample_weight=sample_weight, **options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +22,7 @@ from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.results import to_model
 from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import frozen
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
@@ -101,6 +101,7 @@ def choose_k(
     device: str | None = None,
     metric: str = "euclidean",
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     kernels: str = "auto",
     memory_limit: int | str | None = None,
@@ -117,7 +118,7 @@ def choose_k(
         50,000 rows and else a sample of 20,000, or fewer if they must be loaded.
     init, n_init, refine, max_iter, tol, stop, empty, random_state, progress
         As in `fit`, except that `init` cannot hold centres.
-    device, metric, scale, sample_weight, kernels, memory_limit
+    device, metric, scale, columns, sample_weight, kernels, memory_limit
         As in `fit`. The silhouette uses the same metric, scaling and weights.
 
     Returns
@@ -134,7 +135,7 @@ def choose_k(
     3           1.5      0.8981  best, elbow
     4             1      0.5972
     """
-    data = take_in(X)
+    data = take_features(X, columns)
     check_support("choose_k", data.kind)
     counts = _check_ks(ks, data.shape[1])
     if isinstance(silhouette_rows, str):

@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,17 @@ def check_option(value: Any, name: str, choices: Collection[Any]) -> None:
     if not (isinstance(value, str | bool) and value in choices):
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name}={value!r} is unknown. Choose from: {listed}.")
+
+
+def check_columns(columns: Any, name: str = "columns") -> tuple[str, ...] | None:
+    """Return the names in `columns`, which may also be one name. A table's are text too."""
+    if columns is None:
+        return None
+    several = isinstance(columns, Iterable) and not isinstance(columns, str | bytes)
+    names = tuple(columns) if several else (columns,)
+    if not names or not all(isinstance(one, str | numbers.Integral) for one in names):
+        raise TypeError(f"{name}={columns!r} names no columns. Pass a name or a list of names.")
+    return tuple(map(str, names))
 
 
 def check_seed(random_state: Any) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -24,7 +24,7 @@ from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.loads import Load, evened, is_stream, peek, read, read_blocks
 from gpukmeans.fitting.results import measure, warn_if_unfilled
 from gpukmeans.fitting.unlabelled import unlabelled_model
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.inputs.base import Setup
 from gpukmeans.kernels.choice import euclidean_kernels
 from gpukmeans.kernels.rounding import UNIT64
@@ -59,6 +59,7 @@ def fit_bfr(
     device: str | None = None,
     metric: str = "euclidean",
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -122,9 +123,9 @@ def fit_bfr(
     options: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
     options["memory_limit"] = memory_limit
     if streaming:
-        problem, loads = _pose_stream(iter(X), scale, sample_weight, options)
+        problem, loads = _pose_stream(iter(X), scale, columns, sample_weight, options)
     else:
-        data = take_in(X)
+        data = take_features(X, columns)
         validation.check_count(k, "n_clusters", data.shape[1], "rows of X")
         problem = pose("fit_bfr", data, scale=scale, sample_weight=sample_weight, **options)
         loads = read(data, problem.weights, _halved(problem.setup))
@@ -147,7 +148,7 @@ def fit_bfr(
 
 
 def _pose_stream(
-    blocks: Iterator[Any], scale: str | None, weights: Any, options: dict[str, Any]
+    blocks: Iterator[Any], scale: str | None, columns: Any, weights: Any, options: dict[str, Any]
 ) -> tuple[Problem, Iterator[Load]]:
     """Return the problem of the first block, and the rows of all."""
     check_support("fit_bfr", "stream", scale=scale)
@@ -159,7 +160,7 @@ def _pose_stream(
             "iterator of arrays."
         )
     pose("fit_bfr", np.ones((1, 1)), scale=scale, **options)  # a bad option must not use up a block
-    first, blocks = peek(blocks)
+    first, blocks = peek(blocks, columns)
     problem = pose("fit_bfr", first, **options)
     weights = None if weights is None else iter(weights)
     return problem, read_blocks(blocks, weights, first, _halved(problem.setup))

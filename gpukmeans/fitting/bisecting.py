@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,7 +29,7 @@ from gpukmeans.devices import working_on
 from gpukmeans.fitting.kmeans import USUAL_PASSES
 from gpukmeans.fitting.results import to_model, warn_if_unfilled
 from gpukmeans.fitting.starts import is_drawn, starting_centers
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features, take_in
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.kernels.base import Block, Kernels
@@ -51,6 +51,7 @@ def fit_bisecting(
     max_iter: int = 300,
     tol: float = 1e-4,
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -79,7 +80,7 @@ def fit_bisecting(
         For each split.
     tol : float
         As in `fit`, relative to the variance of the cluster that is being split.
-    device, metric, scale, sample_weight, random_state, kernels, progress
+    device, metric, scale, columns, sample_weight, random_state, kernels, progress
         As in `fit`.
 
     Returns
@@ -107,6 +108,7 @@ def fit_bisecting(
         max_iter=max_iter,
         tol=tol,
         scale=scale,
+        columns=columns,
         sample_weight=sample_weight,
         random_state=random_state,
         kernels=kernels,
@@ -184,11 +186,12 @@ def _grow(
     tol: float,
     random_state: Any,
     progress: bool | str,
+    columns: Sequence[str] | None,
     flat: bool,
     **posing: Any,
 ) -> tuple[Problem, Bisection, Solution]:
     """Check the arguments and split. The solution's labels are nearest centres if `flat`."""
-    data = take_in(X)
+    data = take_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, "shift", "farthest", random_state)

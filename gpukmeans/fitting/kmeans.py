@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ from gpukmeans.files import PathLike
 from gpukmeans.fitting.results import to_model
 from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import Iteration, figure
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.problem import pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
@@ -39,6 +39,7 @@ def fit(
     stop: str = "shift",
     empty: str = "farthest",
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -78,6 +79,8 @@ def fit(
         row, takes half of the largest cluster, or stays.
     scale : None, "zscore", "minmax" or "robust"
         Put the columns on one scale first. Centres are still reported in X's own units.
+    columns : list of str, optional
+        The features of a table. By default they are all its columns, none of which may be an id.
     sample_weight : array of shape (n,) or (batch, n), optional
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
     kernels : "auto", "generic" or "fused"
@@ -101,7 +104,7 @@ def fit(
     >>> sorted(result.centers[:, 0].tolist()), result.inertia
     ([0.5, 10.5], 1.0)
     """
-    data = take_in(X)
+    data = take_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, stop, empty, random_state)

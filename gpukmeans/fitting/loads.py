@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpukmeans.arrays import Array, as_float64, beside, namespace
 from gpukmeans.fitting.unlabelled import is_empty, take_in_block
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.interop import adopt
@@ -64,12 +64,12 @@ def is_stream(X: Any) -> bool:
     return isinstance(X, Iterator) or not (hasattr(X, "shape") or hasattr(X, "__array__"))
 
 
-def peek(blocks: Iterator[Any]) -> tuple[Input, Iterator[Any]]:
+def peek(blocks: Iterator[Any], columns: Sequence[str] | None) -> tuple[Input, Iterator[Any]]:
     """Return the first block that has rows, and all blocks as if none had been read."""
     skipped: list[Any] = []
     for block in blocks:
         if not is_empty(block):
-            data = take_in(block)
+            data = take_features(block, columns)
             return data, itertools.chain(skipped, [data], blocks)
         skipped.append(block)
     raise ValueError("X gave no rows. If the iterator has been used before, pass a new one.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.results import as_model, measure, warn_if_unfilled
 from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.problem import Problem, pose
@@ -45,6 +46,7 @@ def fit_medoids(
     n_init: int | str = "auto",
     max_iter: int = 100,
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     sample_size: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -78,7 +80,7 @@ def fit_medoids(
     memory_limit : int or str, optional
         Bytes, or such as "2GB", within which distances are kept instead of being measured again.
         It changes only the time.
-    device, scale, sample_weight, random_state, kernels, progress
+    device, scale, columns, sample_weight, random_state, kernels, progress
         As in `fit`. A row of zero weight is never a medoid.
 
     Returns
@@ -94,7 +96,7 @@ def fit_medoids(
     >>> sorted(result.medoids.tolist()), result.inertia
     ([1, 4], 8.0)
     """
-    data = take_in(X)
+    data = take_features(X, columns)
     _, n, d = data.shape
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     auto = isinstance(n_init, str) and n_init == "auto"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -37,7 +37,7 @@ from gpukmeans.fitting.streams import MiniBatch as MiniBatch
 from gpukmeans.fitting.streams import check_ratio, check_seeding
 from gpukmeans.fitting.unlabelled import unlabelled_model
 from gpukmeans.history import iterations
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
@@ -78,6 +78,7 @@ def fit_minibatch(
     device: str | None = None,
     metric: str = "euclidean",
     scale: str | None = None,
+    columns: Sequence[str] | None = None,
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -132,7 +133,7 @@ def fit_minibatch(
     >>> sorted(result.centers[:, 0].tolist()), result.inertia
     ([0.5, 10.5], 1.0)
     """
-    data = take_in(X)
+    data = take_features(X, columns)
     n = data.shape[1]
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     if n_init is None:

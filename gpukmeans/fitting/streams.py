@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -143,6 +144,7 @@ class MiniBatch:
         refine: bool | str = "auto",
         device: str | None = None,
         metric: str = "euclidean",
+        columns: Sequence[str] | None = None,
         random_state: int | np.random.Generator | np.random.RandomState | None = None,
         kernels: str = "auto",
     ) -> None:
@@ -157,7 +159,7 @@ class MiniBatch:
         check_support("fit_minibatch", "array", metric=metric)
         choose_gpu(device, None)
         self._options: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
-        self._seen = _Seen()
+        self._seen = _Seen(columns=validation.check_columns(columns))
 
     @property
     def n_steps(self) -> int:

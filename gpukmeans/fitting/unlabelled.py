@@ -6,7 +6,7 @@ from typing import Any
 
 from gpukmeans.arrays import Array, HostArray
 from gpukmeans.clustering import Clustering
-from gpukmeans.inputs import take_in
+from gpukmeans.inputs import take_features, take_in
 from gpukmeans.inputs.base import Input
 from gpukmeans.problem import Problem
 
@@ -19,7 +19,7 @@ def is_empty(block: Any) -> bool:
 
 def take_in_block(block: Any, width: int | None, columns: tuple[str, ...] | None) -> Input:
     """Return the input of a block that must have the width and columns of earlier ones, if any."""
-    data = take_in(block, columns)
+    data = take_features(block, columns) if width is None else take_in(block, columns)
     if width not in (None, data.shape[2]):
         raise ValueError(
             f"The block has {data.shape[2]} columns, but the earlier ones had {width}. "

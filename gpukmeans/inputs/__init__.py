@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from array_api_compat import is_dask_array
 
+from gpukmeans import validation
 from gpukmeans.datasets import as_dataset
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.dense import DenseInput
@@ -35,3 +37,8 @@ def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
         raise TypeError(f"X is the text {str(X)[:80]!r}. To read files, pass open_dataset(path).")
     dataset = as_dataset(X)
     return DenseInput(X) if dataset is None else DatasetInput(X, dataset, columns)
+
+
+def take_features(X: Any, columns: Sequence[str] | None) -> Input:
+    """As `take_in`, for rows that no model has chosen the columns of yet."""
+    return take_in(X, validation.check_columns(columns))
