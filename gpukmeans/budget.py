@@ -26,6 +26,10 @@ KERNEL_RESERVE = 40_000_000  # that kernels leave unused of a block's limit, for
 # A larger block repays its set-up better, and a smaller one lets reading overlap computing sooner.
 BLOCK_BYTES = 2**26
 LEAST_BLOCK_ROWS = 64
+# For the problems of a batch that are fitted together, besides this share of the batch's size.
+GROUP_BYTES, GROUP_SHARE = 50_000_000, 0.5
+USUAL_LIMBS = 3  # that CENTER_BYTES covers
+LIMB_BYTES = 48  # for each value of the centres and each further limb, in all copies of the sums
 
 
 @functools.cache
@@ -97,6 +101,26 @@ def center_bytes(k: int, d: int) -> int:
     return CENTER_BYTES * k * (d + 8)
 
 
+def limb_bytes(k: int, d: int, limbs: int) -> int:
+    """Return what the exact sums take beyond `center_bytes`, where values span a vast range."""
+    return LIMB_BYTES * k * (d + 1) * max(0, limbs - USUAL_LIMBS)
+
+
+def check_limbs_fit(shape: tuple[int, int, int], k: int, limbs: int, limit: int | None) -> None:
+    """Refuse a `limit` that would hold the centres of ordinary values, but not sums this long."""
+    if limit is not None and limbs > USUAL_LIMBS:
+        needed = shape[0] * (center_bytes(k, shape[2]) + limb_bytes(k, shape[2], limbs))
+        if needed > limit:
+            raise too_small(limit, needed, "X's values span a vast range, which makes long sums")
+
+
+def group_size(shape: tuple[int, int, int], size: int, viewed: int, k: int) -> int:
+    """Return how many problems of a batch of `size` bytes to fit at once, in even groups."""
+    batch, n, d = shape
+    most = max(1, int(GROUP_BYTES + GROUP_SHARE * size) // (center_bytes(k, d) + n * viewed))
+    return math.ceil(batch / math.ceil(batch / most))
+
+
 @dataclass(frozen=True)
 class Sizes:
     """The bytes that one row takes."""
@@ -114,10 +138,10 @@ class Sizes:
         """While its block is worked on, with the next block on its way."""
         return 2 * self.stored + self.viewed + 2 * self.d + ROW_STATE_BYTES
 
-    def resident(self, rows: int, k: int) -> tuple[int, int]:
+    def resident(self, rows: int, k: int, limbs: int = USUAL_LIMBS) -> tuple[int, int]:
         """Return the bytes that a resident part takes in all, and the limit on its caches."""
         caches = rows * (BYTES_A_ROW + 2 * self.d + bound_bytes(2 * k))
-        caches += center_bytes(k, self.d)
+        caches += center_bytes(k, self.d) + limb_bytes(k, self.d, limbs)
         return caches + rows * (self.viewed or self.stored), caches + KERNEL_RESERVE
 
 
@@ -140,12 +164,14 @@ def row_bytes(costed: bool, weighted: bool) -> int:
     return LABEL_BYTES + 8 * costed + WEIGHT_BYTES * weighted
 
 
-def share_out(budget: int, n: int, k: int, sizes: Sizes, each: int, bounded: bool) -> Shares:
+def share_out(
+    budget: int, n: int, k: int, sizes: Sizes, each: int, bounded: bool, limbs: int = USUAL_LIMBS
+) -> Shares:
     """Share `budget` among n rows that need `each` bytes throughout, and may be `bounded`.
 
     Bounds for all rows save far more than holding a few of the rows does, so they come first.
     """
-    fixed = n * each + center_bytes(k, sizes.d)
+    fixed = n * each + center_bytes(k, sizes.d) + limb_bytes(k, sizes.d, limbs)
     least = fixed + min(n, LEAST_BLOCK_ROWS) * sizes.passing()
     if budget < least:
         raise too_small(budget, least, f"it must hold {n:,} labels, {k:,} centres and a few rows")

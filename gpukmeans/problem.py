@@ -10,7 +10,7 @@ from typing import Any
 from gpukmeans import validation
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import Array
-from gpukmeans.budget import check_fit_fits
+from gpukmeans.budget import check_fit_fits, check_limbs_fit
 from gpukmeans.devices import working_on
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Setup
@@ -37,6 +37,8 @@ class Problem:
         with working_on(setup.gpu):
             check_fit_fits(data.shape, k, setup.gpu, labelled=data.kind != "dask")
             with data.source(self.weights, setup, k, passes, whole) as source:
+                if isinstance(source, MemorySource):  # a stream has allowed for them
+                    check_limbs_fit(data.shape, k, source.block.grid.limbs, setup.memory_limit)
                 yield source
 
     @contextmanager

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpukmeans as gk
-from tests.support.backends import CPU, GPU, only
+from tests.support.backends import CPU, GPU, NATIVE, host, only
 
 
 def promise(X):
@@ -39,6 +39,60 @@ def test_on_the_cpu(backend, n, d, k, dtype, init, rng):
     finally:
         tracemalloc.stop()
     assert 4 * n <= peak <= promise(X)
+
+
+def peak_of(call):
+    call()  # compiling is not working memory
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"), [((100_000, 20, 2), {}), ((16, 20_000, 128), {"scale": "minmax"})]
+)
+def test_a_large_batch(shape, options, rng):
+    X = rng.random(shape, np.float32)
+    options = options | {"max_iter": 3, "kernels": "fused", "random_state": 0}
+    result, peak = peak_of(lambda: gk.fit(X, 3, **options))
+    assert peak <= X.nbytes + 32 * shape[0] * shape[1] + 100e6
+    np.testing.assert_array_equal(result.labels, result.predict(X))
+
+
+@only(*NATIVE)
+def test_a_batch_in_groups_is_the_same_fit(backend, rng, monkeypatch):
+    X, weights = rng.normal(size=(5, 40, 2)), rng.random((5, 40))
+    options = {"init": X[:, :3], "sample_weight": weights, "scale": "zscore"}
+    whole = backend.fit(X, 3, **options)
+    monkeypatch.setattr("gpukmeans.budget.GROUP_BYTES", 10_000)
+    grouped = backend.fit(X, 3, **options)
+    for name in ("centers", "labels", "n_iter", "sizes"):
+        np.testing.assert_array_equal(host(getattr(grouped, name)), host(getattr(whole, name)))
+    np.testing.assert_allclose(grouped.history[-1].inertia, whole.inertia)
+    X[4, 7, 1] = np.nan
+    with pytest.raises(ValueError, match="row 7, column 1 of problem 4"):
+        backend.fit(X, 3)
+
+
+@pytest.mark.parametrize("tiny", [1e-300, 1e-200])
+def test_one_tiny_value_keeps_to_the_limit_and_its_bits(tiny, rng, tmp_path):
+    X = rng.normal(size=(5000, 500))
+    X[0] = tiny
+    X[1:, 0] += 100
+    np.save(tmp_path / "x.npy", X)
+    options = {"init": X[:400], "max_iter": 2, "kernels": "fused", "memory_limit": "60MB"}
+    result, peak = peak_of(lambda: gk.fit(gk.open_dataset(tmp_path), 400, **options))
+    assert peak <= 60e6
+    assert result.centers[0, 1] == pytest.approx(tiny, rel=0, abs=1e-290)
+
+
+@pytest.mark.parametrize("n", [1000, 9000], ids=["whole", "streamed"])
+def test_values_of_every_size_count_against_the_limit(n, rng, tmp_path):
+    np.save(tmp_path / "x.npy", 10.0 ** rng.uniform(-250, 0, (n, 500)))
+    with pytest.raises(ValueError, match="memory_limit of 60MB is too small"):
+        gk.fit(gk.open_dataset(tmp_path), 400, memory_limit="60MB")
 
 
 @pytest.mark.large

@@ -10,6 +10,7 @@ from gpukmeans.sources.base import Assignment, Source
 # A split's new centre lies this share of a column's spread from the old one, so that it takes
 # nearly half of the rows.
 SPLIT_STEP = 0.05
+SPREAD_LEVELS = 251  # prime, so that the spreads of round numbers do not lie between two levels
 
 
 def refill(
@@ -61,6 +62,9 @@ def nudges(
         spread = np.sqrt(spread / d)
     elif source.kernels.metric == "manhattan":
         spread /= d
+    # The last bits of a cost depend on the blocks that it was summed in, and must not matter.
+    fractions, exponents = np.frexp(spread)
+    spread = np.ldexp(np.round(fractions * SPREAD_LEVELS) / SPREAD_LEVELS, exponents)
     directions = rng.standard_normal((*costs.shape, d))
     directions *= (spread / np.linalg.norm(directions, axis=-1))[..., None]
     return directions

@@ -19,7 +19,7 @@ def better(old: Solution, new: Solution) -> Solution:
 def followed(old: Solution, new: Solution, chosen: HostArray) -> Solution:
     """Return `old`, but where `chosen` is true `new`, with its iterations after those of `old`."""
     n_iter = old.n_iter + new.n_iter
-    history = _history(new, int(n_iter.max()))
+    history = padded_history(new, int(n_iter.max()))
     for own, first, second, count, total in zip(
         history, old.history, new.history, old.n_iter, n_iter, strict=True
     ):
@@ -33,7 +33,7 @@ def _either(old: Solution, new: Solution, wins: HostArray) -> Solution:
     if wins.all() or not wins.any():
         return new if wins.all() else old
     length = int(np.where(wins, new.n_iter, old.n_iter).max())
-    old, new = (replace(one, history=_history(one, length)) for one in (old, new))
+    old, new = (replace(one, history=padded_history(one, length)) for one in (old, new))
     merged: dict[str, Any] = {}
     for field in fields(Solution):
         kept, fresh = getattr(old, field.name), getattr(new, field.name)
@@ -45,7 +45,7 @@ def _either(old: Solution, new: Solution, wins: HostArray) -> Solution:
     return Solution(**merged)
 
 
-def _history(solution: Solution, length: int) -> HostArray:
+def padded_history(solution: Solution, length: int) -> HostArray:
     """Return the history at that length, filled up with iterations in which nothing moves."""
     history = np.zeros((len(solution.inertia), length, 3))
     history[:, :, 0] = solution.inertia[:, None]

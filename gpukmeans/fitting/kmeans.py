@@ -13,12 +13,14 @@ from gpukmeans import validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.search import Step, search
 from gpukmeans.clustering import Clustering
+from gpukmeans.devices import working_on
 from gpukmeans.files import PathLike
+from gpukmeans.fitting.groups import groups, united
 from gpukmeans.fitting.results import to_model
 from gpukmeans.fitting.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.history import Iteration, figure
 from gpukmeans.inputs import take_features
-from gpukmeans.problem import pose
+from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.base import Source
 
@@ -144,16 +146,17 @@ def fit(
             centers = data.give_back(problem.setup.view.undo(step.centers, data.dtype))
             callback(Iteration(step.number, inertia, shift, moved, centers))
 
-    def solve(source: Source) -> Solution:
-        state, given = None, None if is_drawn(init) else init
+    def solve(source: Source, span: slice, group: Problem) -> Solution:
+        state, given = None, None if is_drawn(init) else init[span, ...]
         if saved is not None:
             from gpukmeans.fitting.fingerprint import fingerprint
 
             state = saved.resume(source, fingerprint(problem, source, given))
+        start = init if given is None else given
         return search(
             source,
-            lambda rng: starting_centers(init, problem, source, k, rng, bar.seeding),
-            rules,
+            lambda rng: starting_centers(start, group, source, k, rng, bar.seeding),
+            replace(rules, seed=(*rules.seed, span.start)) if span.start else rules,
             n_init=n_init,
             refine=refine,
             observe=observe if bar.may_show or callback is not None else None,
@@ -162,7 +165,13 @@ def fit(
         )
 
     passes = n_init * min(max_iter + 1, USUAL_PASSES)
-    with problem.source(k, passes) as source, closing(Progress(progress)) as bar:
-        best = solve(source)
-    del source  # frees its caches for the final pass
+    together = callback is not None or saved is not None or callable(init)  # each sees all of X
+    solutions = []
+    with closing(Progress(progress)) as bar:
+        for span, group in [(slice(0, None), problem)] if together else groups(problem, k):
+            with group.source(k, passes) as source:
+                solutions.append(solve(source, span, group))
+            del source  # frees its caches for the next group or the final pass
+    with working_on(problem.setup.gpu):
+        best = united(solutions)
     return to_model(problem, best, warn=empty != "keep")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -40,6 +41,13 @@ class DenseInput(Input):
         self.kind, self.shape = "batch" if self.batched else "array", self.rows.shape
         self.dtype, self.on_gpu = validation.center_dtype(self.rows), is_cupy_array(self.rows)
         self.naming = Naming(columns=columns)
+
+    def problems(self, span: slice) -> DenseInput:
+        """Return some problems of a batch."""
+        part = copy.copy(self)
+        part.rows, part.naming = self.rows[span, ...], replace(self.naming, problem=span.start)
+        part.shape = part.rows.shape
+        return part
 
     def choose_gpu(self, device: str | None) -> int | None:
         """See `Input.choose_gpu`."""

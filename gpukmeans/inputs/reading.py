@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
 from gpukmeans.arrays import Array, HostArray, beside, take_rows, to_host
-from gpukmeans.budget import Sizes, row_bytes, share_out
+from gpukmeans.budget import USUAL_LIMBS, Sizes, limb_bytes, row_bytes, share_out
 from gpukmeans.devices import move, working_on
 from gpukmeans.inputs.base import Setup
 from gpukmeans.sources.base import Source
@@ -110,16 +110,24 @@ def streamed(
 ) -> Iterator[Source]:
     """Yield the source that keeps what fits `budget` on the working device, and reads the rest."""
     each = row_bytes(bool(setup.view), weights is not None)
-    shares = share_out(budget, plan.rows, k, sizes, each, bounded=setup.gpu is None)
     weights, unit = normalized(None if weights is None else to_host(weights))
-    spans, spare, parts = reader.blocks(shares.block_rows), shares.spare, []
-    for start, stop in spans:
-        size, limit = sizes.resident(stop - start, k)
-        size -= (stop - start) * shares.kept
-        parts.append(Part(start, limit if size <= spare else None, shares.kept))
-        spare -= size * (size <= spare)
+    parts: list[Part] = []
+
+    def survey(limbs: int) -> PartedSource:
+        shares = share_out(budget, plan.rows, k, sizes, each, setup.gpu is None, limbs)
+        spare = shares.spare
+        parts.clear()
+        for start, stop in reader.blocks(shares.block_rows):
+            size, limit = sizes.resident(stop - start, k, limbs)
+            size -= (stop - start) * shares.kept
+            parts.append(Part(start, limit if size <= spare else None, shares.kept))
+            spare -= size * (size <= spare)
+        return PartedSource(LocalParts(reader, weights, parts, setup.gpu), plan, weights, unit)
+
     try:
-        yield PartedSource(LocalParts(reader, weights, parts, setup.gpu), plan, weights, unit)
+        source = survey(USUAL_LIMBS)
+        limbs = source.block.grid.limbs
+        yield source if limb_bytes(k, sizes.d, limbs) < budget // 50 else survey(limbs)
     finally:
         parts.clear()  # frees the resident rows before the final pass
 

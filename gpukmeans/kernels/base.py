@@ -34,6 +34,7 @@ class Frame:
     variance: HostArray  # (batch,) mean of the column variances
     largest: float  # max |x|
     smallest: float  # min |x| over values other than zero; inf if there is none
+    exponents: frozenset[int] | None = None  # of those values, where they span a vast range
 
 
 @dataclass(frozen=True)

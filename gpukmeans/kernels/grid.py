@@ -7,7 +7,8 @@ row leaves a cluster. So sums never drift, and every device gets the same bits.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from gpukmeans.arrays import Array, assign, namespace
 
@@ -31,6 +32,7 @@ class Grid:
     top: int
     bits: int
     limbs: int
+    skipped: frozenset[int] = frozenset()  # levels at which no value has a bit, and so no limb
 
     @classmethod
     def covering(
@@ -49,6 +51,21 @@ class Grid:
         bits = min(46, 62 - n.bit_length())
         return cls(top, bits, max(1, math.ceil((top - max(bottom, LOWEST_EXPONENT)) / bits)))
 
+    def thinned(self, exponents: Collection[int], dtype: str, lightest: float | None) -> Grid:
+        """Return this grid less the limbs that are zero for all values with these exponents.
+
+        The sums keep their bits, and one value of 1e-200 costs two limbs in place of fifteen.
+        """
+        depth = SIGNIFICAND_BITS[dtype]
+        if lightest is not None:
+            depth = SIGNIFICAND_BITS["float64"] + 1 - math.frexp(lightest)[1]
+        used: set[int] = set()
+        for exponent in {*exponents, self.top}:  # the weights are summed at the top
+            first, last = ((self.top - e - 1) // self.bits for e in (exponent, exponent - depth))
+            used.update(range(first, last + 1))
+        skipped = frozenset(range(self.limbs)) - used
+        return replace(self, limbs=self.limbs - len(skipped), skipped=skipped)
+
     @property
     def one(self) -> float:
         """What a weight is multiplied by to share the values' grid."""
@@ -57,7 +74,8 @@ class Grid:
     @property
     def units(self) -> list[float]:
         """The value of 1 in each limb, largest first."""
-        return [2.0 ** (self.top - self.bits * (limb + 1)) for limb in range(self.limbs)]
+        levels = (i for i in range(self.limbs + len(self.skipped)) if i not in self.skipped)
+        return [2.0 ** (self.top - self.bits * (level + 1)) for level in levels]
 
     def split(self, values: Array) -> Array:
         """Return the (m, limbs, w) int64 limbs of float64 `values` (m, w)."""

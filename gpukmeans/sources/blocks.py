@@ -35,6 +35,7 @@ class Naming:
     first: int = 0  # the number that the first of them has in X
     row: Callable[[int], str] = "row {}".format
     columns: tuple[str, ...] | None = None
+    problem: int | None = None  # the number of the first, where they are some of a batch
 
     def __call__(self, row: int, column: int | None = None) -> str:
         """Return such as "row 3, column 'age'"."""
@@ -63,6 +64,17 @@ def make_block(
     return block_in(usable_frame(X, view, naming, frame), rows, weights, limit)
 
 
+def joint_exponents(frames: list[Frame]) -> frozenset[int] | None:
+    """Return `Frame.exponents` for the rows of all the frames."""
+    if all(frame.exponents is None for frame in frames):
+        return None
+    spans = (
+        frame.exponents or range(math.frexp(frame.smallest)[1], math.frexp(frame.largest)[1] + 1)
+        for frame in frames
+    )
+    return frozenset().union(*spans)
+
+
 def usable_frame(X: Array, view: View, naming: Naming, frame: Frame) -> Frame:
     """Return the `frame` of X's view, or refuse X."""
     if not (frame.largest <= LARGEST_VALUE and math.isfinite(np.maximum.reduce(frame.radius))):
@@ -78,7 +90,8 @@ def block_in(frame: Frame, rows: Array, weights: Array | None, limit: int | None
 
 def grid_for(frame: Frame, dtype: str, n: int, lightest: float | None) -> Grid:
     """Return the grid for n rows in `frame`."""
-    return Grid.covering(frame.largest, frame.smallest, dtype, n, lightest)
+    grid = Grid.covering(frame.largest, frame.smallest, dtype, n, lightest)
+    return grid if frame.exponents is None else grid.thinned(frame.exponents, dtype, lightest)
 
 
 def lightest(weights: Array | None) -> float | None:
@@ -110,7 +123,8 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         if faults[0].shape[0] == 0:
             continue
         b, row, column = (int(axis[0]) for axis in faults)
-        problem = f" of problem {problems.start + b}" if X.shape[0] > 1 else ""
+        batched = X.shape[0] > 1 or naming.problem is not None
+        problem = f" of problem {(naming.problem or 0) + problems.start + b}" if batched else ""
         given = to_host(values[b, row, :])
         if view.unit and np.isfinite(given).all():
             raise ValueError(

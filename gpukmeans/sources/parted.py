@@ -23,7 +23,7 @@ from gpukmeans.kernels.base import Block, Frame, Kernels, Totals, Update
 from gpukmeans.kernels.generic.seeds import first_lowest
 from gpukmeans.kernels.origin import origin_rows, robust_origin
 from gpukmeans.sources import weights as weighting
-from gpukmeans.sources.blocks import check_spread, grid_for, lightest
+from gpukmeans.sources.blocks import check_spread, grid_for, joint_exponents, lightest
 from gpukmeans.sources.memory import MemorySource, as_centers, inertia_share
 from gpukmeans.sources.part import Part, Plan, Stamp
 from gpukmeans.sources.ranking import leaders, leading_rows
@@ -233,4 +233,5 @@ def _merged(frames: list[Frame], shares: HostArray) -> Frame:
         variance=(shares * variances).sum(keepdims=True),
         largest=max(frame.largest for frame in frames),
         smallest=min(frame.smallest for frame in frames),
+        exponents=joint_exponents(frames),
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.generic.survey import with_exponents
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.kernels.sparse.rows import SparseBlock, SparseRows, spans
 from gpukmeans.kernels.sparse.survey import frame
@@ -93,7 +94,7 @@ class SparseSource(MemorySource):
 
 def sparse_block(X: SparseRows, weights: Array | None, kernels: Kernels) -> SparseBlock:
     """Return the block of usable rows, with weights in [0, 1]."""
-    found = kernels.survey(X, np.zeros((1, X.d)))
+    found = with_exponents(kernels.survey(X, np.zeros((1, X.d))), X.data[None, :, None])
     grid = grid_for(found, dtype_name(X), X.shape[1], lightest(weights))
     return SparseBlock(X, weights, found, grid)
 

@@ -89,6 +89,14 @@ def test_empty_clusters_are_refilled_alike(backend, X, empty):
     assert_same_clustering(gk.fit(X, 5, memory_limit="120kB", **options), gk.fit(X, 5, **options))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_split_has_the_same_bits_in_blocks(seed):
+    X = np.random.default_rng(seed).normal(size=(4000, 5))
+    options = {"init": X[[0, 0, 0, 1]], "empty": "split", "max_iter": 1, "random_state": seed}
+    streamed = gk.fit(X, 4, memory_limit="60kB", **options)
+    assert_array_equal(streamed.centers, gk.fit(X, 4, **options).centers)
+
+
 def test_seeding_without_room_for_costs_draws_the_same_rows():
     X = mixture(20_000, 2, 8).X
     options = {"init": "k-means||", "max_iter": 1, "random_state": 1}

@@ -26,3 +26,18 @@ def test_limbs_hold_every_bit_and_their_sums_cannot_overflow(dtype, data, n):
     for value, parts in zip(values, limbs, strict=True):
         assert sum(p * Fraction(u) for p, u in zip(parts, grid.units, strict=True)) == value
         assert n * max(map(abs, parts)) < 2**63
+
+
+@given(
+    values=st.lists(FLOATS["float64"].filter(bool), min_size=1, max_size=6),
+    weight=st.none() | st.floats(1e-20, 1),
+)
+def test_thinning_drops_only_limbs_of_zeros(values, weight):
+    values = np.array(values)
+    full = Grid.covering(np.abs(values).max(), np.abs(values).min(), "float64", 30, weight)
+    thin = full.thinned(np.frexp(values)[1].tolist(), "float64", weight)
+    terms = np.append(values, full.one)[:, None] * [1, weight or 1]
+    kept = [level for level in range(full.limbs) if level not in thin.skipped]
+    assert np.array_equal(thin.split(terms), full.split(terms)[:, kept])
+    assert np.count_nonzero(thin.split(terms)) == np.count_nonzero(full.split(terms))
+    assert thin.limbs <= (len(values) + 1) * (3 if weight is None else 4)

@@ -20,6 +20,7 @@ from gpukmeans.kernels.cpu.unsurveyed import label
 from gpukmeans.kernels.cpu.update import CpuUpdater
 from gpukmeans.kernels.cpu.views import apply_view
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.generic.survey import with_exponents
 from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
 from gpukmeans.kernels.views import View
 
@@ -44,7 +45,7 @@ class CpuKernels(GenericKernels):
         """See `Kernels.survey`."""
         if not readable(X):
             return super().survey(X, origin)
-        return survey(X, origin)
+        return with_exponents(survey(X, origin), X)
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
         """See `Kernels.label`."""

@@ -17,7 +17,8 @@ _MEAN_ROUNDING = tl.constexpr(MEAN_ROUNDING)
 
 
 def grid_arguments(block: Block) -> dict[str, int]:
-    """Return the kernel arguments that describe the block's grid."""
+    """Return the kernel arguments that describe the block's grid, which has every limb."""
+    assert not block.grid.skipped
     return {"top": block.grid.top, "bits": block.grid.bits, "limbs": block.grid.limbs}
 
 

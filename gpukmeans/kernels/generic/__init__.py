@@ -17,7 +17,7 @@ from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
 from gpukmeans.kernels.generic.separation import Members, separations
 from gpukmeans.kernels.generic.separation_products import PRODUCTS_FROM_ROWS, measure_by_products
-from gpukmeans.kernels.generic.survey import survey
+from gpukmeans.kernels.generic.survey import survey, with_exponents
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.update import update
 from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
@@ -36,7 +36,7 @@ class GenericKernels:
 
     def survey(self, X: Array, origin: HostArray) -> Frame:
         """See `Kernels.survey`."""
-        return survey(X, origin)
+        return with_exponents(survey(X, origin), X)
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
         """See `Kernels.label`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from dataclasses import replace
 
 import numpy as np
 from array_api_compat import is_cupy_array
@@ -12,6 +13,7 @@ from gpukmeans.arrays import Array, HostArray, as_float64, beside, download, nam
 from gpukmeans.kernels.base import Frame
 
 TEMPORARIES = 8  # made for each tile; together they should stay in the host's cache
+VAST_RANGE = 2.0**80  # of magnitudes, within which a grid has hardly a limb to spare
 
 
 def survey(X: Array, origin: HostArray) -> Frame:
@@ -52,3 +54,12 @@ def mean_variance(sums: HostArray, squares: HostArray, n: int) -> HostArray:
     with np.errstate(all="ignore"):
         variance: HostArray = (squares / n - ((sums / n) ** 2).sum(axis=1)) / sums.shape[1]
     return np.maximum(variance, 0)
+
+
+def with_exponents(frame: Frame, X: Array) -> Frame:
+    """Return X's frame with its `exponents`, if X is on the host and those may save limbs."""
+    if not (frame.largest > VAST_RANGE * frame.smallest and isinstance(X, np.ndarray)):
+        return frame
+    parts = (np.frexp(as_float64(X[tile])) for tile in tiles(X, X.shape[2]))
+    found = (np.unique(exponents[fractions != 0]).tolist() for fractions, exponents in parts)
+    return replace(frame, exponents=frozenset().union(*found))
