@@ -10,9 +10,18 @@ ImageCms = pytest.importorskip("PIL.ImageCms")
 
 
 def distances(image, palette):
-    """Return the squared distance from each pixel to each colour."""
-    rows = image.reshape(image.shape[0] * image.shape[1], 1, -1).astype(float)
-    return np.square(rows - palette.reshape(len(palette), -1)).sum(axis=2)
+    """Return the squared distance from each pixel to each colour, as they show over black."""
+
+    def shown(colors):
+        colors = colors.astype(float)
+        if colors.shape[1] in (2, 4):
+            colors[:, :-1] *= colors[:, -1:] / {"uint8": 255, "uint16": 65535}.get(
+                image.dtype.name, 1
+            )
+        return colors
+
+    rows = shown(image.reshape(image.shape[0] * image.shape[1], -1))
+    return np.square(rows[:, None] - shown(palette.reshape(len(palette), -1))).sum(axis=2)
 
 
 def reopened(result, tmp_path):
@@ -155,3 +164,29 @@ def test_bad_files_are_named(tmp_path, photo):
         gk.quantize(path)
     with pytest.raises(ValueError, match=r"End the name in \.png"):
         gk.quantize(photo).save(tmp_path / "out.jpg")
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "planar.tif"])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_dim_file_of_16_bit_colour_keeps_its_bits(rng, tmp_path, name, channels):
+    codecs, tifffile = pytest.importorskip("imagecodecs"), pytest.importorskip("tifffile")
+    colors = np.array([[30, 80, 210, 65535], [200, 50, 20, 65535], [110, 240, 130, 40000]], "u2")
+    image, path = colors[rng.integers(3, size=(12, 16)), :channels].copy(), tmp_path / name
+    if name == "a.png":
+        path.write_bytes(codecs.png_encode(image))
+    else:
+        planar = {"planarconfig": "separate"} if name == "planar.tif" else {}
+        stored = np.moveaxis(image, 2, 0) if planar else image
+        tifffile.imwrite(path, stored, photometric="rgb", **planar)
+    result = gk.quantize(path, 3)
+    assert np.array_equal(result.image, image)
+    result.save(tmp_path / "out.png")
+    assert np.array_equal(codecs.png_decode((tmp_path / "out.png").read_bytes()), image)
+
+
+def test_faint_pixels_do_not_take_the_palette(rng):
+    image = rng.integers(0, 256, (40, 40, 4), dtype=np.uint8)
+    image[..., 3] = 2
+    solid = [[200, 30, 30, 255], [230, 120, 30, 255], [150, 30, 120, 255], [120, 80, 30, 255]]
+    image[:12] = np.repeat(solid, 10, axis=0)
+    assert np.array_equal(gk.quantize(image, 8, random_state=0).image[:12], image[:12])

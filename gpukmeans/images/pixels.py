@@ -14,6 +14,7 @@ from gpukmeans.arrays import HostArray, to_host
 from gpukmeans.extras import require
 
 FLOAT_SLACK = 1e-3  # beyond 0 to 1, as resizing leaves it
+BITS_TAG, ORIENTATION_TAG, PLANAR_TAG = 258, 274, 284  # of TIFF and EXIF
 
 
 def pillow(module: str = "Image") -> Any:
@@ -54,7 +55,7 @@ def _load_file(path: Any) -> tuple[HostArray, bytes | None]:
         raise ValueError(
             f"{path}: {error} To allow it, raise PIL.Image.MAX_IMAGE_PIXELS."
         ) from None
-    except (OSError, SyntaxError) as error:
+    except (OSError, SyntaxError, RuntimeError) as error:
         if getattr(error, "filename", None):
             raise
         raise ValueError(
@@ -64,14 +65,17 @@ def _load_file(path: Any) -> tuple[HostArray, bytes | None]:
 
 
 def _load_picture(picture: Any) -> tuple[HostArray, bytes | None]:
-    picture = pillow("ImageOps").exif_transpose(picture)
+    deep = _deep_colour(picture)
+    picture = pillow("ImageOps").exif_transpose(picture) if deep is None else picture
     mode, profile = picture.mode, picture.info.get("icc_profile") or None
     if mode == "CMYK" and profile and profile_space(profile) == b"CMYK":
         cms = pillow("ImageCms")
         picture = cms.profileToProfile(
             picture, io.BytesIO(profile), cms.createProfile("sRGB"), outputMode="RGB"
         )
-    if mode == "F" or mode.startswith("I"):  # Pillow would clip these to 255
+    if deep is not None:
+        pixels = deep
+    elif mode == "F" or mode.startswith("I"):  # Pillow would clip these to 255
         pixels = _check_array(np.asarray(picture))
         pixels = pixels if mode == "F" else pixels.astype(np.uint16, copy=False)
         if mode != "F" and "transparency" in picture.info:
@@ -84,6 +88,31 @@ def _load_picture(picture: Any) -> tuple[HostArray, bytes | None]:
     grey = pixels.ndim == 2 or pixels.shape[2] < 3
     fits = profile_space(profile) in ((b"RGB", b"GRAY") if grey else (b"RGB",))
     return pixels, profile if fits else None
+
+
+def _deep_colour(picture: Any) -> HostArray | None:
+    """Return the upright pixels of a PNG or TIFF file of 16-bit colour, of which Pillow keeps 8."""
+    if picture.mode not in ("RGB", "RGBA") or not getattr(picture, "tile", None):
+        return None
+    purpose = "Reading an image of 16 bits a channel"
+    if picture.format == "PNG" and ";16" in str(picture.tile[0][3]):
+        picture.fp.seek(0)
+        pixels = require("imagecodecs", "plot", purpose).png_decode(picture.fp.read())
+    elif picture.format == "TIFF" and max(picture.tag_v2.get(BITS_TAG, [8])) == 16:
+        picture.fp.seek(0)
+        page = io.BytesIO(picture.fp.read())
+        pixels = require("tifffile", "plot", purpose).imread(page, key=picture.tell())
+        pixels = np.moveaxis(pixels, 0, 2) if picture.tag_v2.get(PLANAR_TAG) == 2 else pixels
+        pixels = pixels[..., : len(picture.mode)]
+    else:
+        return None
+    # Pillow knows how each orientation turns an image, so it turns one channel after another.
+    channels, orientation = [], picture.getexif().get(ORIENTATION_TAG, 1)
+    for channel in np.moveaxis(pixels, 2, 0):
+        plane = pillow().fromarray(np.ascontiguousarray(channel, np.uint16))
+        plane.getexif()[ORIENTATION_TAG] = orientation
+        channels.append(np.asarray(pillow("ImageOps").exif_transpose(plane)))
+    return np.dstack(channels)
 
 
 def _check_array(array: HostArray) -> HostArray:

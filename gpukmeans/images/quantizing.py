@@ -31,7 +31,8 @@ def quantize(
 ) -> Quantized:
     """Reduce an image to at most `n_colors` colours with k-means over all its pixels.
 
-    Each pixel gets the nearest colour of the returned palette, with alpha as one more channel.
+    Each pixel gets the nearest colour of the returned palette. Colours are multiplied by their
+    alpha, which is one more channel, so that a faint pixel's colour counts as little as it shows.
     Fully transparent pixels share one colour, which no pixel over half opaque is given. An image
     with no more colours than asked comes back unchanged.
 
@@ -74,10 +75,11 @@ def quantize(
     options: dict[str, Any] = {"device": device, "n_init": n_init, "max_iter": max_iter, "tol": tol}
     options |= {"random_state": random_state, "progress": progress}
     if len(colors) <= k:
-        model, palette = fit(colors, 1, **options), colors  # this model only measures distances
+        # This model only measures distances.
+        model, palette = fit(_seen(colors), 1, **options), colors
     else:
         shown, weights = colors[clear:], counts[clear:]  # the transparent key, 0, comes first
-        model = fit(shown, k - clear, sample_weight=weights, **options)
+        model = fit(_seen(shown), k - clear, sample_weight=weights, **options)
         palette = np.concatenate([colors[:clear], _rounded_centers(model, shown, weights)])
     palette, labels = _settle(model, palette, colors, counts, clear)
 
@@ -97,6 +99,15 @@ def _visible(rows: HostArray) -> HostArray:
     return rows[:, -1] > (0.75 / FLOAT_LEVELS if rows.dtype.kind == "f" else 0)
 
 
+def _seen(colors: HostArray) -> HostArray:
+    """Return colours as they are compared: multiplied by their alpha, if they have one."""
+    if colors.shape[1] % 2:
+        return colors
+    seen: HostArray = colors.astype(np.float32 if colors.itemsize == 1 else np.float64)
+    seen[:, :-1] *= seen[:, -1:] / white(colors.dtype)
+    return seen
+
+
 def _keys(rows: HostArray) -> HostArray:
     """Return each pixel's channels packed into one integer, which NumPy sorts quickly."""
     size = min(rows.itemsize, 2)
@@ -114,13 +125,13 @@ def _colors(keys: HostArray, rows: HostArray) -> HostArray:
 
 
 def _rounded_centers(model: Clustering, colors: HostArray, counts: HostArray) -> HostArray:
-    centers = np.array(model.centers if colors.dtype.kind == "f" else np.rint(model.centers))
+    centers, solid = np.array(model.centers), white(colors.dtype)
     if colors.shape[1] % 2 == 0:
+        centers[:, :-1] = np.minimum(centers[:, :-1] * solid / centers[:, -1:], solid)
         # A few soft edge pixels must not make a solid area see-through.
-        solid = white(colors.dtype)
         votes = np.where(colors[:, -1] >= solid, counts, -counts)
         centers[np.bincount(model.labels, votes, len(centers)) > 0, -1] = solid
-    return centers.astype(colors.dtype)
+    return (centers if colors.dtype.kind == "f" else np.rint(centers)).astype(colors.dtype)
 
 
 def _settle(
@@ -135,14 +146,15 @@ def _settle(
         if not len(unused):
             return palette, labels
         # Rounding made centres coincide. Replacing them lowers the error, so this loop ends.
-        errors = counts * np.square(colors - palette[labels].astype(np.float64)).sum(axis=1)
+        gaps = _seen(colors) - _seen(palette)[labels].astype(np.float64)
+        errors = counts * np.square(gaps).sum(axis=1)
         palette[unused] = colors[errors.argsort(kind="stable")[-len(unused) :]]
 
 
 def _nearest(model: Clustering, palette: HostArray, rows: HostArray, clear: bool) -> HostArray:
     """Return each row's index in `palette`, whose first colour is transparent if `clear`."""
-    centers = palette.astype(model.centers.dtype)
-    labels = np.array(dataclasses.replace(model, centers=centers).predict(rows))
+    centers = _seen(palette).astype(model.centers.dtype)
+    labels = np.array(dataclasses.replace(model, centers=centers).predict(_seen(rows)))
     if clear:
         labels *= _visible(rows)
         lost = np.flatnonzero((labels == 0) & (rows[:, -1] > white(rows.dtype) / 2))

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.arrays import HostArray
+from gpukmeans.extras import require
 from gpukmeans.files import PathLike, replacing
 from gpukmeans.history import frozen
 from gpukmeans.images.pixels import pillow, profile_space, white
 
 PNG_COLORS = 256  # the most that a PNG's palette holds
+DIM = 2**14  # a 16-bit image below this would keep fewer than 64 levels at 8 bits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,10 +57,17 @@ class Quantized:
         """Write a palette PNG of 8 bits a channel, with transparency and profile, atomically.
 
         A palette PNG cannot hold over 256 colours or a grey profile, so those get a plain PNG.
+        So does a dim 16-bit image, at 16 bits, which 8 would turn nearly black.
         """
         if Path(path).suffix.lower() != ".png":
             raise ValueError(f"Cannot save {path}: the image is a PNG. End the name in .png.")
-        levels = self.palette.reshape(len(self.palette), -1) * (255 / white(self.palette.dtype))
+        shades = self.palette.reshape(len(self.palette), -1)
+        if shades.dtype == np.uint16 and shades[:, : 1 if shades.shape[1] < 3 else 3].max() < DIM:
+            codecs = require("imagecodecs", "plot", "Writing an image of 16 bits a channel")
+            with replacing(path) as file:
+                file.write(codecs.png_encode(self.image))
+            return
+        levels = shades * (255 / white(self.palette.dtype))
         colors = levels.clip(0, 255).round().astype(np.uint8)
         channels = colors.shape[1]
         options: dict[str, Any] = {"icc_profile": self.icc_profile}
