@@ -7,9 +7,10 @@ import hashlib
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -36,17 +37,47 @@ def check_writable(path: PathLike) -> Path:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` only once the block has ended well."""
     target = check_writable(path)
-    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("x+b") as file:
+    remove_drafts(target)
+    with _new_draft(target) as draft:
+        with draft.open("r+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _new_draft(target: Path) -> Iterator[Path]:
+    """Yield an empty file beside `target`, which `remove_drafts` leaves alone meanwhile."""
+    while True:
+        draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp")
+        try:
+            draft.touch(exist_ok=False)
+            with _locked(draft) as held:
+                if held and draft.exists():  # else another write took it for a leftover at once
+                    yield draft
+                    return
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[bool]:
+    """Yield whether this call has the file to itself. A lock ends with its process."""
+    with ExitStack() as stack:
+        held = True
+        if sys.platform != "win32":  # which refuses to remove an open file anyway
+            import fcntl
+
+            try:
+                fcntl.flock(stack.enter_context(path.open("r+b")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, FileNotFoundError):
+                held = False
+            except OSError:  # the file system has no locks
+                pass
+        yield held
 
 
 def open_archive(file: BinaryIO) -> np.lib.npyio.NpzFile:
@@ -59,10 +90,12 @@ def open_archive(file: BinaryIO) -> np.lib.npyio.NpzFile:
 
 
 def remove_drafts(path: PathLike) -> None:
-    """Remove what killed processes left of their writes to `path`. No other may be under way."""
+    """Remove what killed processes left of their writes to `path`."""
     target = Path(path).resolve()
     for draft in target.parent.glob(f"{_draft_prefix(target)}*.tmp"):
-        draft.unlink(missing_ok=True)
+        with _locked(draft) as held, suppress(OSError):
+            if held:
+                draft.unlink()
 
 
 def _draft_prefix(target: Path) -> str:
