@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_jax_array, is_torch_array
 
-from gpukmeans.arrays import Array, beside, dtype_name, to_host
+from gpukmeans.arrays import Array, at_home, beside, dtype_name, namespace, to_host
 from gpukmeans.devices import choose_gpu, working_on
 
 
@@ -36,6 +36,12 @@ def adopt(values: Any, name: str) -> Array:
         raise TypeError(f"{name} is a sparse matrix. Pass a dense array, such as {name}.toarray().")
     if hasattr(values, "__array_namespace__") and not isinstance(values, np.ndarray | np.generic):
         return values
+    if holds_arrays(values):
+        rows = [adopt(row, f"Item {i} of {name}") for i, row in enumerate(values)]
+        if len({row.shape for row in rows}) == 1:
+            with at_home(rows[0]):
+                return namespace(rows[0]).stack([beside(row, rows[0]) for row in rows])
+        values = list(map(to_host, rows))
     try:
         array = np.asarray(values)
         if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):
@@ -46,6 +52,19 @@ def adopt(values: Any, name: str) -> Array:
             "Give every row the same number of numeric values."
         ) from error
     return array
+
+
+def holds_arrays(values: Any) -> bool:
+    """Return whether `values` lists rows that `numpy.asarray` would refuse, or strip of masks."""
+    if isinstance(values, np.ndarray):
+        listed = values.dtype == object and values.ndim == 1 and len(values) > 0
+        return listed and (
+            isinstance(values[0], list | tuple) or bool(getattr(values[0], "ndim", 0))
+        )
+    if not (isinstance(values, list | tuple) and values):
+        return False
+    special = (kind for kind in set(map(type, values)) if kind is not np.ndarray)
+    return any(hasattr(kind, "__dlpack__") for kind in special) or holds_arrays(values[0])
 
 
 def _adopt_tensor(tensor: Any, name: str) -> Array:

@@ -99,3 +99,24 @@ def test_bad_tensors():
         gk.fit(X.to_sparse())
     with pytest.raises(TypeError, match="complex"):
         gk.fit(X * 1j)
+
+
+@pytest.mark.parametrize("kind", ["tensors", "objects", "lists", "unmasked"])
+def test_a_list_of_rows_is_their_stack(kind):
+    X, rows = CASE.X, np.empty(len(CASE.X), object)
+    if kind == "tensors":
+        rows = [to_torch(x, "cpu").requires_grad_() * 1 for x in X]
+    elif kind == "unmasked":
+        rows = list(np.ma.masked_invalid(X))
+    else:
+        X = X.astype(np.float64)
+        rows[:] = list(X) if kind == "objects" else X.tolist()
+    assert_array_equal(gk.fit(rows, 8, init=X[:8]).labels, gk.fit(X, 8, init=X[:8]).labels)
+    assert_array_equal(gk.KMeans(8, init=X[:8]).fit(rows).labels_, gk.fit(X, 8, init=X[:8]).labels)
+
+
+def test_a_mask_in_a_list_of_rows_is_refused():
+    rows = list(np.ma.masked_equal([[1.0, 2.0], [3.0, -9999.0], [5.0, 6.0]], -9999))
+    for fit in (lambda X: gk.fit(X, 2), gk.KMeans(2).fit):
+        with pytest.raises(ValueError, match="mask"):
+            fit(rows)
