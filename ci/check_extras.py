@@ -12,7 +12,8 @@ import numpy as np
 
 import gpukmeans as gk
 
-BRINGS = {"cli": {"parquet", "plot"}, "all": {"cli", "dask", "parquet", "plot", "sklearn"}}
+WITH_CLI = {"hdf5", "parquet", "plot", "sklearn"}
+BRINGS = {"cli": WITH_CLI, "all": {"cli", "dask", *WITH_CLI}}
 INSTALLED = {name for extra in sys.argv[1:] for name in (extra, *BRINGS.get(extra, ()))}
 X = np.array([[0.0, 1.5], [1.0, 0.5], [10.0, 7.5], [11.0, 8.5]])
 
@@ -37,6 +38,16 @@ def _parquet() -> None:
 
         pyarrow.parquet.write_table(pyarrow.table({"a": X[:, 0], "b": X[:, 1]}), "rows.parquet")
     assert gk.fit(gk.open_dataset("rows.parquet"), 2, random_state=0).inertia == 2
+
+
+def _hdf5() -> None:
+    Path("rows.h5").touch()
+    if "hdf5" in INSTALLED:
+        import h5py
+
+        with h5py.File("rows.h5", "w") as file:
+            file["rows"] = X
+    assert gk.fit(gk.open_dataset("rows.h5"), 2, random_state=0).inertia == 2
 
 
 def _plot() -> None:
@@ -81,6 +92,7 @@ def check(extra: str, use: Callable[[], None]) -> None:
 command("info")
 check("sklearn", _estimator)
 check("parquet", _parquet)
+check("hdf5", _hdf5)
 check("plot", _plot)
 check("plot", _image)
 check("cli", _tables)

@@ -18,7 +18,7 @@ wheel=$(echo dist/gpukmeans-*.whl)
 
 # One environment serves all, so that bytecode is compiled once. --exact removes the extra before.
 uv venv --python "$VIRTUAL_ENV/bin/python" env
-for extra in "" sklearn dask parquet plot cli all; do
+for extra in "" sklearn dask parquet hdf5 plot cli all; do
     echo "Installing the wheel${extra:+ with [$extra]}"
     uv pip install --python env --exact "$wheel${extra:+[$extra]}"
     [ -n "$extra" ] || env/bin/python -I "$checkout/ci/check_install.py" generic fused

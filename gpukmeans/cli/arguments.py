@@ -119,8 +119,9 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="CSV, TSV, whitespace-separated text, xlsx, Parquet, .npy, .fvecs or .bvecs; several "
-        "files or a glob for shards; - or none for standard input",
+        help="CSV, TSV, whitespace-separated text, xlsx, Parquet, ARFF, LIBSVM, word vectors, "
+        ".npy, HDF5, .fvecs, .fbin and their like; several files or a glob for shards; "
+        "- or none for standard input",
     )
     add = parser.add_argument_group("choosing the features").add_argument
     listed: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
@@ -134,8 +135,8 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add(
         "--missing",
         choices=("skip", "mean", "error"),
-        default="skip",
-        help="rows with missing values get no cluster (default), get the column's mean, or stop",
+        help="rows with missing values get no cluster (default), get the column's mean, or stop; "
+        "predict does as the fit did",
     )
     add("--na", **listed, help="more spellings of a missing value, as --na=unknown,-999")
     add = parser.add_argument_group("reading (each is otherwise found from the file)").add_argument
@@ -162,7 +163,11 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="default: zscore for a table's columns, none for arrays and embeddings",
     )
-    add("--metric", choices=("euclidean", "cosine", "manhattan", "chebyshev"))
+    add(
+        "--metric",
+        choices=("euclidean", "cosine", "manhattan", "chebyshev", "haversine"),
+        help="default: haversine for latitude and longitude alone, and otherwise euclidean",
+    )
     add("--weights", "--sample-weight", metavar="COLUMN", help="the column of the rows' weights")
     add(
         "--init",

@@ -22,7 +22,7 @@ SMALLER_BY = 4  # and the average cluster is this many times as large.
 PLACES_SHOWN = 5
 
 
-def of_input(rows: Rows, missing: str) -> Facts:
+def of_input(rows: Rows) -> Facts:
     """Return which rows and columns were clustered."""
     n, table = rows.X.shape[0], rows.table
     return {
@@ -30,7 +30,7 @@ def of_input(rows: Rows, missing: str) -> Facts:
         "n_rows": int(table.is_data.sum()) if table else n,
         "n_rows_clustered": n,
         "n_rows_missing": rows.n_incomplete,
-        "missing": missing,
+        "missing": rows.policy,
         "missing_by_column": rows.missing,
         "columns": rows.columns,
         "left_out": rows.left_out,

@@ -20,7 +20,8 @@ def run(args: argparse.Namespace) -> None:
     """Cluster the input, write what the flags ask for, and report."""
     paths = inputs.expand(args.files)
     written = {"--out": args.out, "--model": args.model, "--plot": args.plot}
-    outputs.check_paths(written | {"--checkpoint": args.checkpoint}, paths)
+    outputs.check_paths(written | {"--checkpoint": args.checkpoint}, [*paths, args.init])
+    models.check_replaceable(args.model)
     labelled.check_format(args.out)
     settings = options.early_options(args)
     k, selection = args.k, None
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     if args.model:
         models.save(model, rows, args)
 
-    found = facts.of_input(rows, args.missing) | facts.of_settings(settings, result)
+    found = facts.of_input(rows) | facts.of_settings(settings, result)
     found |= facts.of_fit(rows, result)
     if selection is None:
         found |= _silhouette(rows, result, settings)
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
         found["silhouette_rows"] = choice["silhouette_rows"]
     if args.out:
         distances = None if outputs.labels_only(args.out) else result.nearest(rows.X, 1)[1][:, 0]
-        found["notes"] += labelled.write(args.out, rows, result.labels, distances)
+        found["notes"] += labelled.write(args.out, rows, result.centers, result.labels, distances)
     if args.plot:
         outputs.save_plot(args.plot, [functools.partial(gk.plot.clusters, model, rows.X)])
     found["outputs"] = facts.of_outputs(written)

@@ -18,15 +18,17 @@ import numpy as np
 
 import gpukmeans as gk
 from gpukmeans.arrays import HostArray
+from gpukmeans.cli.cautions import cautions
 from gpukmeans.cli.outputs import labels_only
-from gpukmeans.datasets.opening import natural_order
-from gpukmeans.tables import features, reading
+from gpukmeans.columns import place_order
+from gpukmeans.datasets.hdf5 import HDF5
+from gpukmeans.datasets.opening import ROW_FILES, natural_order
+from gpukmeans.tables import features, formats, reading
 from gpukmeans.tables.columns import Columns
 from gpukmeans.tables.table import Hints, Table, array_table, position_name
 from gpukmeans.validation import check_bytes
 from gpukmeans.wording import listing
 
-ARRAY_SUFFIXES = (".npy", ".fvecs", ".bvecs")
 # Larger arrays and embeddings are streamed, which rules out choosing columns and missing values.
 LOADED_BYTES = 2 * 10**9
 HEAD_ROWS = 1000  # of a large Parquet file, from which its features are chosen
@@ -38,7 +40,7 @@ class Rows:
 
     Attributes
     ----------
-    X : array of shape (n, d), or a `Dataset` that is streamed
+    X : array or sparse matrix of shape (n, d), or a `Dataset` that is streamed
     names : list of str, or None for an array
     table : Table, or None if streamed
     used : array of shape (n,), or None if streamed
@@ -47,6 +49,10 @@ class Rows:
         Whether the columns may be in different units.
     missing : dict
         The number of rows that lack each column.
+    policy : str
+        What `--missing` does with those.
+    are_places : bool
+        Whether X is latitude and longitude, in that order, to be measured on a sphere.
     """
 
     X: Any
@@ -61,6 +67,8 @@ class Rows:
     n_incomplete: int = 0
     notes: list[str] = field(default_factory=list)
     decimal: str = "."
+    policy: str = "skip"
+    are_places: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -114,11 +122,15 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
     hints = Hints(args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na, marks)
     if suffixes == {".npy"} and all(map(_is_one_column, paths)):
         return _from_array(np.concatenate([np.load(p) for p in paths]), paths, hints, args, model)
-    if suffixes <= set(ARRAY_SUFFIXES):
-        dataset = gk.open_dataset(paths)
+    if suffixes <= {*ROW_FILES, *HDF5}:
+        key = args.columns if suffixes <= set(HDF5) else []  # there it names the array
+        dataset = gk.open_dataset(paths, columns=key or None)
+        args = argparse.Namespace(**vars(args) | {"columns": [] if key else args.columns})
         if dataset.shape[0] * dataset.shape[1] * dataset.dtype.itemsize > limit:
             return _streamed(dataset, paths, args, None)
-        return _from_array(dataset.take(np.arange(dataset.shape[0])), paths, hints, args, model)
+        return _from_array(dataset.read(0, len(dataset)), paths, hints, args, model)
+    if args.delimiter is None and args.header is None and formats.is_libsvm(paths[0]):
+        return _from_libsvm(paths, args, model)
     if paths == [reading.STDIN] and _stdin_is_array():
         return _from_array(np.load(io.BytesIO(sys.stdin.buffer.read())), paths, hints, args, model)
     if suffixes == {".parquet"} and sum(Path(path).stat().st_size for path in paths) > limit:
@@ -127,7 +139,7 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
         )
         sources = {re.sub(r"\[\d+\]$", "", name) for name in start.names or []}
         if not start.is_table and len(sources) == 1:
-            return _streamed(gk.open_dataset(paths, column=sources.pop()), paths, args, start)
+            return _streamed(gk.open_dataset(paths, columns=sources.pop()), paths, args, start)
     return _from_table(reading.read_table(paths, hints), paths, hints, args, model)
 
 
@@ -143,18 +155,39 @@ def _stdin_is_array() -> bool:
     return isinstance(stream, io.BufferedReader) and stream.peek(6).startswith(reading.NPY_MAGIC)
 
 
-def _streamed(dataset: Any, paths: list[str], args: argparse.Namespace, start: Rows | None) -> Rows:
+def _refuse_flags(args: argparse.Namespace, picked: bool, reason: str) -> None:
+    """Refuse the flags that need a dense table in memory. `picked` columns have been chosen."""
     flags = {
-        "--columns": args.columns and not start,
-        "--exclude": args.exclude and not start,
+        "--columns": args.columns and not picked,
+        "--exclude": args.exclude and not picked,
         "--weights": getattr(args, "weights", None),
         "--missing mean": args.missing == "mean",
         "--na": args.na,
     }
     if given := [flag for flag, value in flags.items() if value]:
-        raise ValueError(
-            f"{given[0]} needs the rows in memory, and these are streamed. Raise --memory-limit."
-        )
+        raise ValueError(f"{given[0]} needs {reason}")
+
+
+def _from_libsvm(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None) -> Rows:
+    """Return sparse rows. Indices start at 1, unless the file or the model has a 0."""
+    _refuse_flags(args, False, "a table, and LIBSVM's rows are sparse. Leave it out.")
+    X, table = formats.read_libsvm(paths)
+    known = model.columns if model else None
+    first = int(known[0] != "feature_0" if known else 0 not in X.indices)
+    width = X.shape[1] if model is None else first + model.centers.shape[-1]
+    unknown = X[:, :first].nnz + X[:, width:].nnz
+    notes = [f"{unknown:,} values have an index that the model lacks, and are left out."]
+    X.resize(X.shape[0], width)
+    names, used = [f"feature_{j}" for j in range(first, width)], np.arange(X.shape[0])
+    left_out = {"label": "the class"}
+    return Rows(
+        X[:, first:], paths, names, table, used, left_out=left_out, notes=notes * (unknown > 0)
+    )
+
+
+def _streamed(dataset: Any, paths: list[str], args: argparse.Namespace, start: Rows | None) -> Rows:
+    reason = "the rows in memory, and these are streamed. Raise --memory-limit."
+    _refuse_flags(args, start is not None, reason)
     names, left_out = (start.names, start.left_out) if start else (None, {})
     return Rows(
         dataset, paths, names, left_out=left_out, notes=["The rows are streamed from disk."]
@@ -222,11 +255,27 @@ def _from_table(
         notes=notes + columns.notes,
         decimal=columns.decimal,
     )
-    return _without_gaps(rows, args.missing, model)
+    if rows.is_table and model is None:
+        rows.notes.extend(cautions(found.values, found.names))
+    rows = _without_gaps(rows, args.missing, model)
+    return rows if model else _as_places(rows, args)
 
 
-def _without_gaps(rows: Rows, policy: str, model: gk.Clustering | None) -> Rows:
+def _as_places(rows: Rows, args: argparse.Namespace) -> Rows:
+    """Take latitude and longitude as places, unless a flag asks to measure them otherwise."""
+    order = place_order(rows.columns)
+    if order is None or args.metric not in (None, "haversine"):
+        return rows
+    X = rows.X[:, order]
+    in_degrees = (np.abs(X) <= [90, 360]).all()
+    if args.metric is None and not (in_degrees and args.scale == "auto"):
+        return rows
+    return dataclasses.replace(rows, X=X, names=[rows.columns[j] for j in order], are_places=True)
+
+
+def _without_gaps(rows: Rows, policy: str | None, model: gk.Clustering | None) -> Rows:
     """Return the rows with each missing value filled, or its row skipped."""
+    rows = dataclasses.replace(rows, policy=policy or rows.policy)
     X, table, used = rows.X, rows.table, rows.used
     assert table is not None
     assert used is not None
@@ -239,8 +288,9 @@ def _without_gaps(rows: Rows, policy: str, model: gk.Clustering | None) -> Rows:
             f"The model takes {model.centers.shape[-1]} features{wanted}, but {table.name} gives "
             f"{len(names)} ({listing(names)}). Name them in the model's order with --columns."
         )
-    if X.dtype.kind != "f" or not (gaps := np.isnan(X)).any():
+    if not np.isnan(X.max()):  # which needs no mask of X's size
         return rows
+    gaps = np.isnan(X)
     incomplete, counts = gaps.any(axis=1), gaps.sum(axis=0)
     missing: dict[str, int] = {}
     for j in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gpukmeans.arrays import HostArray
@@ -22,7 +24,9 @@ def check_format(path: str | None, rows: Rows | None = None) -> None:
         writing.check_fits_sheet(path, rows.table or _without_vectors(rows))
 
 
-def write(path: str, rows: Rows, labels: HostArray, distances: HostArray | None) -> list[str]:
+def write(
+    path: str, rows: Rows, centers: HostArray, labels: HostArray, distances: HostArray | None
+) -> list[str]:
     """Write `path`, and return notes for the report. `labels_only` needs no distances."""
     if distances is None or labels_only(path):
         if rows.table is not None:
@@ -32,13 +36,17 @@ def write(path: str, rows: Rows, labels: HostArray, distances: HostArray | None)
         with replacing(path) as file:
             np.save(file, labels)
         return []
+
+    def clusters() -> Any:
+        return writing.summary(np.bincount(labels, minlength=len(centers)), centers, rows.columns)
+
     if rows.table is not None:
         added = writing.results(labels, distances, rows.used, rows.table.cells.height)
-        return writing.write_table(path, rows.table, added, rows.decimal)
+        return writing.write_table(path, rows.table, added, clusters, rows.decimal)
     added = writing.results(labels, distances)
     if rows.names and writing.format_of(path) == ".parquet":
         return writing.extend_parquet(path, rows.paths, added)
-    notes = writing.write_table(path, _without_vectors(rows), added)
+    notes = writing.write_table(path, _without_vectors(rows), added, clusters)
     return [*notes, "The streamed vectors are not copied to --out."]
 
 

@@ -7,7 +7,7 @@ import sys
 
 # The library's messages name Python arguments.
 _ALIKE = ["device", "metric", "init", "n_init", "refine", "max_iter", "tol", "stop", "empty"]
-_ALIKE += ["scale", "kernels", "memory_limit", "checkpoint"]
+_ALIKE += ["scale", "kernels", "memory_limit", "checkpoint", "columns"]
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _ALIKE}
 _FLAGS |= {"n_clusters": "-k", "n_colors": "-k", "ks": "-k", "random_state": "--seed"}
 _ARGUMENT = re.compile(rf"(?<![\w'])({'|'.join(_FLAGS)})=(?:'([^']*)')?")

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import zipfile
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from gpukmeans.cli.inputs import Rows
 def save(model: gk.Clustering, rows: Rows, args: argparse.Namespace) -> None:
     """Write a file that `gk.load` reads like any other."""
     arrays = model._arrays()
+    arrays["missing"] = np.array(rows.policy)
     if args.na:
         arrays["na"] = np.array(args.na)
     if rows.table and rows.table.dialect and (args.decimal or rows.decimal == ","):
@@ -25,7 +29,23 @@ def recall(args: argparse.Namespace) -> list[str]:
     """Add to `args` how the fit read its cells, and return notes on that."""
     stored = storage.read_model(args.model)
     args.marks = tuple(stored["marks"].tolist()) if "marks" in stored else None
-    if args.na or "na" not in stored:
-        return []
-    args.na = stored["na"].tolist()
-    return [f"As in the fit, {','.join(args.na)} is missing (--na= if not)."]
+    notes = []
+    if args.missing is None and str(stored.get("missing")) in ("mean", "error"):
+        args.missing = str(stored["missing"])
+        notes.append(f"As in the fit, --missing is {args.missing}.")
+    if not args.na and "na" in stored:
+        args.na = stored["na"].tolist()
+        notes.append(f"As in the fit, {','.join(args.na)} is missing (--na= if not).")
+    return notes
+
+
+def check_replaceable(path: str | None) -> None:
+    """Refuse a `--model` that names some other file, as when its own name was forgotten."""
+    if path is None or not Path(path).is_file() or not Path(path).stat().st_size:
+        return
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if f"{storage.VERSION_KEY}.npy" in archive.namelist():
+            return
+    raise ValueError(
+        f"--model {path} would replace a file that is no model. Name another, such as model.npz."
+    )

@@ -35,9 +35,11 @@ def early_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def row_options(args: argparse.Namespace, rows: Rows) -> dict[str, Any]:
     """Return the arguments that depend on the rows."""
-    usual = "zscore" if rows.is_table else None
+    on_sphere = rows.are_places or args.metric == "haversine"
+    usual = "zscore" if rows.is_table and not on_sphere else None
     scale = {"auto": usual, "none": None}.get(args.scale, args.scale)
-    return {"scale": scale, "sample_weight": rows.weights}
+    options = {"scale": scale, "sample_weight": rows.weights}
+    return options | {"metric": "haversine"} if on_sphere else options
 
 
 def check_rows_suffice(k: int, rows: Rows) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ def labels_only(path: str) -> bool:
     return path.lower().endswith(".npy")
 
 
-def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
+def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str | None]) -> None:
     """Refuse a flag's file if it cannot be written, or would replace an input or another output."""
     taken: dict[Path, str] = {}
     for flag, path in outputs.items():
@@ -34,13 +35,22 @@ def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> Non
         target = check_writable(path)
         if target in taken:
             raise ValueError(f"{taken[target]} and {flag} are both {path}. Name two files.")
-        if target.exists() and any(Path(p).exists() and target.samefile(p) for p in inputs):
+        if target.exists() and any(_is_same_file(target, other) for other in inputs):
             raise ValueError(f"{flag} {path} would replace an input. Name another file.")
         taken[target] = flag
     if (plot := outputs.get("--plot")) is not None:
         if Path(plot).suffix.lower() not in PLOT_SUFFIXES:
             raise ValueError(f"--plot {plot}: end the name in .png, .svg, .pdf or .jpg.")
         require("matplotlib", "plot", "--plot")
+
+
+def _is_same_file(target: Path, other: str | None) -> bool:
+    """Compare with an input, which may be no file, or be standard input redirected from one."""
+    try:
+        found = os.fstat(sys.stdin.fileno()) if other == STDOUT else Path(other or "").stat()
+    except (OSError, ValueError, AttributeError):
+        return False
+    return os.path.samestat(target.stat(), found)
 
 
 def save_plot(path: str, panels: Sequence[Callable[..., object]]) -> None:

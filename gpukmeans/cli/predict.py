@@ -27,11 +27,11 @@ def run(args: argparse.Namespace) -> None:
     labelled.check_format(out, rows)
 
     labels, distances = np.zeros(0, np.int32), np.zeros(0)
-    if len(rows.X):  # every row may lack a value
+    if rows.X.shape[0]:  # every row may lack a value
         with inputs.placing(rows):
             labels, distances = (a[:, 0] for a in model.nearest(rows.X, 1, device=args.device))
     k = len(model.centers)
-    found: facts.Facts = facts.of_input(rows, args.missing) | {
+    found: facts.Facts = facts.of_input(rows) | {
         "scale": model.scale,
         "metric": model.metric,
         "n_clusters": k,
@@ -41,5 +41,5 @@ def run(args: argparse.Namespace) -> None:
         "outputs": facts.of_outputs({"--out": out}),
     }
     if out:
-        found["notes"] += labelled.write(out, rows, labels, distances)
+        found["notes"] += labelled.write(out, rows, model.centers, labels, distances)
     outputs.show(report.as_json(found) if args.json else report.of_prediction(found), out)

@@ -124,7 +124,8 @@ def _input(facts: Facts) -> list[str]:
         usual = "" if facts["is_table"] else ", as is usual for arrays and embeddings"
         lines.append(("Scaling", f"none{usual}"))
     if facts["metric"] != "euclidean":
-        lines.append(("Metric", facts["metric"]))
+        units = ": places on a sphere, in kilometres" * (facts["metric"] == "haversine")
+        lines.append(("Metric", facts["metric"] + units))
     if count := facts["n_rows_missing"]:
         where = listing([f"{n:,} in {name}" for name, n in facts["missing_by_column"].items()], 6)
         fate = "filled with the column's mean"

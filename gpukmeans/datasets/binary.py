@@ -1,8 +1,12 @@
-"""Files whose rows lie at fixed offsets: .npy, .fvecs and .bvecs."""
+"""Files whose rows lie at fixed offsets: .npy, .fvecs, .fbin and their like.
+
+Rows are copied, and never mapped: touching the map of a file that has been cut kills the process.
+"""
 
 from __future__ import annotations
 
 import functools
+import struct
 import tokenize
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,36 +14,55 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gpukmeans.arrays import HostArray
-from gpukmeans.datasets.pages import load_bytes
-from gpukmeans.datasets.shard import Shard, reopen
-from gpukmeans.datasets.wrapped import MappedShard
+from gpukmeans.datasets.shard import FileShard, Unchanged
 
 VECS_DTYPES = {".fvecs": "<f4", ".bvecs": "u1"}
+BIN_DTYPES = {".fbin": "<f4", ".f16bin": "<f2", ".u8bin": "u1", ".i8bin": "i1"}
 DIMENSION = np.dtype("<i4")  # stands before each row of a vecs file
 
 
-class RowFile(Shard):
-    """A file of `size` bytes whose rows follow each other from byte `offset` on."""
+class RowFile(FileShard):
+    """A file whose rows follow each other from byte `offset` on."""
 
-    path: Path
-    size: int
     offset = 0
     prefix = 0  # bytes before each row's values
 
     def read(self, start: int, stop: int) -> HostArray:
-        """Return the rows without a copy, unless they are few."""
-        with reopen(self.path, self.name, self.size) as file:
+        """Return the rows."""
+        with self.file.open() as file:
             return self._load(file, start, stop)
 
     def take(self, rows: HostArray) -> HostArray:
         """Return the given rows, reading little else."""
-        with reopen(self.path, self.name, self.size) as file:
+        with self.file.open() as file:
             return self.pick(rows, functools.partial(self._load, file))
 
     def _load(self, file: BinaryIO, start: int, stop: int) -> HostArray:
-        stride = self.prefix + self.row_bytes
-        raw = load_bytes(file, self.offset + start * stride, (stop - start) * stride)
-        return self._values(raw.reshape(-1, stride), start)
+        records = np.empty((stop - start, self.prefix + self.row_bytes), np.uint8)
+        self._fill(file, start * records.shape[1], records)
+        return self._values(records, start)
+
+    def _fill(self, file: BinaryIO, place: int, out: HostArray) -> None:
+        file.seek(self.offset + place)
+        if file.readinto(out) != out.nbytes:  # type: ignore[attr-defined]
+            raise OSError(f"{self.name} was truncated while being read. Wait until it is complete.")
+
+    def _check_length(self, by_columns: bool = False) -> None:
+        """Refuse a file that does not hold just the rows that its header claims."""
+        held, needed = self.file.size - self.offset, self.rows * self.width * self.dtype.itemsize
+        if held < needed:
+            column = held // (self.rows * self.dtype.itemsize)
+            end = f"column {column}" if by_columns else f"row {max(0, held) // self.row_bytes}"
+            raise ValueError(
+                f"{self.name} is truncated at {end}: its header claims shape "
+                f"{(self.rows, self.width)}, which takes {needed} bytes, but {held} follow. "
+                "Copy or write the file again."
+            )
+        if held > needed:
+            raise ValueError(
+                f"{self.name} has {held - needed} bytes after the {self.rows} rows that its header "
+                "claims. Save one array to each file."
+            )
 
     def _values(self, records: HostArray, start: int) -> HostArray:
         return records.view(self.dtype)
@@ -49,37 +72,35 @@ class NpyFile(RowFile):
     """A 2-D array that `numpy.save` wrote."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self.size = path, path.stat().st_size
+        self.file = Unchanged(path, name)
         with path.open("rb") as file:
             shape, fortran, dtype = _npy_header(file, name)
             self.offset = file.tell()
         super().__init__(name, (0, 0) if shape == (0,) else shape, dtype)
         self.fortran = fortran and min(shape) > 1
-        held, needed = self.size - self.offset, self.rows * self.width * dtype.itemsize
-        if held < needed:
-            column = held // (self.rows * dtype.itemsize)
-            end = f"column {column}" if self.fortran else f"row {held // self.row_bytes}"
-            raise ValueError(
-                f"{name} is truncated at {end}: its header claims shape {shape}, which takes "
-                f"{needed} bytes, but {held} follow. Copy or write the file again."
-            )
-        if held > needed:
-            raise ValueError(
-                f"{name} has {held - needed} bytes after the {self.rows} rows that its header "
-                "claims. Save one array to each file."
-            )
+        self._check_length(self.fortran)
 
-    def read(self, start: int, stop: int) -> HostArray:
-        """Return the rows, gathered from each column if the file is in Fortran order."""
-        return self.take(np.arange(start, stop)) if self.fortran else super().read(start, stop)
-
-    def take(self, rows: HostArray) -> HostArray:
-        """Return the given rows."""
+    def _load(self, file: BinaryIO, start: int, stop: int) -> HostArray:
         if not self.fortran:
-            return super().take(rows)
-        with reopen(self.path, self.name, self.size) as file:
-            mapped = np.memmap(file, self.dtype, "r", self.offset, (self.rows, self.width), "F")
-        return MappedShard(mapped).take(rows)
+            return super()._load(file, start, stop)
+        size = self.dtype.itemsize
+        columns = np.empty((self.width, (stop - start) * size), np.uint8)
+        for j, column in enumerate(columns):
+            self._fill(file, (j * self.rows + start) * size, column)
+        return columns.view(self.dtype).T
+
+
+class BinFile(RowFile):
+    """Vectors as the billion-scale benchmarks store them: two uint32 sizes, and then the rows."""
+
+    offset = 8
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.file = Unchanged(path, name)
+        with path.open("rb") as file:
+            shape = struct.unpack("<II", file.read(self.offset).ljust(self.offset, b"\xff"))
+        super().__init__(name, shape, np.dtype(BIN_DTYPES[path.suffix.lower()]))
+        self._check_length()
 
 
 def _npy_header(file: BinaryIO, name: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -103,21 +124,22 @@ class VecsFile(RowFile):
     prefix = DIMENSION.itemsize
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self.size = path, path.stat().st_size
+        self.file = Unchanged(path, name)
         dtype = np.dtype(VECS_DTYPES[path.suffix.lower()])
         with path.open("rb") as file:
             width = int.from_bytes(file.read(self.prefix), "little", signed=True)
-        if self.size and width < 1:
+        if self.file.size and width < 1:
             raise ValueError(
                 f"Row 0 of {name} claims {width} values, so this is not a {path.suffix} file. "
                 "Check its format."
             )
-        rows, rest = divmod(self.size, self.prefix + width * dtype.itemsize)
+        rows, rest = divmod(self.file.size, self.prefix + width * dtype.itemsize)
         super().__init__(name, (rows, width), dtype)
         if rest:
             raise ValueError(
-                f"{name} is truncated at row {rows}, or its rows differ in length: {self.size} "
-                f"bytes are no whole number of rows of {width} values. Copy or write it again."
+                f"{name} is truncated at row {rows}, or its rows differ in length: "
+                f"{self.file.size} bytes are no whole number of rows of {width} values. Copy or "
+                "write it again."
             )
 
     def _values(self, records: HostArray, start: int) -> HostArray:

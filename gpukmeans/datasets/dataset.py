@@ -175,7 +175,7 @@ def _check_alike(shard: Shard, first: Shard) -> None:
         raise ValueError(
             f"{shard.name} and {first.name} do not share the columns "
             f"{quoted(sorted({*shard.columns} ^ {*first.columns}))}. "
-            "Name the features with column=[...]."
+            "Name the features with columns=[...]."
         )
     if shard.width != first.width:
         raise ValueError(

@@ -5,14 +5,15 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpukmeans.datasets.binary import VECS_DTYPES, NpyFile, VecsFile
+from gpukmeans.datasets.binary import BIN_DTYPES, VECS_DTYPES, BinFile, NpyFile, VecsFile
 from gpukmeans.datasets.dataset import Dataset
+from gpukmeans.datasets.hdf5 import HDF5, Hdf5File
 from gpukmeans.datasets.parquet import Cursors, ParquetFile
 from gpukmeans.datasets.shard import Shard
 from gpukmeans.datasets.wrapped import MappedShard, StoreShard
@@ -20,22 +21,31 @@ from gpukmeans.files import PathLike
 from gpukmeans.wording import quoted
 
 PARQUET = (".parquet", ".parq", ".pq")
-SUFFIXES = (".npy", *VECS_DTYPES, *PARQUET)
+ROW_FILES: dict[str, Callable[[Path, str], Shard]] = {
+    ".npy": NpyFile,
+    **dict.fromkeys(VECS_DTYPES, VecsFile),
+    **dict.fromkeys(BIN_DTYPES, BinFile),
+}
+SUFFIXES = (*ROW_FILES, *PARQUET, *HDF5)
 
 
 def open_dataset(
-    path: PathLike | Iterable[PathLike], column: str | Sequence[str] | None = None
+    path: PathLike | Iterable[PathLike],
+    column: str | Sequence[str] | None = None,
+    *,
+    columns: str | Sequence[str] | None = None,
 ) -> Dataset:
-    """Open .npy, Parquet, .fvecs or .bvecs files as one table, reading only their headers.
+    """Open .npy, Parquet, HDF5, .fvecs, .fbin and like files as one table, without loading them.
 
     Parameters
     ----------
     path : path, glob pattern, folder, or a list of these
         A pattern's or folder's files are sorted naturally, "shard2" before "shard10". A list
         keeps its order.
-    column : str or list of str, optional
-        For Parquet: one column of lists, or numeric columns. The default is the only column of
-        lists, or else every numeric column.
+    column, columns : str or list of str, optional
+        Two names for one argument. For Parquet: one column of vectors, or numeric columns. The
+        default is the only column of vectors, or else every numeric column, none of which may be an
+        id. For HDF5: the array, by default the only one of two dimensions.
 
     Returns
     -------
@@ -59,7 +69,9 @@ def open_dataset(
     if isinstance(path, set | frozenset):  # its order differs between runs
         entries.sort(key=natural_order)
     files = [file.absolute() for entry in entries for file in _expand(entry)]
-    columns = _check_column(column, files)
+    if column is not None and columns is not None:
+        raise TypeError("column and columns mean the same. Pass only columns.")
+    columns = _check_column(columns if column is None else column, files)
     root = os.path.commonpath([file.parent for file in files if file.drive == files[0].drive])
     cursors, order = Cursors(), list[str]()
     shards: list[Shard] = []
@@ -73,8 +85,10 @@ def open_dataset(
                     f"{name} has its vectors in column {table.fields[0]!r}, but earlier files use "
                     f"{quoted(order)}. Open only files with the same columns."
                 )
+        elif file.suffix.lower() in HDF5:
+            shards.append(Hdf5File(file, name, columns))
         else:
-            shards.append((NpyFile if file.suffix.lower() == ".npy" else VecsFile)(file, name))
+            shards.append(ROW_FILES[file.suffix.lower()](file, name))
     return Dataset(shards)
 
 
@@ -85,12 +99,12 @@ def _check_column(column: Any, files: Sequence[Path]) -> list[str] | None:
         list(column) if isinstance(column, Iterable) and not isinstance(column, str) else [column]
     )
     if not names or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"column={column!r} names no columns. Pass a name or a list of names.")
+        raise TypeError(f"columns={column!r} names no columns. Pass a name or a list of names.")
     if len(set(names)) < len(names):
-        raise ValueError(f"column={column!r} repeats a name. Give each one once.")
-    if not any(file.suffix.lower() in PARQUET for file in files):
+        raise ValueError(f"columns={column!r} repeats a name. Give each one once.")
+    if not any(file.suffix.lower() in (*PARQUET, *HDF5) for file in files):
         raise ValueError(
-            f"column={column!r} is for Parquet, and {files[0].name} has no column names. "
+            f"columns={column!r} is for Parquet or HDF5, and {files[0].name} has no column names. "
             "Leave it out."
         )
     return names
@@ -121,7 +135,7 @@ def _expand(entry: Any) -> list[Path]:
     if not files:
         raise FileNotFoundError(
             f"{entry} holds no {', '.join(SUFFIXES)} file. Name the folder with the shards, or "
-            "pass an opened Zarr or HDF5 array straight to fit."
+            "pass an opened Zarr array straight to fit."
         )
     ordered = sorted(files, key=natural_order)
     for file in ordered:

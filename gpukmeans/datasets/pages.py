@@ -1,4 +1,4 @@
-"""Bring a file's pages into this process for as long as an array needs them, and no longer."""
+"""Bring a memory map's pages into this process for just as long as an array needs them."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpukmeans.arrays import HostArray
 
-MAP_BYTES = 2**18  # below this, a copy costs less than making and removing a map
 HUGE_PAGE = 2**21  # one page fault maps at most this much around its address
 MADV_POPULATE_READ = 22  # Linux 5.14
 LINUX = sys.platform == "linux"
@@ -24,13 +23,8 @@ LINUX = sys.platform == "linux"
 
 @functools.cache
 def _libc() -> Any:
-    # Python's own mmap keeps a descriptor for each map, and holds the GIL while it advises.
-    libc = ctypes.CDLL(None, use_errno=True)
-    region: list[Any] = [ctypes.c_void_p, ctypes.c_size_t]
-    libc.mmap.argtypes = [*region, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
-    libc.mmap.restype = ctypes.c_ssize_t
-    libc.munmap.argtypes = region
-    libc.madvise.argtypes = [*region, ctypes.c_int]
+    libc = ctypes.CDLL(None, use_errno=True)  # Python's own mmap holds the GIL while it advises
+    libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return libc
 
 
@@ -51,21 +45,6 @@ def _lease(address: int, size: int, end: Callable[[], object]) -> HostArray:
     lease = _Lease(address, size)
     weakref.finalize(lease, end).atexit = False  # another thread may still read at exit
     return np.asarray(lease)
-
-
-def load_bytes(file: BinaryIO, offset: int, size: int) -> HostArray:
-    """Return bytes of `file`, all read by now. Many of them share the page cache's memory."""
-    if LINUX and size >= MAP_BYTES:
-        libc, lead = _libc(), offset % mmap.PAGESIZE
-        flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
-        address = libc.mmap(None, lead + size, mmap.PROT_READ, flags, file.fileno(), offset - lead)
-        if address != -1:  # some file systems cannot be mapped
-            return _lease(address + lead, size, lambda: libc.munmap(address, lead + size))
-    out = np.empty(size, np.uint8)
-    file.seek(offset)
-    if file.readinto(out) != size:  # type: ignore[attr-defined]
-        raise OSError(f"{file.name} was truncated while being read. Wait until it is complete.")
-    return out
 
 
 def borrow(view: HostArray, mapping: mmap.mmap) -> HostArray:

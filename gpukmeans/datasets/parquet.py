@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.arrays import HostArray
+from gpukmeans.columns import refuse_ids
 from gpukmeans.datasets import schema
-from gpukmeans.datasets.shard import Shard, check_size, reopen
+from gpukmeans.datasets.shard import FileShard, Unchanged
 
 BATCH_VALUES = 2**20  # decoded at once: fewer calls, more memory
 BUFFER_BYTES = 2**16  # read ahead in each column. Without a buffer, Arrow reads a whole group
@@ -26,8 +27,8 @@ PARKED_CURSORS = 2  # a pass over the rows keeps its place while another reader 
 class _Unheld(io.RawIOBase):
     """A file that is open only during each read."""
 
-    def __init__(self, path: Path, name: str, size: int) -> None:
-        self.place, self.size, self.position = (path, name, size), size, 0
+    def __init__(self, file: Unchanged) -> None:
+        self.file, self.size, self.position = file, file.size, 0
 
     def readable(self) -> bool:
         return True
@@ -37,7 +38,7 @@ class _Unheld(io.RawIOBase):
         return self.position
 
     def read(self, size: int = -1) -> bytes:
-        with reopen(*self.place) as file:
+        with self.file.open() as file:
             file.seek(self.position)
             data = file.read(min(size, self.size))
         self.position += len(data)
@@ -97,7 +98,7 @@ class Cursors:
                 self.parked = [*self.parked, cursor][-PARKED_CURSORS:]
 
 
-class ParquetFile(Shard):
+class ParquetFile(FileShard):
     """The numeric columns, or one list column, of a Parquet file.
 
     With `columns=None` the file chooses. `order` is an earlier file's choice, whose order is kept.
@@ -111,7 +112,7 @@ class ParquetFile(Shard):
         columns: Sequence[str] | None,
         order: Sequence[str] = (),
     ) -> None:
-        self.path, self.name, self.size, self.cursors = path, name, path.stat().st_size, cursors
+        self.file, self.name, self.cursors = Unchanged(path, name), name, cursors
         with self._decoding("its footer"):
             reader = self.open()
             layout, footer = reader.schema_arrow, reader.metadata
@@ -136,6 +137,13 @@ class ParquetFile(Shard):
         self.columns = None if self.listed else tuple(self.fields)
         width = self._list_width(reader, kinds[0]) if self.listed else len(kinds)
         super().__init__(name, (self.starts[-1], width), dtype)
+        if not (columns or order or self.listed) and self.rows:
+            refuse_ids(self.fields, lambda j: self._first_values(reader, self.fields[j]), name)
+
+    def _first_values(self, reader: Any, field: str) -> HostArray:
+        with self._decoding("row 0"):
+            values = next(reader.iter_batches(BATCH_VALUES, columns=[field], use_threads=False))
+        return np.asarray(values.column(0).drop_null().to_numpy(zero_copy_only=False), np.float64)
 
     def _list_width(self, reader: Any, kind: Any) -> int:
         fixed = getattr(schema.stored(kind), "list_size", None)
@@ -144,6 +152,8 @@ class ParquetFile(Shard):
         with self._decoding("row 0"):  # the footer does not say how long the lists are
             lists = next(reader.iter_batches(1, columns=self.fields, use_threads=False)).column(0)
         self._refuse_null(lists, self.fields[0], np.arange(1))
+        if schema.is_spark(kind):
+            return int(schema.spark_rows(lists).shape[1])
         if not len(lists[0]):
             raise ValueError(
                 f"Column {self.fields[0]!r} has an empty list at {self.locate(0)}. "
@@ -154,7 +164,7 @@ class ParquetFile(Shard):
     def open(self) -> Any:
         """Return a pyarrow reader that holds no file descriptor."""
         return schema.arrow("pyarrow.parquet").ParquetFile(
-            _Unheld(self.path, self.name, self.size),
+            _Unheld(self.file),
             buffer_size=BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
@@ -168,6 +178,7 @@ class ParquetFile(Shard):
         except (MemoryError, PermissionError, FileNotFoundError):
             raise
         except errors as error:
+            self.file.check()
             raise ValueError(
                 f"{self.name} is truncated, damaged or not Parquet: decoding failed at {where} "
                 f"({str(error).strip()}). Copy or write the file again."
@@ -187,7 +198,7 @@ class ParquetFile(Shard):
 
     def take(self, rows: HostArray) -> HostArray:
         """Return the given rows, skipping the row groups that hold none."""
-        check_size(self.name, self.path.stat().st_size, self.size)
+        self.file.check()
         out = np.empty((len(rows), self.width), self.dtype)
         with self.cursors.near(self, int(rows[0])) as cursor:
             i = 0
@@ -215,8 +226,9 @@ class ParquetFile(Shard):
         lists = batch.column(field)
         lists = getattr(lists, "storage", lists)
         self._refuse_null(lists, field, rows)
-        if hasattr(lists, "offsets"):
-            lengths = np.diff(lists.offsets.to_numpy())
+        spark = schema.is_spark(lists.type)
+        if spark or hasattr(lists, "offsets"):
+            lengths = schema.spark_sizes(lists) if spark else np.diff(lists.offsets.to_numpy())
             if (wrong := lengths != self.width).any():
                 at = int(wrong.argmax())
                 raise ValueError(
@@ -224,7 +236,8 @@ class ParquetFile(Shard):
                     f"{self.locate(rows[at])}, where {self.width} are expected. "
                     "Give every row the same number of values."
                 )
-        out[:] = self._numbers(lists.flatten(), field, rows).reshape(out.shape)
+        values = schema.spark_rows(lists) if spark else self._numbers(lists.flatten(), field, rows)
+        out[:] = values.reshape(out.shape)
 
     def _numbers(self, values: Any, field: str, rows: HostArray) -> HostArray:
         self._refuse_null(values, field, rows)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from gpukmeans.arrays import HostArray
+from gpukmeans.columns import is_index
 from gpukmeans.extras import require
 from gpukmeans.wording import quoted
-
-IDENTIFIER = re.compile(r"(?i:(.*[_ ])?id|index)|.*[a-z](Id|ID)")
 
 
 def arrow(module: str = "pyarrow") -> Any:
@@ -27,12 +26,46 @@ def stored(kind: Any) -> Any:
 def is_list(kind: Any) -> bool:
     """Tell whether an Arrow type holds several values in each row."""
     types, kind = arrow().types, stored(kind)
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    lists = (types.is_list, types.is_large_list, types.is_fixed_size_list, is_spark)
+    return any(is_that(kind) for is_that in lists)
+
+
+def is_spark_vector(fields: Sequence[str]) -> bool:
+    """Tell whether a record with these fields is how Spark ML stores a dense or sparse vector."""
+    return list(fields) == ["type", "size", "indices", "values"]
+
+
+def is_spark(kind: Any) -> bool:
+    """Tell whether an Arrow type is such a record."""
+    return bool(arrow().types.is_struct(kind)) and is_spark_vector([field.name for field in kind])
+
+
+def spark_sizes(vectors: Any) -> HostArray:
+    """Return the length of each of Spark's vectors, in an Arrow array without nulls."""
+    kinds, sizes, _, values = vectors.flatten()
+    stored = values.value_lengths().fill_null(0).to_numpy()
+    return np.asarray(np.where(kinds.to_numpy() == 0, sizes.fill_null(0).to_numpy(), stored))
+
+
+def spark_rows(vectors: Any) -> HostArray:
+    """Return those vectors as dense (n, d) rows. Spark marks the sparse ones with type 0."""
+    (kinds, _, indices, values), sizes = vectors.flatten(), spark_sizes(vectors)
+    if sizes.min() != sizes.max():
+        raise ValueError(
+            f"Spark's vectors have both {sizes.min()} and {sizes.max()} values. Give them one size."
+        )
+    rows, sparse = np.zeros((len(sizes), sizes[0])), kinds.to_numpy() == 0
+    stored = values.filter(sparse)
+    rows[~sparse] = values.filter(~sparse).flatten().to_numpy(False).reshape(-1, sizes[0])
+    owners = np.repeat(np.flatnonzero(sparse), stored.value_lengths().fill_null(0).to_numpy())
+    rows[owners, indices.filter(sparse).flatten().to_numpy()] = stored.flatten().to_numpy(False)
+    return rows
 
 
 def number_dtype(kind: Any) -> np.dtype[Any] | None:
     """Return the dtype of an Arrow type's numbers, or of those in its lists, if it has any."""
     types = arrow().types
+    kind = kind.field("values").type if is_spark(kind) else kind
     kind = stored(kind).value_type if is_list(kind) else kind
     if types.is_decimal(kind):
         return np.dtype(np.float64)
@@ -43,12 +76,12 @@ def number_dtype(kind: Any) -> np.dtype[Any] | None:
 
 def choose_columns(schema: Any, index: Sequence[Any], name: str) -> tuple[str, ...]:
     """Return the only list of numbers in the file `name`, or its numeric columns less `index`."""
-    fields = [f for f in schema if number_dtype(f.type) is not None and f.name not in index]
+    fields = [f for f in schema if number_dtype(f.type) is not None and not is_index(f.name, index)]
     lists = [field.name for field in fields if is_list(field.type)]
     if len(lists) > 1:
         raise ValueError(
             f"{name} has several list columns: {quoted(lists)}. "
-            f"Choose one, as in column={lists[0]!r}."
+            f"Choose one, as in columns={lists[0]!r}."
         )
     if lists:
         return (lists[0],)
@@ -57,14 +90,7 @@ def choose_columns(schema: Any, index: Sequence[Any], name: str) -> tuple[str, .
             f"{name} has no numeric column and no list of numbers, only {quoted(schema.names)}. "
             "Convert the features to numbers."
         )
-    names = [field.name for field in fields]
-    for field in fields:
-        if IDENTIFIER.fullmatch(field.name):
-            raise ValueError(
-                f"Column {field.name!r} of {name} looks like an identifier, which would distort "
-                f"the clusters. Name the features with column=[...], from: {quoted(names)}."
-            )
-    return tuple(names)
+    return tuple(field.name for field in fields)
 
 
 def check_columns(schema: Any, columns: Sequence[str], name: str) -> list[Any]:
@@ -86,7 +112,7 @@ def check_columns(schema: Any, columns: Sequence[str], name: str) -> list[Any]:
         if is_list(kind) and len(columns) > 1:
             raise ValueError(
                 f"Column {column!r} of {name} holds lists, so it cannot be joined with others. "
-                f"Pass column={column!r} alone, or only numeric columns."
+                f"Pass columns={column!r} alone, or only numeric columns."
             )
         kinds.append(kind)
     return kinds

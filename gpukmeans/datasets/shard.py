@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -94,7 +95,42 @@ def check_size(name: str, size: int, expected: int) -> None:
         )
 
 
-def reopen(path: Path, name: str, size: int) -> BinaryIO:
-    """Open a file that must still be `size` bytes long."""
-    check_size(name, path.stat().st_size, size)
-    return path.open("rb")
+class Unchanged:
+    """A file that must stay as it was when this was made."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name, found = path, name, path.stat()
+        self.size, self._version = found.st_size, (found.st_ino, found.st_mtime_ns)
+
+    def check(self) -> None:
+        """Refuse the file if it has been cut, extended, rewritten or replaced."""
+        found = self.path.stat()
+        check_size(self.name, found.st_size, self.size)
+        if (found.st_ino, found.st_mtime_ns) != self._version:
+            raise OSError(
+                f"{self.name} was rewritten or replaced since it was opened. "
+                "Open it again once it is complete."
+            )
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Yield the file for reading, and check it before and after."""
+        self.check()
+        try:
+            with self.path.open("rb") as file:
+                yield file
+        finally:
+            self.check()
+
+
+class FileShard(Shard):
+    """A shard that is read from a `file`."""
+
+    file: Unchanged
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle that knows only the file's path and size."""
+        vars(self).update(state)
+        if "file" not in state:
+            self.file = Unchanged(state["path"], state["name"])
+            self.file.size = state["size"]

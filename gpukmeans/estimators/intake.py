@@ -9,11 +9,13 @@ from sklearn.utils.validation import check_array, validate_data
 
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input
-from gpukmeans.inputs.frames import library_of
+from gpukmeans.inputs.frames import computed, library_of
+from gpukmeans.interop import adopt, holds_arrays
 
 
 def take_rows(estimator: Any, X: Any, reset: bool) -> Input:
     """Return the input of X. Record its columns in `estimator` with `reset`, or else check them."""
+    X = adopt(X, "X") if holds_arrays(X) else computed(X)
     if library_of(X) or hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
         # Only the names: the engine checks the values in a pass that it makes anyway.
         validate_data(estimator, X, reset=reset, skip_check_array=True, ensure_2d=False)

@@ -13,7 +13,7 @@ from gpukmeans import validation
 from gpukmeans.datasets import as_dataset
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.dense import DenseInput
-from gpukmeans.inputs.frames import from_frame, library_of
+from gpukmeans.inputs.frames import features_of, from_frame, library_of
 from gpukmeans.inputs.sparse import SparseInput
 from gpukmeans.inputs.streamed import DatasetInput
 from gpukmeans.interop import is_sparse
@@ -41,4 +41,11 @@ def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
 
 def take_features(X: Any, columns: Sequence[str] | None) -> Input:
     """As `take_in`, for rows that no model has chosen the columns of yet."""
-    return take_in(X, validation.check_columns(columns))
+    names = validation.check_columns(columns)
+    if library_of(X):
+        return features_of(X, names)
+    data = take_in(X)
+    if names not in (None, data.columns):
+        advice = "Pass them to open_dataset" if data.columns else "Slice X, or pass a data frame"
+        raise ValueError(f"columns={columns!r} picks from a data frame, and X is none. {advice}.")
+    return data

@@ -1,4 +1,4 @@
-"""A pandas, Polars or Arrow table, read into an array with named columns.
+"""A pandas, Polars, Arrow or Dask table, read into an array with named columns.
 
 A column of lists, such as an embedding, counts as the columns "name[0]", "name[1]" and so on.
 """
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.arrays import HostArray, dtype_name
+from gpukmeans.columns import is_index, refuse_ids
 from gpukmeans.inputs.dense import DenseInput
 from gpukmeans.inputs.series import listed_shape, read
 from gpukmeans.threads import allowed_threads
@@ -23,7 +24,7 @@ from gpukmeans.wording import quoted
 
 TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 SERIES = {"pandas.Series", "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"}
-INDEX = "__index_level_"  # starts the names under which pandas appends its index in Arrow
+LAZY = {"dask.DataFrame", "dask.Series"}  # computed into pandas'
 SLAB_VALUES = 2**22  # converted at once: more take memory, and fewer repay each column's calls less
 PIECE_VALUES = 2**18  # turned from columns into rows at once: more leave the cache
 PIECE_ROWS = 3000  # at least, since each column of a piece costs a call
@@ -32,37 +33,60 @@ PIECE_ROWS = 3000  # at least, since each column of a piece costs a call
 def library_of(X: Any) -> str | None:
     """Return "pandas", "polars" or "pyarrow" for a table or series of theirs, and else None."""
     kind = _kind(X.__class__)
-    return None if kind is None else kind.partition(".")[0]
+    return "pandas" if kind in LAZY else kind and kind.partition(".")[0]
 
 
 @functools.lru_cache
 def _kind(cls: type) -> str | None:
     """Know a class by its name, which imports nothing."""
     names = (f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in cls.__mro__)
-    return next((name for name in names if name in {*TABLES, *SERIES, "polars.LazyFrame"}), None)
+    return next(
+        (name for name in names if name in {*TABLES, *SERIES, *LAZY, "polars.LazyFrame"}), None
+    )
+
+
+def computed(X: Any) -> Any:
+    """Return a Dask frame or series as pandas', and anything else as it is."""
+    return X.compute() if _kind(X.__class__) in LAZY else X
+
+
+def features_of(X: Any, columns: tuple[str, ...] | None) -> DenseInput:
+    """Return the input of the `columns` that a fit was given, or of all but the index."""
+    data = _read(X, columns, "X")
+    if columns is None and data.columns:
+        refuse_ids(data.columns, lambda j: data.rows[0, :, j], "X")
+    return data
 
 
 def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") -> DenseInput:
-    """Return the input of a table's `columns`, or of all of them. Errors call the table `name`."""
-    library, X = library_of(X), _table(X, name)
-    names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
-    if columns is None and names and names[-1].startswith(INDEX):
-        kept = [place for place, column in enumerate(names) if not column.startswith(INDEX)]
-        return from_frame(_select(X, kept), None, name)
-    places = range(len(names)) if columns in (None, names) else _find(columns or (), names, name)
-    found = tuple(names[place] for place in places)
-    if not (found and len(X)):
-        return DenseInput(np.empty((len(X), len(found))))  # which says what is missing
-    if not isinstance(places, range):
-        X = _select(X, places)
-    rows = _plain_rows(X)
-    if rows is None:
-        rows, found = _gather(X, found, name)
+    """Return the input of a model's `columns`, or of all of them. Errors call the table `name`."""
+    data = _read(X, columns, name)
+    found = data.columns or ()
     if columns is not None and found != columns:
         raise ValueError(
             f"{name} gives {len(found)} values a row ({quoted(found)}), but {len(columns)} are "
             f"needed ({quoted(columns)}). Pass columns of the same kind, and lists as long."
         )
+    return data
+
+
+def _read(X: Any, columns: tuple[str, ...] | None, name: str) -> DenseInput:
+    library, X = library_of(X), _table(computed(X), name)
+    names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
+    if columns is None:
+        about = (X.schema.pandas_metadata if library == "pyarrow" else None) or {}
+        index = about.get("index_columns", ())
+        places = [place for place, column in enumerate(names) if not is_index(column, index)]
+    else:
+        places = list(range(len(names))) if columns == names else _find(columns, names, name)
+    found = tuple(names[place] for place in places)
+    if not (found and len(X)):
+        return DenseInput(np.empty((len(X), len(found))))  # which says what is missing
+    if places != list(range(len(names))):
+        X = _select(X, places)
+    rows = _plain_rows(X)
+    if rows is None:
+        rows, found = _gather(X, found, name)
     return DenseInput(rows, found)
 
 

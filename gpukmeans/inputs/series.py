@@ -93,5 +93,5 @@ def _refuse_nulls(series: Any, label: str, start: int) -> None:
 def _not_numbers(label: str, kind: str) -> TypeError:
     return TypeError(
         f"{label} holds {kind}, but must hold numbers, or lists of numbers of one length. "
-        "Drop the column, or convert it."
+        "Drop or convert the column, or name the features with columns=."
     )

@@ -36,7 +36,7 @@ class DatasetInput(Input):
         if columns is not None and self.columns not in (None, columns):
             raise ValueError(
                 f"X has the columns {list(self.columns or ())}, but the model was fitted on "
-                f"{list(columns)}. Pass those to open_dataset as column=[...]."
+                f"{list(columns)}. Pass those to open_dataset as columns=[...]."
             )
 
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:

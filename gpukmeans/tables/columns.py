@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from gpukmeans.arrays import HostArray
+from gpukmeans.datasets.schema import is_spark_vector, spark_rows
 from gpukmeans.tables import numbers
 from gpukmeans.tables.table import Hints, Table
 
@@ -30,7 +31,10 @@ _DATE = (
     r"(?i)^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d$|\d{1,2}:\d\d"
     r"|(\d{1,2}[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d)"
 )
-_VECTOR = r"^\[\s*[-+]?\.?[0-9][-+0-9.eE,\s]*\]$"
+# What is printed around the numbers of a `numbers.VECTOR`.
+_WRAPPING = r"(?s)^[\w.]+\(|np\.\w+\(|,?\s*(dtype|device|shape|grad_fn|requires_grad)=.*$"
+_ITEM = r"[^\[\](){},\s]+"
+_NO_WORDS = r"^(\.\.\.|nan|-?inf|[-+0-9.eE\[\](){},\s])*$"
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -108,7 +112,13 @@ class Columns:
         """Return a column of lists as an (n, d) array, with NaN for what is missing."""
         lists = self.cells(name)
         if lists.dtype == pl.String:
-            words = lists.str.extract_all(r"[^\[\],\s]+")
+            if (cut := lists.str.contains("...", literal=True).arg_true()).len():
+                raise ValueError(
+                    f"{self.table.place(self.rows[cut[0]])}: the list in column {name!r} was cut "
+                    "short with '...' when it was written. Write it again from .tolist(), or as "
+                    "Parquet."
+                )
+            words = lists.str.replace_all(_WRAPPING, "").str.extract_all(_ITEM)
             lists = words.cast(pl.List(pl.Float64), strict=False)
             self._refuse(
                 lists.list.eval(pl.element().is_null()).list.any(), name, "is not a list of numbers"
@@ -150,6 +160,10 @@ class Columns:
         if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric():
             filled = isinstance(dtype, pl.Array) or (cells.list.len() > 0).any()
             return _Column(VECTORS if filled else TEXT, cells)
+        if isinstance(dtype, pl.Struct) and is_spark_vector([f.name for f in dtype.fields]):
+            rows = spark_rows(cells.drop_nulls().to_arrow())
+            places = cells.is_not_null().cum_sum().cast(pl.Int64) - 1
+            return _Column(VECTORS, pl.Series(rows).gather(places.set(cells.is_null(), None)))
         if dtype != pl.String:
             return _Column(DATE if dtype.is_temporal() else TEXT, cells)
         return self._examine_text(cells)
@@ -268,7 +282,7 @@ class Columns:
 def _kind_of_words(sample: pl.Series) -> str:
     if len(sample) and sample.str.to_lowercase().is_in(list(_TRUTHS)).all():
         return FLAGS
-    for kind, pattern in ((VECTORS, _VECTOR), (DATE, _DATE)):
-        if sample.str.contains(pattern).sum() * 2 > len(sample):
-            return kind
-    return TEXT
+    lists = sample.filter(sample.str.contains(numbers.VECTOR)).str.replace_all(_WRAPPING, "")
+    if lists.str.contains(_NO_WORDS).sum() * 2 > len(sample):
+        return VECTORS
+    return DATE if sample.str.contains(_DATE).sum() * 2 > len(sample) else TEXT

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from gpukmeans.arrays import HostArray
+from gpukmeans.columns import is_index, named_as_id
 from gpukmeans.tables import identifiers, numbers
 from gpukmeans.tables.columns import EMPTY, NUMBERS, VECTORS, Columns
 from gpukmeans.tables.table import Table, position_name
@@ -100,7 +101,7 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
         name: excluded.get(name) or _reason(columns, names, j) for j, name in enumerate(names)
     }
     kept = [name for name in names if not reasons[name]]
-    if len(names) == 1 and reasons[names[0]] == "id" and not identifiers.named_as_id(names[0]):
+    if len(names) == 1 and reasons[names[0]] == "id" and not named_as_id(names[0]):
         kept = names
     if not kept:
         found = listing(f"{name!r} ({reason})" for name, reason in reasons.items())
@@ -148,19 +149,18 @@ def _reason(columns: Columns, names: list[str], j: int) -> str:
     name, header = names[j], columns.table.header
     if _is_result(names, j):
         return EARLIER_RESULT
-    sheet = columns.table.sheet
-    if columns.kind(name) == EMPTY and sheet and sheet.uncalculated and header and header[j]:
+    if columns.kind(name) == EMPTY and columns.table.uncalculated and header and header[j]:
         raise ValueError(
             f"Column {name!r} has no values, and {columns.table.name} has formulas that were never "
             f"calculated. Open and save it in a spreadsheet, or add --exclude {name!r}."
         )
     if columns.kind(name) != NUMBERS:
         return columns.kind(name)
-    if name in columns.table.index:
+    if is_index(name, columns.table.index):
         return "id"
     cells = columns.cells(name)
     # Ids such as A17 among plain ones are no stray words, and need no decimal mark.
-    if header and identifiers.named_as_id(name) and cells.dtype == pl.String:
+    if header and named_as_id(name) and cells.dtype == pl.String:
         stripped = numbers.present(cells)
         if stripped.cast(pl.Float64, strict=False).count() < stripped.count():
             return "id"

@@ -6,32 +6,8 @@ import re
 
 import polars as pl
 
-# Whole numbers in order are ids from this many rows on, and in any order from the second count.
-# Lower counts would take the x = 1, 2, 3 of a small example for an id.
-FEWEST_IN_ORDER = 8
-FEWEST_SHUFFLED = 20
-LEAST_SERIAL = 1000  # below which "order number" or "phone" may well be a count
+from gpukmeans.columns import FEWEST_IN_ORDER, is_amount, is_id, words
 
-_THING = (
-    "(cust(omer)?|user|client|row|order|product|item|store|account|patient|member|movie|student"
-    "|emp(loyee)?|invoice|ticket|serial|object|geo|kunden|artikel)"
-)
-_ID = re.compile(
-    r"(^| )(id|ids|uid|uuid|guid|identifier|zip|zipcode|postcode|plz|fips"
-    rf"|ssn|sku|isbn|ean|upc|barcode|code)( \d+)?$|^id |^{_THING}id$"
-    r"|^(phone|telephone|mobile) (number|no)$|^unnamed \d+$|^index level \d+$"
-)
-# These may name a count as well, so the values must be large too,
-_SERIAL = re.compile(
-    rf"(^| )({_THING} ?(no|nr|num|number|nummer|key)|serial|postal"
-    r"|(tele)?phone|tel|fax|ip|ip address)( \d+)?$"
-)
-# and here they must all differ.
-_PERHAPS_ID = re.compile(r"^(|index|idx|row|rowname|rownames)$|(^| )(no|nr|num|number|key|ref)$")
-# An amount, whatever else the name says: "orders per SKU", "sales to date".
-_AMOUNT = re.compile(r"(^| )(per|to date|lines of|(number|num|no|count) of)( |$)|^has | count$")
-# These measure something even if they happen to run without a gap.
-_STEPPED = re.compile(r"(^| )(age|score|rank|ranking)( |$)")
 _DATE = re.compile(r"(^| )(date|datetime|timestamp|ts|time|at|epoch|dob|dt)$|^(date|dt) ")
 _EVENT = re.compile(
     r"(^| )(joined|created|updated|modified|registered|signup|hired|born|birthday|since|datum)"
@@ -41,38 +17,20 @@ _MONTH = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$"
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 
 
-def words(name: str) -> str:
-    """Return "customer id" for CustomerID, customer_id and the like."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("#$", " no", name))
-    return " ".join(re.findall(r"[^\W_]+", spaced)).casefold()
-
-
-def named_as_id(name: str) -> bool:
-    """Return whether a column of whole numbers or codes with this name identifies something."""
-    label = words(name)
-    return bool(_ID.search(label)) and not _AMOUNT.search(label)
-
-
 def not_a_measure(name: str | None, first: bool, cells: pl.Series, values: pl.Series) -> str | None:
-    """Return why a column of numbers is not a feature, or None if it is one.
-
-    `name` is as typed, or None without a header, and `first` says that no column precedes it.
-    """
+    """Return why a column of numbers is not a feature, or None if it is one. See `is_id`."""
     values = values.drop_nulls()
     sample = values.head(1000)
     low, high = values.min(), values.max()
-    if not (isinstance(low, float) and isinstance(high, float)):
+    if not (isinstance(low, float) and isinstance(high, float)) or is_amount(name or ""):
         return None
-    label = None if name is None else words(name)
-    if label and _AMOUNT.search(label):
-        return None
-    if label and _is_date(label, low, high):
+    if name and _is_date(words(name), low, high):
         return "date"
     if 1 < low <= high < 13 and cells.dtype == pl.String and cells.str.contains(_MONTH).all():
         return "date" if cells.str.starts_with("0").any() else None
     if (sample != sample.floor()).any() or (values != values.floor()).any():
         return None
-    if label and (_ID.search(label) or (_SERIAL.search(label) and low >= LEAST_SERIAL)):
+    if is_id(name, first, values.to_numpy):
         return "id"
     if cells.dtype == pl.String and low >= 1e8 and cells.str.starts_with("+").all():
         return "id"  # telephone numbers
@@ -81,24 +39,7 @@ def not_a_measure(name: str | None, first: bool, cells: pl.Series, values: pl.Se
         and values.cast(pl.Int64).cast(pl.String).str.contains(_YYYYMMDD).all()
     ):
         return "date" if len(values) >= FEWEST_IN_ORDER else None
-    if _zero_padded(cells):
-        return "code with leading zeros"
-    n = len(values)
-    if low < 0 or not sample.is_unique().all():
-        return None
-    rising = bool((values.diff() > 0).all())
-    if not rising and values.n_unique() < n:
-        return None
-    if label is not None and _PERHAPS_ID.search(label) and (label or first):
-        return "id"
-    # A sorted list's ranks only number its rows, and so does the column that R calls X.
-    if name in ("x", "y") or (_STEPPED.search(label or "") and not (rising and low <= 1 and first)):
-        return None
-    span = high - low + 1
-    if span == n and n >= (FEWEST_IN_ORDER if rising else FEWEST_SHUFFLED):
-        return "id"
-    # Row numbers from which some rows have been deleted.
-    return "id" if first and rising and n >= FEWEST_SHUFFLED and span < 1.5 * n else None
+    return "code with leading zeros" if _zero_padded(cells) else None
 
 
 def _is_date(label: str, low: float, high: float) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from gpukmeans.arrays import HostArray
-from gpukmeans.tables.numbers import MISSING, is_number
+from gpukmeans.tables.numbers import MISSING, VECTOR, is_number
 from gpukmeans.tables.summaries import summary_rows
 from gpukmeans.tables.table import (
     WHITESPACE,
@@ -40,8 +40,8 @@ class _Row:
     after_gap: bool
 
 
-def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | None]:
-    """Return the table among a file's records, and the line of its header if it has one."""
+def find_table(records: Grid, name: str, hints: Hints) -> Table:
+    """Return the table among a file's records."""
     grid, lines = _without_blank_rows(records.cells, records.lines)
     dialect, remarks = records.dialect, lines[:0]
     if dialect and dialect.delimiter == WHITESPACE:
@@ -95,7 +95,7 @@ def find_table(records: Grid, name: str, hints: Hints) -> tuple[Table, int | Non
     table = Table(cells, header, body_lines, is_data, [(name, 0)], notes, dialect)
     if dialect is not None:
         _check_lengths(table, body, dialect)
-    return table, None if at is None else int(lines[at])
+    return table
 
 
 def _rows_where(grid: pl.DataFrame, cells: list[str]) -> HostArray:
@@ -150,7 +150,7 @@ def _describe(
         rows = [[*row[1:], ""] if row[0] == "#" else row for row in rows]
     missing = MISSING | {word.lower() for word in hints.na}
     # True for a number, False for a word, None for neither.
-    kinds = [[None if c.lower() in missing else is_number(c) for c in row] for row in rows]
+    kinds = [[None if c.lower() in missing else _is_numeric(c) for c in row] for row in rows]
     below = range(len(rows) // 2, len(rows))  # of any preamble
     columns = range(head.width)
     used = [j for j in columns if 2 * sum(bool(rows[i][j]) for i in below) > len(below)]
@@ -166,6 +166,10 @@ def _describe(
         )
         for i, (row, kind) in enumerate(zip(rows, kinds, strict=True))
     ]
+
+
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell) or (cell.endswith(("]", ")", "}")) and bool(re.match(VECTOR, cell)))
 
 
 def _find_header(head: list[_Row]) -> tuple[int | None, int]:

@@ -18,6 +18,9 @@ _SIGN = "[-+−–]"
 _CURRENCY = "(?:[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪₫₴฿¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|SEK|NOK|DKK|kr|zł|Kč)"
 _SPACES = " \u00a0\u202f\u2009"
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
+# As Python, NumPy, PyTorch, JSON and PostgreSQL print a list of numbers.
+_FIRST = r"\s*(np\.\w+\()?([-+]?\.?[0-9][-+0-9.eE]*|nan)\)?"
+VECTOR = rf"(?s)^(([\w.]+\()?\[+{_FIRST}([,\s].*)?\].*|\({_FIRST},\s.*\)|\{{{_FIRST},.*\}})$"
 
 
 def _pattern(decimal: str) -> str:
@@ -99,7 +102,7 @@ def seem_grouped(cells: pl.Series) -> bool:
 
 
 def parse(cells: pl.Series, decimal: str) -> pl.Series:
-    """Return float64 values, with null for any cell that is not a number with that decimal mark."""
+    """Return float64 values, with null for any cell that is no number with that decimal mark."""
     if not cells.str.contains("," if decimal == "." else ".", literal=True).any():
         plain = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         if plain.null_count() == cells.null_count() and plain.is_finite().all():
@@ -108,7 +111,7 @@ def parse(cells: pl.Series, decimal: str) -> pl.Series:
     digits = digits.str.strip_chars("+-").str.replace(",", ".", literal=True)
     size = digits.cast(pl.Float64, strict=False).fill_null(0)
     values = size.zip_with(~cells.str.contains(r"^[^0-9]*[-−–(]|-$"), -size)
-    return values.set(~cells.str.contains(_SPELLED[decimal]).fill_null(True), None)
+    return values.set(~cells.str.contains(_SPELLED[decimal]).fill_null(False), None)
 
 
 def odd_unit(cells: pl.Series, values: pl.Series) -> tuple[int, int] | None:

@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from gpukmeans.tables.formats import holds_word_vectors, read_arff, read_word_vectors
 from gpukmeans.tables.layout import find_table
 from gpukmeans.tables.table import Hints, NoRowsError, Table, typed_table
-from gpukmeans.tables.text import read_grid
+from gpukmeans.tables.text import decode, read_grid
 from gpukmeans.tables.workbook import read_sheet
 from gpukmeans.wording import listing
 
@@ -59,7 +60,10 @@ def read_table(paths: Sequence[str], hints: Hints) -> Table:
         files=[(table.name, start) for table, start in zip(tables, starts, strict=False)],
         notes=skipped + [f"{table.name}: {note}" for table in tables for note in table.notes],
         dialect=dialect,
-        sheet=None,
+        mixed={
+            name: [cell for t in tables for cell in t.mixed.get(name) or t.cells[name].to_list()]
+            for name in {name for table in tables for name in table.mixed}
+        },
     )
 
 
@@ -98,7 +102,11 @@ def _read_file(path: str, hints: Hints) -> Table:
         return read_sheet(data, name, hints)
     if re.match(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[|\s*<(\?xml|!DOCTYPE|html|table)', data[:200]):
         raise ValueError(f"{name} is JSON, XML or HTML. Save the table as CSV, xlsx or Parquet.")
-    return find_table(read_grid(data, name, hints), name, hints)[0]
+    if path.lower().removesuffix(".gz").endswith(".arff"):
+        return read_arff(decode(data, name, hints.encoding)[0], name)
+    if hints.delimiter is None and hints.header is None and holds_word_vectors(data):
+        return read_word_vectors(data, name)
+    return find_table(read_grid(data, name, hints), name, hints)
 
 
 def _read_parquet(data: bytes, name: str) -> Table:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,17 +54,6 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """Where in a workbook a table is."""
-
-    workbook: bytes = field(repr=False)
-    name: str
-    header_row: int | None
-    is_xlsx: bool
-    uncalculated: bool  # whether the workbook has formulas without values
-
-
-@dataclass(frozen=True)
 class Table:
     """The rows below a file's header, with every cell as it was typed.
 
@@ -82,6 +72,10 @@ class Table:
         What was decided in reading, for the report.
     index : tuple of str
         The columns in which pandas stored its index.
+    mixed : dict
+        A spreadsheet's columns that hold cells of several types, which `cells` has as text.
+    uncalculated : bool
+        Whether a spreadsheet has formulas without values.
     """
 
     cells: pl.DataFrame
@@ -91,8 +85,9 @@ class Table:
     files: list[tuple[str, int]]
     notes: list[str] = field(default_factory=list)
     dialect: Dialect | None = None
-    sheet: Sheet | None = None
     index: tuple[str, ...] = ()
+    mixed: dict[str, list[Any]] = field(default_factory=dict)
+    uncalculated: bool = False
 
     @property
     def name(self) -> str:

@@ -27,12 +27,13 @@ BATCH_ROWS = 20_000  # held as Python strings at a time
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ALIGNED = r"[0-9.] {2,}-?[0-9.]"  # numbers that spaces set apart
+_RECORD = r'(?:(?<![^,;\t|\n])"(?:[^"]|"")*+"(?![^,;\t|\r\n])|[^\r\n])+'  # a quoted field may wrap
 _WORD = r'"(?:[^"]|"")*"|[^ \t\r]+'
 
 
 def read_grid(data: bytes, name: str, hints: Hints) -> Grid:
     """Return the records of a text file."""
-    text, encoding = _decode(data, name, hints.encoding)
+    text, encoding = decode(data, name, hints.encoding)
     newline = "\r\n" if "\r\n" in text[:SAMPLE_CHARACTERS] else "\n"
     if "\r" in text:
         text = re.sub(r"\r\r\n|\r(?!\n)", "\n", text)
@@ -55,7 +56,7 @@ def read_grid(data: bytes, name: str, hints: Hints) -> Grid:
     return Grid(grid, lines, Dialect(delimiter, encoding, newline), counts, labelled)
 
 
-def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
+def decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     """Return the text, and the encoding to write it back in."""
     chardet = require("chardet", "cli", "Reading a text file")
     found = (
@@ -78,10 +79,10 @@ def _decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
 
 
 def _sample(text: str) -> list[str]:
-    """Return the first whole lines that are neither blank nor comments."""
+    """Return the first whole records that are neither blank nor comments."""
     lines: list[str] = []
     size = 0
-    for line in re.finditer(r"[^\r\n]+", text):
+    for line in re.finditer(_RECORD, text):
         if line[0].strip() and not line[0].startswith("# "):
             lines.append(line[0])
             size += len(line[0])
@@ -108,9 +109,15 @@ def _delimiter(sample: list[str], decimal: str | None) -> str:
     words = {len(re.findall(_WORD, line)) for line in body}
     if delimiter == "\t" and len(words) == 1 and all(re.search(_ALIGNED, line) for line in body):
         return WHITESPACE  # a tab is just one more gap
-    if delimiter == "\t" and len(words) == 1 < len({line.rstrip().count("\t") for line in body}):
-        padded = any(line.rstrip().count("\t") > sample[0].count("\t") for line in body)
-        return WHITESPACE if padded else "\t"  # several tabs in a row line the columns up
+    if delimiter == "\t" and len(words) == 1:  # several tabs in a row may line the columns up
+        rows = [line.rstrip() for line in bare if {len(re.findall(_WORD, line))} == words]
+        if len({row.count("\t") for row in rows}) > 1:
+            padded = any(row.count("\t") > sample[0].count("\t") for row in rows)
+            return (
+                WHITESPACE
+                if padded or (rows[0] == bare[0] and is_number(rows[0].split()[-1]))
+                else "\t"
+            )
     if delimiter:
         return delimiter
     return WHITESPACE if max(words) > 1 else "\t" if "," in "".join(sample) else ","

@@ -15,7 +15,7 @@ import polars as pl
 from gpukmeans.extras import require
 from gpukmeans.tables.layout import find_table
 from gpukmeans.tables.numbers import is_number
-from gpukmeans.tables.table import Grid, Hints, Sheet, Table
+from gpukmeans.tables.table import Grid, Hints, Table
 from gpukmeans.wording import quoted
 
 MOST_ROWS = 2**20
@@ -59,16 +59,20 @@ def read_sheet(data: bytes, name: str, hints: Hints) -> Table:
     grid = pl.DataFrame(
         [pl.Series(str(j), list(map(_spell, cells)), pl.String) for j, cells in enumerate(columns)]
     )
-    table, header_row = find_table(Grid(grid, np.arange(1, len(rows) + 1)), name, hints)
-    below = (table.lines - 1).tolist()
-    typed = [_typed(text, [columns[j][i] for i in below]) for j, text in enumerate(table.cells)]
-    xml = _sheets_xml(data)
+    table = find_table(Grid(grid, np.arange(1, len(rows) + 1)), name, hints)
+    below, typed, mixed = (table.lines - 1).tolist(), [], {}
+    for text, column in zip(table.cells, columns, strict=False):
+        values = [None if column[i] == "" else column[i] for i in below]
+        typed.append(_typed(text, values))
+        if typed[-1] is text and not all(isinstance(value, str | None) for value in values):
+            mixed[text.name] = values
     notes = [f"Read the sheet {title!r}."] if len(book.sheet_names) > 1 else []
     return dataclasses.replace(
         table,
         cells=pl.DataFrame(typed),
         notes=notes + table.notes,
-        sheet=Sheet(data, title, header_row, bool(xml), any(map(_UNCALCULATED.search, xml))),
+        mixed=mixed,
+        uncalculated=any(map(_UNCALCULATED.search, _sheets_xml(data))),
     )
 
 
@@ -95,10 +99,9 @@ def _spell(cell: Any) -> str | None:
     return str(cell) or None
 
 
-def _typed(text: pl.Series, cells: list[Any]) -> pl.Series:
-    """Return a column in the type that all its cells have, or else as text."""
-    kinds = {type(cell) for cell in cells if cell != ""}
-    values = [None if cell == "" else cell for cell in cells]
+def _typed(text: pl.Series, values: list[Any]) -> pl.Series:
+    """Return a column in the type that all its cells have, or else `text`."""
+    kinds = {type(value) for value in values if value is not None}
     if kinds and kinds <= {int, float}:
         whole = text.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64)
@@ -136,28 +139,21 @@ def _sheets_xml(data: bytes) -> list[bytes]:
         return [archive.read(name) for name in names if re.match(r"xl/worksheets/[^/]*xml$", name)]
 
 
-def extend_sheet(file: BinaryIO, sheet: Sheet, rows: list[int], added: pl.DataFrame) -> None:
-    """Write the workbook with `added` beside its table.
-
-    openpyxl saves a formula or its value, not both, and only a spreadsheet can use a formula alone.
-    """
-    openpyxl = require("openpyxl", "cli", "Writing a spreadsheet")
-    book = openpyxl.load_workbook(io.BytesIO(sheet.workbook), data_only=not sheet.uncalculated)
-    page = book[sheet.name]
-    used = max(cell.column for row in page.rows for cell in row if cell.value is not None)
-    for j, column in enumerate(added, used + 1):
-        if sheet.header_row is not None:
-            page.cell(sheet.header_row, j, column.name)
-        for row, value in zip(rows, column, strict=True):
-            page.cell(row, j, value)
+def write_workbook(
+    file: BinaryIO, header: list[str], cells: pl.DataFrame, table: Table, summary: pl.DataFrame
+) -> None:
+    """Write a new workbook, with the `cells` of a labelled `table` and its clusters' `summary`."""
+    book = require("openpyxl", "cli", "Writing a spreadsheet").Workbook(write_only=True)
+    # A text file does not say which of its cells are numbers.
+    listed = _numbers_where_safe if table.dialect else pl.Series.to_list
+    _add_sheet(book, "table", header, [table.mixed.get(c.name) or listed(c) for c in cells])
+    shown = summary[:, :MOST_COLUMNS]
+    _add_sheet(book, "clusters", shown.columns, [column.to_list() for column in shown])
     book.save(file)
 
 
-def write_sheet(file: BinaryIO, header: list[str], cells: pl.DataFrame, retype: bool) -> None:
-    """Write a new workbook. With `retype`, text columns of plain numbers become numbers."""
-    openpyxl = require("openpyxl", "cli", "Writing a spreadsheet")
-    book = openpyxl.Workbook(write_only=True)
-    page = book.create_sheet("clusters")
+def _add_sheet(book: Any, title: str, header: list[str], columns: list[list[Any]]) -> None:
+    openpyxl, page = require("openpyxl", "cli", "Writing a spreadsheet"), book.create_sheet(title)
 
     def cell(value: Any) -> Any:
         if isinstance(value, datetime.datetime) and value.tzinfo is not None:
@@ -173,10 +169,8 @@ def write_sheet(file: BinaryIO, header: list[str], cells: pl.DataFrame, retype: 
         text.data_type = "s"  # or else "=..." would be a formula
         return text
 
-    columns = [_numbers_where_safe(column) if retype else column.to_list() for column in cells]
     for row in (header, *zip(*columns, strict=True)):
         page.append([cell(value) for value in row])
-    book.save(file)
 
 
 def _numbers_where_safe(column: pl.Series) -> list[Any]:

@@ -7,6 +7,7 @@ import dataclasses
 import gzip
 import io
 import sys
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import BinaryIO
 
@@ -15,13 +16,14 @@ import polars as pl
 from gpukmeans.arrays import HostArray
 from gpukmeans.files import replacing
 from gpukmeans.tables import workbook
+from gpukmeans.tables.numbers import are_numbers
 from gpukmeans.tables.table import WHITESPACE, Dialect, Table, unused_name
 
 STDOUT = "-"
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 BATCH_CELLS = 2**21  # turned into text at a time
 
-_FORMULA = r"^\s*(=.|[-+@].*[(|!])"
+_FORMULA = r"^\s*(=[\s\S]|[-+@][\s\S]*[^-+\s])"  # unless it is a number
 
 
 def format_of(path: str) -> str:
@@ -48,9 +50,24 @@ def results(
     return pl.DataFrame([column.clear(height).scatter(used, column) for column in added])
 
 
-def write_table(path: str, table: Table, added: pl.DataFrame, decimal: str = ".") -> list[str]:
+def summary(sizes: HostArray, centers: HostArray, names: list[str]) -> pl.DataFrame:
+    """Return a row for each cluster, with its size, its share of the rows and its centre."""
+    shares = sizes / max(1, sizes.sum())
+    figures = pl.DataFrame({"cluster": range(len(sizes)), "size": sizes, "share": shares})
+    names = [unused_name(name, figures.columns) for name in names]
+    return figures.hstack(pl.from_numpy(centers, names, orient="row"))
+
+
+def write_table(
+    path: str,
+    table: Table,
+    added: pl.DataFrame,
+    clusters: Callable[[], pl.DataFrame],
+    decimal: str = ".",
+) -> list[str]:
     """Write `table` and the `added` columns in the format that `path` names. Return any notes.
 
+    A workbook also gets the `summary` that `clusters` returns.
     Text in a legacy code page stays in it, so its bytes are right even if the guess was wrong.
     """
     added, notes = _renamed(added, table.cells.columns)
@@ -59,7 +76,12 @@ def write_table(path: str, table: Table, added: pl.DataFrame, decimal: str = "."
     if suffix not in (".xlsx", ".parquet"):
         cells = _flat(table.cells)
         if table.dialect is None:
-            cells = _without_formulas(cells, notes)
+            names = _without_formulas(pl.Series(header), "the header", notes)
+            header = names.to_list()
+            cells = cells.with_columns(
+                _without_formulas(column, f"column {column.name!r}", notes)
+                for column in cells.select(pl.selectors.string())
+            )
         dialect = _dialect(table.dialect or Dialect(), suffix)
         if decimal == "," and table.dialect is not None:
             added = added.with_columns(pl.selectors.float().cast(pl.String).str.replace(r"\.", ","))
@@ -70,12 +92,9 @@ def write_table(path: str, table: Table, added: pl.DataFrame, decimal: str = "."
     with replacing(path) as file:
         if suffix == ".parquet":
             table.cells.hstack(added).write_parquet(file)
-        elif suffix == ".xlsx" and table.sheet and table.sheet.is_xlsx:
-            workbook.extend_sheet(file, table.sheet, table.lines.tolist(), added)
         elif suffix == ".xlsx":
-            workbook.write_sheet(
-                file, header, _flat(table.cells).hstack(added), bool(table.dialect)
-            )
+            labelled = _flat(table.cells).hstack(added)
+            workbook.write_workbook(file, header, labelled, table, clusters())
         elif path.lower().endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
                 _write_text(packed, header, cells.hstack(added), dialect)
@@ -129,17 +148,18 @@ def _flat(cells: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([spell(column).alias(column.name) for column in cells])
 
 
-def _without_formulas(cells: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+def _without_formulas(texts: pl.Series, place: str, notes: list[str]) -> pl.Series:
     """Mark as text what was text in a typed file, but a spreadsheet would run from a CSV file."""
-    for column in cells.select(pl.selectors.string()):
-        risky = column.str.contains(_FORMULA).fill_null(False)
-        if risky.any():
-            cells = cells.with_columns(column.zip_with(~risky, "'" + column))
-            notes.append(
-                f"Text in column {column.name!r} that a spreadsheet would run as a formula is "
-                "written after an apostrophe. .xlsx and .parquet keep it as it is."
-            )
-    return cells
+    risky = texts.str.contains(_FORMULA).fill_null(False)
+    if risky.any():
+        risky &= ~are_numbers(texts.str.strip_chars()).fill_null(False)
+    if not risky.any():
+        return texts
+    notes.append(
+        f"Text in {place} that a spreadsheet would run as a formula is written after an "
+        "apostrophe. .xlsx and .parquet keep it as it is."
+    )
+    return texts.zip_with(~risky, "'" + texts)
 
 
 def _write_text(

@@ -45,7 +45,7 @@ def test_what_cannot_be_opened_is_named(folder, write):
         open_dataset([])
     with pytest.raises(TypeError, match="ndarray"):
         open_dataset(np.ones((2, 2)))
-    with pytest.raises(ValueError, match="column='x' is for Parquet"):
+    with pytest.raises(ValueError, match="columns='x' is for Parquet"):
         open_dataset(folder, column="x")
     with pytest.raises(ValueError, match=r"Cannot read .*_SUCCESS"):
         open_dataset(folder / "_SUCCESS")

@@ -112,7 +112,7 @@ def test_a_named_encoding_and_delimiter_win(read):
         (b'[{"a": 1}]', "is JSON"),
         (b"PAR1\0\0\0", "is damaged"),
         (b"PK\x03\x04\0\0", "is damaged"),
-        (gzip.compress(b"1,2\n" * 99)[:-9], "is damaged"),
+        (gzip.compress(b"1,2\n" * 99, mtime=0)[:-9], "is damaged"),
     ],
 )
 def test_what_is_no_table_is_named(read, contents, message):

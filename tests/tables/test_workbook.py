@@ -28,7 +28,8 @@ def xlsx(edit=None, **sheets):
 
 def write(tmp_path, table):
     n = table.cells.height
-    writing.write_table(str(tmp_path / "o.xlsx"), table, writing.results(np.arange(n), np.ones(n)))
+    added = writing.results(np.arange(n), np.ones(n))
+    writing.write_table(str(tmp_path / "o.xlsx"), table, added, added.clear)
     return openpyxl.load_workbook(tmp_path / "o.xlsx")
 
 
@@ -51,7 +52,8 @@ def test_several_tables_need_a_choice(read):
     contents = xlsx(north=TABLE, south=TABLE)
     with pytest.raises(ValueError, match=r"'north', 'south'\. Choose one with --sheet"):
         read(contents)
-    assert [read(contents, sheet=name).sheet.name for name in ("South", "1")] == ["south", "north"]
+    assert read(contents, sheet="South").notes == ["Read the sheet 'south'."]
+    assert read(contents, sheet="1").notes == ["Read the sheet 'north'."]
     with pytest.raises(ValueError, match="--sheet east"):
         read(contents, sheet="east")
 
@@ -61,25 +63,23 @@ def test_a_stray_word_is_named_with_its_row(find):
         find(xlsx(data=[*TABLE, [1, "b", DAY, "oops"]]))
 
 
-def test_a_workbook_keeps_its_formats_titles_and_other_sheets(read, tmp_path):
+def test_a_new_workbook_has_each_cell_in_its_own_type(read, tmp_path):
     def edit(book):
-        book["data"]["A3"].number_format = "00000"
         book["data"]["B3"] = "=1+1"
         book["data"]["B3"].data_type = "s"
+        book["data"]["B4"] = 7
 
     book = write(tmp_path, read(xlsx(edit, cover=[["Hello"]], data=[["Title"], *TABLE])))
-    title, header, first, *_ = book["data"].rows
-    assert (book["cover"]["A1"].value, title[0].value) == ("Hello", "Title")
+    header, first, second, *_ = book["table"].rows
+    assert book.sheetnames == ["table", "clusters"]
     assert [cell.value for cell in header[4:]] == ["cluster", "distance"]
     assert [cell.value for cell in first] == [501, "=1+1", DAY, 1.234, 0, 1]
-    assert (first[0].number_format, first[1].data_type) == ("00000", "s")
+    assert (first[1].data_type, second[1].value) == ("s", 7)
 
 
-def test_formulas_without_values_are_neither_dropped_nor_lost(read, find, tmp_path):
-    contents = xlsx(data=[["x", "y"], [1.5, "=A2*2"], [4, "=A3*2"]])
+def test_formulas_without_values_are_not_dropped_unasked(find):
     with pytest.raises(ValueError, match=r"'y' has no values.*never calculated"):
-        find(contents)
-    assert write(tmp_path, read(contents))["data"]["B2"].value == "=A2*2"
+        find(xlsx(data=[["x", "y"], [1.5, "=A2*2"], [4, "=A3*2"]]))
 
 
 def test_text_stays_text_and_numbers_become_numbers(read, tmp_path):

@@ -16,7 +16,7 @@ def write(tmp_path):
         used = np.flatnonzero(table.is_data)
         labels, distances = np.arange(len(used)), np.full(len(used), 0.5)
         added = writing.results(labels, distances, used, table.cells.height)
-        writing.write_table(str(tmp_path / name), table, added, decimal)
+        writing.write_table(str(tmp_path / name), table, added, added.clear, decimal)
         return (tmp_path / name).read_bytes()
 
     return write

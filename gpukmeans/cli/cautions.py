@@ -1,0 +1,54 @@
+"""Point out features that may not be what they seem. They are clustered all the same."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from gpukmeans.arrays import HostArray
+from gpukmeans.columns import FEWEST_IN_ORDER, are_distinct_and_whole
+from gpukmeans.wording import listing, quoted
+
+FEWEST_OTHERS = 5  # distinct values beside a code; with fewer, the column may be a rating or a flag
+
+
+def cautions(X: HostArray, names: list[str]) -> list[str]:
+    """Return notes on the (n, d) features of a table, in which NaN is a missing value."""
+    codes: dict[float, list[str]] = {}
+    serials = []
+    for name, column in zip(names, X.T, strict=True):
+        values = column[column == column]
+        for sign in (-1, 1) if len(values) else ():
+            if (code := _code(values, sign)) is not None:
+                codes.setdefault(code, []).append(name)
+        if len(values) >= FEWEST_IN_ORDER and are_distinct_and_whole(values):
+            serials.append(name)
+    notes = [
+        f"{code:.15g} stands apart from the other values of {quoted(found, 6)}. If it means that a "
+        f"value is missing, add --na={code:.15g}."
+        for code, found in codes.items()
+    ]
+    if serials:
+        notes.append(
+            f"Every value of {quoted(serials, 6)} is a different whole number. If that is an id, "
+            f"add --exclude {listing(serials[:1])!r}."
+        )
+    return notes
+
+
+def _code(values: HostArray, sign: int) -> float | None:
+    """Return the least or the greatest value, by `sign`, if it looks like a code for "missing"."""
+    edge = float(values.max() if sign > 0 else values.min())
+    if edge == 0 or not (edge.is_integer() or "999" in f"{edge:.6g}"):
+        return None
+    others = values[values != edge]
+    if len(np.unique(others[:1000])) < FEWEST_OTHERS:
+        return None
+    low, high = float(others.min()), float(others.max())
+    gap, copies = edge - high if sign > 0 else low - edge, len(values) - len(others)
+    usual = re.fullmatch(r"-1|-9+|-?9{2,}[0-9]?(\.9+)?", f"{edge:.7g}")
+    if usual and copies > 1 and edge < 0 < low:
+        return edge
+    repeated = copies > 1 or (usual and abs(edge) >= 999)
+    return edge if repeated and gap > (high - low) / (4 if usual else 1) else None
