@@ -22,13 +22,9 @@ from gpukmeans.kernels.spherical import SphericalKernels
 
 METRICS = ("euclidean", "cosine", *NORMS)
 KERNELS = ("auto", "generic", "fused")
-# Multiply-adds below which array calls finish before Numba has been imported.
-WORTH_FUSING = 2e8
-# Many small calls are worth it too. The array calls of one pass take as long as this much work.
-PASS_OVERHEAD = 1e6
-WORTH_FUSING_IN_ALL = 1.5e9  # by when array calls have lost as much time as loading Numba takes
+# Multiply-adds that array calls finish in the ten seconds that a fit's kernels take to compile.
+WORTH_COMPILING = 2e11
 NORM_PASS = 4  # a pass with no matrix product to call counts as this many
-_small_work = [0.0]
 OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
 OLDEST_TRITON = (3, 5)
 
@@ -61,19 +57,23 @@ def euclidean_kernels(
         passes *= -(-n // X.shape[1]) if n else 1
         # Handling a row costs about as much as 16 more columns and 16 more centres.
         work = passes * math.prod(X.shape[:2]) * (X.shape[2] + 16) * (k + 16)
-        small = kernels == "auto" and work < WORTH_FUSING
-        if small:
-            _small_work[0] += work + passes * PASS_OVERHEAD
-        if not small or _small_work[0] >= WORTH_FUSING_IN_ALL:
+        if kernels == "fused" or work >= WORTH_COMPILING or cpu_kernels_are_built():
             from gpukmeans.kernels.cpu import CpuKernels
 
-            # A small call's result must not depend on how many calls came before it.
-            return CpuKernels(as_generic=small)
+            return CpuKernels()
     else:
         problem = "they take NumPy, CuPy, PyTorch and JAX arrays only"
     if kernels == "fused":
         raise ValueError(f"kernels='fused' cannot be used, because {problem}. Use kernels='auto'.")
     return GenericKernels()
+
+
+@functools.cache
+def cpu_kernels_are_built() -> bool:
+    """Return whether the package holds machine code for this processor."""
+    from gpukmeans.kernels.target import chosen
+
+    return chosen().seal.exists()
 
 
 def norm_passes(euclidean: Kernels) -> MakePasses:

@@ -33,10 +33,6 @@ class CpuKernels(GenericKernels):
 
     name = "fused"
 
-    def __init__(self, *, as_generic: bool = False) -> None:
-        """With `as_generic`, leave out the primitives whose results' last bits are their own."""
-        self._as_generic = as_generic
-
     def view(self, X: Array, view: View, dtype: str) -> Array:
         """See `Kernels.view`."""
         return apply_view(X, view, dtype) if readable(X) else super().view(X, view, dtype)
@@ -77,7 +73,7 @@ class CpuKernels(GenericKernels):
 
     def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
         """See `pair_distances`."""
-        if self._as_generic or not (readable(block.X) and readable(points)):
+        if not (readable(block.X) and readable(points)):
             return super().pairs(metric, block, points, dtype)
         return distance_matrix(metric, block, points, dtype)
 
@@ -85,7 +81,7 @@ class CpuKernels(GenericKernels):
         self, metric: str, block: Block, partitions: Sequence[Partition]
     ) -> list[Separation]:
         """See `GenericKernels.separations`."""
-        if self._as_generic or not readable(block.X):
+        if not readable(block.X):
             return super().separations(metric, block, partitions)
         return separations(metric, block, partitions)
 
@@ -102,5 +98,4 @@ class CpuKernels(GenericKernels):
         scales: HostArray | None,
     ) -> Absorbed:
         """See `GenericKernels.absorb`."""
-        fused = readable(X) and not self._as_generic
-        return (absorb if fused else super().absorb)(X, weights, labels, means, scales)
+        return (absorb if readable(X) else super().absorb)(X, weights, labels, means, scales)

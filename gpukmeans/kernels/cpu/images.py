@@ -12,12 +12,18 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
 
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F32, F64, inlined, routine
+from gpukmeans.kernels.cpu.primitives import (
+    INT32,
+    Builder,
+    Value,
+    primitive,
+    returns,
+)
 from gpukmeans.kernels.cpu.rows import read, read_doubles
-from gpukmeans.kernels.cpu.simd import FEATURES, INT32, WIDTH, Builder, Value, Vector, primitive
+from gpukmeans.kernels.cpu.simd import FEATURES, WIDTH, Vector
 from gpukmeans.kernels.cpu.state import State, at_most
 
 SQ_NORM, STEP, RESIDUAL, FIELDS = 0, 1, 2, 3
@@ -51,7 +57,7 @@ def add_pair_products(b: Builder, sums: Value, x: Value, y: Value) -> Value:
     return b.add(sums, b.add(even, odd))
 
 
-@primitive(simd.returns(types.void))
+@primitive(returns("void"))
 def _store_halves(b: Builder, out: Value, index: Value, whole: Value) -> None:
     """Store the low 16 bits of each lane, from the int16 at `index` on."""
     halves = ir.VectorType(ir.IntType(16), WIDTH)

@@ -1,4 +1,4 @@
-"""Compile kernels once, cache them on disk, and hand them their arguments as plain structs.
+"""Declare kernels and their routines, and hand them their arguments as plain structs.
 
 Kernels see raw pointers, never arrays. So each has one specialisation whatever X is, counts no
 references, and compiles in a fraction of the time.
@@ -8,21 +8,17 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import hashlib
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import event, types
-from numba.core.types.misc import CPointer
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
 from gpukmeans.arrays import Array
+from gpukmeans.kernels.cpu import machine_code
+from gpukmeans.kernels.cpu.primitives import lowering, primitive, types
+from gpukmeans.kernels.target import Target, chosen
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,54 +27,15 @@ F32: TypeAlias = Any
 F64: TypeAlias = Any
 I32: TypeAlias = Any
 I64: TypeAlias = Any
-_FIELDS = {
-    "int": (ctypes.c_int64, types.int64),
-    "float": (ctypes.c_double, types.float64),
-    "F32": (ctypes.c_int64, CPointer(types.float32)),
-    "F64": (ctypes.c_int64, CPointer(types.float64)),
-    "I32": (ctypes.c_int64, CPointer(types.int32)),
-    "I64": (ctypes.c_int64, CPointer(types.int64)),
-}
+_ITEM_BYTES = {"F32": 4, "F64": 8, "I32": 4, "I64": 8}
+_FIELDS = {"int": ctypes.c_int64, "float": ctypes.c_double}
+_FIELDS |= dict.fromkeys(_ITEM_BYTES, ctypes.c_int64)
 CACHE_LINE = 64
 PADDING = 4 * CACHE_LINE  # values past an array's end, of which a few vectors may be read
 # NumPy's ABI puts an array's data pointer right after Python's object header, and `id` is the
 # object's address. `array.ctypes` takes ten times as long, which small fits notice.
 _AFTER_HEADER = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-class _Record(types.Type):
-    """Numba's type for the address of a struct whose fields take 8 bytes each."""
-
-    def __init__(self, name: str, fields: dict[str, Any]) -> None:
-        self.fields = fields
-        super().__init__(name)
-
-
-@register_model(_Record)
-class _RecordModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, record: _Record) -> None:
-        super().__init__(manager, record, ir.IntType(64).as_pointer())
-
-
-@infer_getattr
-class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
-    key = _Record
-
-    def generic_resolve(self, record: _Record, name: str) -> Any:
-        return record.fields.get(name)
-
-
-def _load_field(context: Any, builder: Any, record: _Record, address: Any, name: str) -> Any:
-    place = builder.gep(address, [ir.IntType(64)(list(record.fields).index(name))])
-    kind = context.get_value_type(record.fields[name])
-    value = builder.load(builder.bitcast(place, kind.as_pointer()))
-    # No field changes during a call, so loops need not read it again after each store.
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
-
-
-lower_getattr_generic(_Record)(_load_field)
+KERNELS: dict[str, Kernel] = {}  # of the modules imported so far, by name
 
 
 class _Pointer:
@@ -101,30 +58,24 @@ else:
 class _Layout(_StructureType):
     """Lays a class's annotated fields out after the inherited ones."""
 
-    record: Any
+    kinds: dict[str, str]  # each field's annotation, in order
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
         kinds = members.get("__annotations__", {})
-        members["_fields_"] = [
-            (n, _FIELDS[kind][0]) for n, kind in kinds.items() if kind in _FIELDS
-        ]
+        members["_fields_"] = [(n, _FIELDS[kind]) for n, kind in kinds.items() if kind in _FIELDS]
         return super().__new__(cls, name, bases, members)
 
     def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:  # noqa: N805
         super().__init__(name, bases, members)
-        own = {n: _FIELDS[members["__annotations__"][n]][1] for n, _ in members["_fields_"]}
-        inherited = cls.record.fields if hasattr(cls, "record") else {}
-        # Numba tells types apart by name alone.
-        cls.record = _Record(f"{cls.__module__}.{name}", inherited | own)
+        own = {n: members["__annotations__"][n] for n, _ in members["_fields_"]}
+        cls.kinds = getattr(cls, "kinds", {}) | own
         for field, kind in own.items():
-            if isinstance(kind, CPointer):
-                setattr(cls, field, _Pointer(field, getattr(cls, field), kind.dtype.bitwidth // 8))
+            if kind in _ITEM_BYTES:
+                setattr(cls, field, _Pointer(field, getattr(cls, field), _ITEM_BYTES[kind]))
 
 
 class Struct(ctypes.Structure, metaclass=_Layout):
     """Named arguments for kernels, declared by annotations. It keeps its arrays alive."""
-
-    record: ClassVar[Any]
 
     def __init__(self) -> None:
         self.address = ctypes.addressof(self)  # where kernels find the fields
@@ -157,66 +108,61 @@ Job = TypeVar("Job", bound=Struct)
 
 def opener(struct: type[Job]) -> Callable[[int], Job]:
     """Return the function with which a kernel turns an address into its struct."""
+    typed = primitive(lambda _: lowering.Record(struct))
+    return typed(lambda b, address: b.inttoptr(address, b.result))
 
-    def typer(typing_context: Any, address: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.inttoptr(arguments[0], context.get_value_type(struct.record))
 
-        return struct.record(types.int64), emit
+class _Routine:
+    """Stands for a function in the kernels that call it."""
 
-    return cast("Callable[[int], Job]", intrinsic(typer))
+    def __init__(self, function: Callable[..., Any], inline: bool) -> None:
+        self._function, self._inline = function, inline
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(lowering.dispatcher(self._function, self._inline))
 
 
 def routine(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
-    return cast("Function", numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast("Function", _Routine(function, inline=False))
 
 
 def inlined(function: Function) -> Function:
     """Compile a short routine into each of its callers."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast("Function", numba.njit(**options)(function))
+    return cast("Function", _Routine(function, inline=True))
 
 
 class Kernel:
-    """A function of (struct address, thread, first item, end item), compiled on first use."""
+    """A function of (struct address, thread, first item, end item)."""
 
     def __init__(self, function: Callable[[int, int, int, int], None]) -> None:
-        # Numba's cache looks only at the function's own file, but files it under this name.
-        function.__qualname__ += f"_{_source_digest()}"
-        self._function = function
+        module = function.__module__.removeprefix(f"{__package__}.")
+        self._function, self.name = function, f"{module}.{function.__name__}"
+        assert self.name not in KERNELS
+        KERNELS[self.name] = self
 
     @functools.cached_property
-    def compiled(self) -> Callable[[int, int, int, int], None]:
-        """The machine code, from the disk cache if it is there."""
-        signature = types.void(*[types.int64] * 4)
-        with event.install_listener("numba:compile", _Notice()):
-            try:
-                dispatcher = numba.njit(signature, cache=True, **_OPTIONS)(self._function)
-            except (RuntimeError, OSError):  # there is nowhere to write a cache
-                dispatcher = numba.njit(signature, **_OPTIONS)(self._function)
-        return cast("Callable[[int, int, int, int], None]", dispatcher)
+    def compiled(self) -> Callable[[int, int, int, int], int]:
+        """The machine code, as it was built or cached, or else compiled now."""
+        code = machine_code.find(self.name) or self._compile_now()
+        return machine_code.load(self.name, code)
 
+    def compile(self, target: Target) -> bytes:
+        """Return the object code. `target` must have the instructions of the `chosen` one."""
+        return bytes(lowering.object_code(self._function, self.name, target))
 
-class _Notice(event.Listener):  # type: ignore[misc]
-    """Explains the wait when the cache had nothing."""
-
-    def on_start(self, _: Any) -> None:
+    def _compile_now(self) -> bytes:
+        """Compile on another thread, since LLVM's callbacks would swallow a Ctrl-C on this one."""
         _announce()
-
-    def on_end(self, _: Any) -> None:
-        pass
+        pool = ThreadPoolExecutor(1, "gpukmeans-compiler")
+        compiling = pool.submit(self.compile, chosen())
+        pool.shutdown(wait=False)
+        machine_code.cache(self.name, compiling.result())
+        return compiling.result()
 
 
 @functools.cache
 def _announce() -> None:
     if sys.stderr is not None and sys.stderr.isatty():
         sys.stderr.write("gpukmeans: compiling the CPU kernels; later runs will reuse them.\n")
-
-
-@functools.cache
-def _source_digest() -> str:
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "grid.py", here.parent / "rounding.py"]
-    text = b"".join(path.read_bytes() for path in sources if path.exists())
-    return hashlib.sha256(text).hexdigest()[:12]

@@ -11,14 +11,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F32, F64, I64, inlined, opener, routine
+from gpukmeans.kernels.cpu.primitives import (
+    INT64,
+    Builder,
+    Value,
+    cgutils,
+    lowering,
+    primitive,
+    returns,
+    types,
+)
 from gpukmeans.kernels.cpu.rows import FLOAT64, Rows, aligned, gather, padded, read, row_address
-from gpukmeans.kernels.cpu.simd import INT64, WIDTH, Builder, Value, Vec, Vector, primitive, returns
+from gpukmeans.kernels.cpu.simd import WIDTH, Vector
 from gpukmeans.kernels.cpu.threads import thread_count
 
 Reals: TypeAlias = Any  # a pointer to float32 or float64 values
@@ -97,7 +106,7 @@ def _single_scale(block: Block, points: HostArray) -> float | None:
 open_rows = opener(Rows)
 
 
-@primitive(returns(types.void))
+@primitive(returns("void"))
 def put(b: Builder, pointer: Value, index: Value, x: Value) -> None:
     """Store a float64 vector at `pointer[index]`, rounded to the pointer's type."""
     if b.types[0].dtype == types.float32:
@@ -105,13 +114,13 @@ def put(b: Builder, pointer: Value, index: Value, x: Value) -> None:
     b.put(b.at(pointer, index), x)
 
 
-@primitive(lambda x: Vec(types.float64, x.lanes))
+@primitive(lambda x: lowering.Vec(types.float64, x.lanes))
 def widen(b: Builder, x: Value) -> Value:
     """Return a vector in float64."""
     return x if x.type == b.result else b.fpext(x, b.result)
 
 
-@primitive(returns(types.void))
+@primitive(returns("void"))
 def flip8(b: Builder, square: Value, pitch: Value, out: Value, out_pitch: Value) -> None:
     """Write the columns of an 8 × 8 square as rows of `out`."""
     kind = ir.VectorType(b.context.get_value_type(b.types[0].dtype), 8)
@@ -140,7 +149,7 @@ def _join(b: Builder, metric: int, one: Value, other: Value) -> Value:
 
 
 def _tile(metric: int) -> Any:
-    @primitive(returns(types.int64))
+    @primitive(returns("int64"))
     def tile(
         b: Builder,
         rows: Value,

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
 
 from gpukmeans.arrays import HostArray
 from gpukmeans.kernels.cpu import simd
@@ -22,7 +21,16 @@ from gpukmeans.kernels.cpu.jit import (
     inlined,
     routine,
 )
-from gpukmeans.kernels.cpu.simd import INT32, INT64, Builder, Value, Vec, primitive, returns
+from gpukmeans.kernels.cpu.primitives import (
+    INT32,
+    INT64,
+    Builder,
+    Value,
+    cgutils,
+    constant,
+    primitive,
+    returns,
+)
 
 # The dtypes that kernels read, with their bits. A format is an index here.
 DTYPES = {"float64": 64, "float32": 32, "uint8": 8, "float16": 16, "bfloat16": 16, "bool": 8}
@@ -105,7 +113,7 @@ def _decode(b: Builder, raw: Value, name: str) -> Value:
     words, singles, doubles = (ir.VectorType(kind, lanes) for kind in (INT32, _FLOAT, _DOUBLE))
 
     def every(value: int) -> Value:
-        return simd.constant(INT32, [value] * lanes)
+        return constant(INT32, [value] * lanes)
 
     if name == "float64":
         return b.bitcast(raw, doubles)
@@ -118,7 +126,7 @@ def _decode(b: Builder, raw: Value, name: str) -> Value:
         word = b.and_(b.shl(b.sext(raw, words), every(13)), every(-0x70002000))
         special = b.icmp_signed("==", b.and_(word, every(0x0F800000)), every(0x0F800000))
         word = b.select(special, b.or_(word, every(0x70000000)), word)
-        unbias = simd.constant(_DOUBLE, [2.0**112] * lanes)
+        unbias = constant(_DOUBLE, [2.0**112] * lanes)
         return b.fmul(b.fpext(b.bitcast(word, singles), doubles), unbias)
     if name == "bool":
         raw = b.icmp_unsigned("!=", raw, raw.type(None))
@@ -138,7 +146,7 @@ def _cases(b: Builder, form: Value, count: int) -> Any:
     b.position_at_end(done)
 
 
-@primitive(returns(Vec(types.float64, 8)))
+@primitive(returns("float64", 8))
 def read(b: Builder, address: Value, form: Value, first: Value, count: Value) -> Value:
     """Return 8 values from `first` on of the `count` that `locate` found, and zero past them."""
     values = cgutils.alloca_once(b.raw, b.result)
@@ -147,11 +155,11 @@ def read(b: Builder, address: Value, form: Value, first: Value, count: Value) ->
         raw = b.fetch(b.at(b.inttoptr(address, word.as_pointer()), first), ir.VectorType(word, 8))
         b.store(_decode(b, raw, FORMATS[index]), values)
     left = b.splat(b.sub(count, first), 8)
-    inside = b.icmp_signed("<", simd.constant(INT64, list(range(8))), left)
+    inside = b.icmp_signed("<", constant(INT64, list(range(8))), left)
     return b.select(inside, b.load(values), b.result(None))
 
 
-@primitive(returns(types.void))
+@primitive(returns("void"))
 def _gather(b: Builder, form: Value, base: Value, offsets: Value, count: Value, out: Value) -> None:
     """Decode values two at a time. Swapped formats are numbered after the native ones."""
     for index in _cases(b, form, 2 * len(FORMATS)):
@@ -208,9 +216,9 @@ def prefetch_row(rows: Rows, b: int, i: int) -> None:
     simd.prefetch(address + rows.row_bytes - 1)
 
 
-@primitive(returns(Vec(types.float64, 8)))
+@primitive(returns("float64", 8))
 def read_doubles(b: Builder, pointer: Value, first: Value, count: Value) -> Value:
     """Return `pointer[first:first + 8]`, with zero from index `count` on."""
     left = b.splat(b.sub(count, first), 8)
-    inside = b.icmp_signed("<", simd.constant(INT64, list(range(8))), left)
+    inside = b.icmp_signed("<", constant(INT64, list(range(8))), left)
     return b.select(inside, b.fetch(b.at(pointer, first), b.result), b.result(None))

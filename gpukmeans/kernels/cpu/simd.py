@@ -11,149 +11,33 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.core.codegen import get_host_cpu_features
-from numba.core.types.misc import VarArg
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+
+from gpukmeans.kernels.cpu.primitives import (
+    INT32,
+    INT64,
+    Builder,
+    Value,
+    cgutils,
+    constant,
+    lowering,
+    primitive,
+    returns,
+    types,
+)
+from gpukmeans.kernels.target import chosen
 
 Vector: TypeAlias = Any
-Value: TypeAlias = Any  # an LLVM value, while code is being generated
 
-_features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
+FEATURES = chosen().instructions
 WIDTH = 16 if "avx512f" in FEATURES else 8 if "avx" in FEATURES else 4  # float32 lanes
 
-INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+def _last(*kinds: Any) -> Any:
+    return lowering.last_vector(*kinds)
 
 
-class Vec(types.Type):
-    """Numba's type for `lanes` values of `dtype`."""
-
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vec({dtype}, {lanes})")
-
-
-@register_model(Vec)
-class _VecModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vec: Vec) -> None:
-        element = manager.lookup(vec.dtype).get_value_type()
-        super().__init__(manager, vec, ir.VectorType(element, vec.lanes))
-
-
-class Builder:
-    """LLVM's instruction builder, with the vector idioms that it lacks."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.raw, self.context, self.types = builder, context, signature.args
-        self.result = context.get_value_type(signature.return_type)
-
-    def __getattr__(self, name: str) -> Any:
-        """Return the instruction of that name."""
-        return getattr(self.raw, name)
-
-    def llvm(self, name: str, result: Any, *arguments: Value) -> Value:
-        """Call an LLVM intrinsic; "{}" in its name stands for the first argument's type."""
-        kind = arguments[0].type
-        if "{}" in name:
-            lanes, kind = (f"v{kind.count}", kind.element) if _is_vector(kind) else ("", kind)
-            name = name.format(lanes + kind.intrinsic_name)
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.call(cgutils.get_or_insert_function(self.module, signature, name), arguments)
-
-    def shuffle(self, a: Value, b: Value, picks: Any) -> Value:
-        """Return the lanes `picks` of a followed by b."""
-        return self.shuffle_vector(a, b, constant(INT32, list(picks)))
-
-    def splat(self, value: Value, lanes: int) -> Value:
-        """Return `value` in every lane."""
-        one = self.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, INT32(0))
-        return self.shuffle(one, one, [0] * lanes)
-
-    def at(self, pointer: Value, index: Value | int) -> Value:
-        """Return the address of `pointer[index]`."""
-        return self.gep(pointer, [INT64(index) if isinstance(index, int) else index])
-
-    def fetch(self, pointer: Value, kind: Any) -> Value:
-        """Load a value of type `kind`, however it is aligned."""
-        return self.load(self.bitcast(pointer, kind.as_pointer()), align=1, typ=kind)
-
-    def put(self, pointer: Value, value: Value) -> None:
-        """Store a value, however it is aligned."""
-        self.store(value, self.bitcast(pointer, value.type.as_pointer()), align=1)
-
-    def extreme(self, order: str, a: Value, b: Value) -> Value:
-        """Return a where `a order b` holds, and b elsewhere."""
-        compare = self.icmp_signed if isinstance(a.type.element, ir.IntType) else self.fcmp_ordered
-        return self.select(compare(order, a, b), a, b)
-
-    def fused(self, a: Value, b: Value, c: Value) -> Value:
-        """Return a × b + c, in one instruction where there is one."""
-        return self.llvm("llvm.fmuladd.{}", a.type, a, b, c)
-
-
-def _is_vector(kind: Any) -> bool:
-    return isinstance(kind, ir.VectorType)
-
-
-def constant(element: Any, values: list[Any]) -> Value:
-    """Return a constant vector."""
-    return ir.VectorType(element, len(values))([element(value) for value in values])
-
-
-def primitive(
-    result: Callable[..., Any], *, spread: bool = False, key: Any = None
-) -> Callable[[Callable[..., Value]], Callable[..., Any]]:
-    """Make a function for kernels out of one that emits its code from a `Builder` and values.
-
-    `result` gives the result's type from the arguments' types. Integers arrive as int64; with
-    `spread`, scalars arrive as vectors like the last vector argument. `key` names an operator.
-    """
-
-    def define(emit: Callable[..., Value]) -> Callable[..., Any]:
-        def stub(*_: Any) -> Any:
-            raise NotImplementedError(f"{emit.__name__} runs only inside a kernel")
-
-        def lower(context: Any, raw: Any, signature: Any, values: Any) -> Value:
-            builder, ready = Builder(context, raw, signature), []
-            for value, kind in zip(values, signature.args, strict=True):
-                if spread and not isinstance(kind, Vec):
-                    like = _last(*signature.args)
-                    ready.append(
-                        builder.splat(context.cast(raw, value, kind, like.dtype), like.lanes)
-                    )
-                elif isinstance(kind, types.Integer):
-                    ready.append(context.cast(raw, value, kind, types.int64))
-                else:
-                    ready.append(value)
-            made = emit(builder, *ready)
-            return context.get_dummy_value() if made is None else made
-
-        def typer(_: Any, kinds: Any, keywords: Any) -> Any:
-            applies = key is None or isinstance(kinds[0], Vec)
-            return result(*kinds)(*kinds) if applies else None
-
-        template = type(emit.__name__, (AbstractTemplate,), {"key": key or stub, "generic": typer})
-        infer_global(key or stub, types.Function(template))
-        operands = (VarArg(types.Any),) if key is None else (Vec, types.Any)
-        lower_builtin(key or stub, *operands)(lower)
-        return stub
-
-    return define
-
-
-def _last(*kinds: Any) -> Vec:
-    return [kind for kind in kinds if isinstance(kind, Vec)][-1]
-
-
-def _lanes_of(dtype: Any) -> Callable[..., Vec]:
-    return lambda *kinds: Vec(dtype, _last(*kinds).lanes)
-
-
-def returns(kind: Any) -> Callable[..., Any]:
-    """Return the typing rule of a primitive whose result is always `kind`."""
-    return lambda *_: kind
+def _lanes_of(dtype: str) -> Callable[..., Any]:
+    return lambda *kinds: lowering.Vec(getattr(types, dtype), _last(*kinds).lanes)
 
 
 def _arithmetic(key: Any, integer: str, real: str) -> None:
@@ -168,7 +52,7 @@ def _comparison(key: Any, order: str) -> None:
         integer = isinstance(x.type.element, ir.IntType)
         return (b.icmp_signed if integer else b.fcmp_ordered)(order, x, y)
 
-    primitive(_lanes_of(types.boolean), spread=True, key=key)(emit)
+    primitive(_lanes_of("boolean"), spread=True, key=key)(emit)
 
 
 _arithmetic(operator.add, "add", "fadd")
@@ -185,7 +69,7 @@ _comparison(operator.ne, "!=")
 
 
 def _loader(lanes: int) -> Callable[..., Vector]:
-    @primitive(lambda pointer, _: Vec(pointer.dtype, lanes))
+    @primitive(lambda pointer, _: lowering.Vec(pointer.dtype, lanes))
     def load(b: Builder, pointer: Value, index: Value) -> Value:
         """Return the vector that starts at `pointer[index]`."""
         return b.fetch(b.at(pointer, index), b.result)
@@ -193,27 +77,27 @@ def _loader(lanes: int) -> Callable[..., Vector]:
     return load
 
 
-def _constant(dtype: Any, values: list[Any]) -> Callable[[], Vector]:
-    @primitive(returns(Vec(dtype, len(values))))
+def _constant(dtype: str, values: list[Any]) -> Callable[[], Vector]:
+    @primitive(returns(dtype, len(values)))
     def make(b: Builder) -> Value:
         return constant(b.result.element, values)
 
     return make
 
 
-def _conversion(dtype: Any, instruction: str) -> Callable[[Vector], Vector]:
+def _conversion(dtype: str, instruction: str) -> Callable[[Vector], Vector]:
     return primitive(_lanes_of(dtype))(lambda b, x: getattr(b, instruction)(x, b.result))
 
 
 load, load8, load_pair = _loader(WIDTH), _loader(8), _loader(2 * WIDTH)
-zeros8 = _constant(types.float64, [0.0] * 8)
-lane_numbers = _constant(types.int32, list(range(WIDTH)))
-lane_numbers8 = _constant(types.int64, list(range(8)))
-as_int32, as_int64 = _conversion(types.int32, "bitcast"), _conversion(types.int64, "bitcast")
-as_float32 = _conversion(types.float32, "bitcast")
-to_float32, to_float64 = _conversion(types.float32, "fptrunc"), _conversion(types.float64, "fpext")
-int_to_float32 = _conversion(types.float32, "sitofp")
-int_to_float64 = _conversion(types.float64, "sitofp")
+zeros8 = _constant("float64", [0.0] * 8)
+lane_numbers = _constant("int32", list(range(WIDTH)))
+lane_numbers8 = _constant("int64", list(range(8)))
+as_int32, as_int64 = _conversion("int32", "bitcast"), _conversion("int64", "bitcast")
+as_float32 = _conversion("float32", "bitcast")
+to_float32, to_float64 = _conversion("float32", "fptrunc"), _conversion("float64", "fpext")
+int_to_float32 = _conversion("float32", "sitofp")
+int_to_float64 = _conversion("float64", "sitofp")
 fma = primitive(_last, spread=True)(Builder.fused)
 minimum = primitive(_last, spread=True)(lambda b, x, y: b.extreme("<", x, y))
 maximum = primitive(_last, spread=True)(lambda b, x, y: b.extreme(">", x, y))
@@ -223,19 +107,19 @@ root = primitive(_last)(lambda b, x: b.llvm("llvm.sqrt.{}", x.type, x))
 magnitude = primitive(_last)(lambda b, x: b.llvm("llvm.fabs.{}", x.type, x))
 lane = primitive(lambda x, _: x.dtype)(lambda b, x, index: b.extract_element(x, index))
 advance = primitive(lambda pointer, _: pointer)(Builder.at)
-store = primitive(returns(types.void))(lambda b, pointer, index, x: b.put(b.at(pointer, index), x))
-address_of = primitive(returns(types.int64))(lambda b, pointer: b.ptrtoint(pointer, INT64))
-key_value = primitive(returns(types.float32))(lambda b, k: b.bitcast(b.trunc(k, INT32), b.result))
-count_bits = primitive(returns(types.int64))(lambda b, x: b.llvm("llvm.ctpop.{}", INT64, x))
+store = primitive(returns("void"))(lambda b, pointer, index, x: b.put(b.at(pointer, index), x))
+address_of = primitive(returns("int64"))(lambda b, pointer: b.ptrtoint(pointer, INT64))
+key_value = primitive(returns("float32"))(lambda b, k: b.bitcast(b.trunc(k, INT32), b.result))
+count_bits = primitive(returns("int64"))(lambda b, x: b.llvm("llvm.ctpop.{}", INT64, x))
 
 
-@primitive(returns(types.int64))
+@primitive(returns("int64"))
 def lowest_bit(b: Builder, x: Value) -> Value:
     """Return the position of the lowest set bit."""
     return b.llvm("llvm.cttz.{}", INT64, x, cgutils.false_bit)
 
 
-@primitive(returns(types.int64))
+@primitive(returns("int64"))
 def bits(b: Builder, mask: Value) -> Value:
     """Return an integer with a bit for each true lane."""
     return b.zext(b.bitcast(mask, ir.IntType(mask.type.count)), INT64)
@@ -259,7 +143,7 @@ least = _reduction(lambda b, x, y: b.extreme("<", x, y))
 greatest = _reduction(lambda b, x, y: b.extreme(">", x, y))
 
 
-@primitive(lambda table, indices: Vec(table.dtype, WIDTH))
+@primitive(lambda table, indices: lowering.Vec(table.dtype, WIDTH))
 def look_up(b: Builder, table: Value, indices: Value) -> Value:
     """Return `table[indices[l]]` in lane l. Separate loads beat the gather instructions."""
     result = b.result(ir.Undefined)
@@ -286,7 +170,7 @@ def pick(b: Builder, table: Value, indices: Value) -> Value:
     return result
 
 
-@primitive(returns(types.int64))
+@primitive(returns("int64"))
 def append(b: Builder, items: Value, count: Value, values: Value, mask: Value) -> Value:
     """Add the int32 `values` where `mask` holds to a list, and return its new length.
 
@@ -295,22 +179,22 @@ def append(b: Builder, items: Value, count: Value, values: Value, mask: Value) -
     if WIDTH == 16:
         name = "llvm.x86.avx512.mask.compress.{}"
         b.put(b.at(items, count), b.llvm(name, values.type, values, values, mask))
-        chosen = b.zext(b.bitcast(mask, ir.IntType(WIDTH)), INT64)
-        return b.add(count, b.llvm("llvm.ctpop.{}", INT64, chosen))
+        kept = b.zext(b.bitcast(mask, ir.IntType(WIDTH)), INT64)
+        return b.add(count, b.llvm("llvm.ctpop.{}", INT64, kept))
     for i in range(WIDTH):
         b.store(b.extract_element(values, INT32(i)), b.at(items, count))
         count = b.add(count, b.zext(b.extract_element(mask, INT32(i)), INT64))
     return count
 
 
-@primitive(returns(types.void))
+@primitive(returns("void"))
 def prefetch(b: Builder, address: Value) -> None:
     """Start loading a cache line. Any address is safe."""
     pointer = b.inttoptr(address, cgutils.voidptr_t)
     b.llvm("llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 
 
-@primitive(returns(types.int32))
+@primitive(returns("int32"))
 def exchange(b: Builder, pointer: Value, index: Value, value: Value) -> Value:
     """Swap `value` into the int32 `pointer[index]` atomically, and return what was there."""
     return b.atomic_rmw("xchg", b.at(pointer, index), b.trunc(value, INT32), "acq_rel")
@@ -335,7 +219,7 @@ def totals(b: Builder, *vectors: Value) -> Value:
     return level[0]
 
 
-@primitive(returns(types.void))
+@primitive(returns("void"))
 def transpose8(b: Builder, square: Value, out: Value, pitch: Value) -> None:
     """Write the columns of a dense 8 × 8 float32 square as rows of `out`, `pitch` apart."""
     whole = b.fetch(square, ir.VectorType(ir.FloatType(), 64))

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numba.core import types
-from numba.core.types.misc import CPointer
 
 from gpukmeans.kernels.base import Frame
 from gpukmeans.kernels.cpu import simd
 from gpukmeans.kernels.cpu.jit import F64, I32, I64, Kernel, Struct, inlined, opener
+from gpukmeans.kernels.cpu.primitives import (
+    primitive,
+    types,
+)
 from gpukmeans.kernels.cpu.rows import padded
 from gpukmeans.kernels.cpu.threads import run, thread_count
 from gpukmeans.kernels.sparse.rows import SparseRows
@@ -38,8 +40,8 @@ class Matrix(Struct):
 
 
 _as_singles, _as_words = (
-    simd.primitive(simd.returns(CPointer(kind)))(lambda b, pointer: b.bitcast(pointer, b.result))
-    for kind in (types.float32, types.int32)
+    primitive(result)(lambda b, pointer: b.bitcast(pointer, b.result))
+    for result in (lambda _: types.CPointer(types.float32), lambda _: types.CPointer(types.int32))
 )
 
 

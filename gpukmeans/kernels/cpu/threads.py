@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NoReturn
 
 from gpukmeans.kernels.cpu.jit import Kernel, Struct
 from gpukmeans.threads import allowed_threads
@@ -42,7 +43,8 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
     """Run `kernel` on items 0 to `items`, which cost `cost` in all, on at most `threads`."""
     function = kernel.compiled
     if cost < WORTH_A_THREAD:
-        function(job.address, 0, 0, items)
+        if function(job.address, 0, 0, items):
+            _failed(kernel)
         return
     threads = max(1, min(threads, items, int(cost // WORTH_A_THREAD)))
     shared = min(CALLS_A_THREAD * threads, 2 * threads + cost / WORTH_A_THREAD)
@@ -57,7 +59,8 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
             own = held[0]
             while True:
                 first = starts.pop()
-                function(own.address, thread, first, min(first + step, items))
+                if function(own.address, thread, first, min(first + step, items)):
+                    _failed(kernel)
 
     helpers: list[Future[None]] = []
     try:
@@ -69,3 +72,10 @@ def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> N
         held.clear()
         if helpers:
             wait([helper for helper in helpers if not helper.cancel()])
+    for helper in helpers:
+        if not helper.cancelled():
+            helper.result()
+
+
+def _failed(kernel: Kernel) -> NoReturn:
+    raise RuntimeError(f"The CPU kernel {kernel.name} failed. Please report this.")

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from llvmlite import ir
-from numba.core import cgutils, types
 
 from gpukmeans.kernels.cpu.images import FIELDS, SQ_NORM, STEP, add_pair_products
-from gpukmeans.kernels.cpu.simd import (
+from gpukmeans.kernels.cpu.primitives import (
     INT32,
     INT64,
-    WIDTH,
     Builder,
     Value,
+    cgutils,
     constant,
     primitive,
     returns,
 )
+from gpukmeans.kernels.cpu.simd import WIDTH
 from gpukmeans.kernels.cpu.state import NO_KEY
 
 PANEL = 16  # centres side by side
@@ -65,7 +65,7 @@ def _scores(b: Builder, rows: list[Value], columns: list[Value], depth: Value) -
     return scores
 
 
-@primitive(returns(types.void))
+@primitive(returns("void"))
 def best_two(
     b: Builder,
     staged: Value,
