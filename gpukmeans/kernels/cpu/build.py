@@ -15,7 +15,6 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from unittest import mock
 
 from gpukmeans.kernels import cpu
 from gpukmeans.kernels.cpu import machine_code
@@ -44,10 +43,8 @@ def build(targets: Sequence[Target]) -> None:
             shutil.rmtree(BUILT / target.name, ignore_errors=True)
             pool = pools.enter_context(ProcessPoolExecutor(workers, spawn))
             features = ",".join(filter(None, [target.features, target.tuning]))
-            with mock.patch.dict(
-                os.environ, NUMBA_CPU_NAME=target.cpu, NUMBA_CPU_FEATURES=features
-            ):
-                jobs += [pool.submit(_build_kernel, target, name) for name in kernel_names()]
+            os.environ.update(NUMBA_CPU_NAME=target.cpu, NUMBA_CPU_FEATURES=features)
+            jobs += [pool.submit(_build_kernel, target, name) for name in kernel_names()]
     for job in jobs:
         job.result()
     for target in stale:
