@@ -19,7 +19,7 @@ from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.views import View
 from gpukmeans.queries import Query
-from gpukmeans.support import check_support
+from gpukmeans.support import check_places, check_support
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +37,8 @@ class Clustering:
         labelling pass; its function then says what `inertia` and `sizes` cover.
     inertia : float
         The weighted sum over the rows of the distance to their centres, which for the Euclidean
-        metric is squared. With `scale`, it is in scaled units.
+        metric is squared. With `scale`, it is in scaled units. For "haversine" it is the squared
+        chord, in kilometres.
     sizes : int64 array of shape (k,)
         The number of rows in each cluster, whatever their weights.
     n_iter : int
@@ -109,8 +110,9 @@ class Clustering:
 
         Its columns are "cluster", "size" and "share", then "<name>_center" and "<name>_spread" for
         each column of the model. The spread is the standard deviation. A cosine model's centres
-        are only directions, so it gives the rows' means. A data frame gives a frame of its own
-        library; other data gives a dictionary of arrays that prints as a table.
+        are only directions, so it gives the rows' means. A haversine model measures longitudes the
+        short way round from each centre. A data frame gives a frame of its own library;
+        other data gives a dictionary of arrays that prints as a table.
 
         Examples
         --------
@@ -166,6 +168,7 @@ class Clustering:
         model_batched = centers.ndim == 3
         centers = centers if model_batched else centers[None, ...]
         validation.check_query(data.shape, data.batched, centers, model_batched)
+        check_places(self.metric, data.shape[2], data.columns)
         if device is None and not data.on_gpu and self._setup.gpu is not None:
             device = f"cuda:{self._setup.gpu}"
         return centers, replace(self._setup, gpu=data.choose_gpu(device))
@@ -199,7 +202,7 @@ def load(path: str | PathLike) -> Clustering:
 def _restore(arrays: dict[str, HostArray]) -> Clustering:
     batched = arrays["centers"].ndim == 3
     metric, d = str(arrays.get("metric", "euclidean")), arrays["centers"].shape[-1]
-    view = View(unit=metric == "cosine")
+    view = View.for_metric(metric)
     if "scale" in arrays:
         view = View(arrays["offset"].reshape(-1, d), arrays["spread"].reshape(-1, d), view.unit)
     return Clustering(

@@ -18,7 +18,7 @@ from gpukmeans.kernels.choice import KERNELS, METRICS
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemorySource
-from gpukmeans.support import check_support
+from gpukmeans.support import check_places, check_support
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def pose(
     if scale is not None:
         validation.check_option(scale, "scale", SCALES)
     check_support(function, data.kind, metric=metric, scale=scale)
-    view, limit = View(unit=metric == "cosine"), validation.check_bytes(memory_limit)
+    check_places(metric, data.shape[2], data.columns)
+    view, limit = View.for_metric(metric), validation.check_bytes(memory_limit)
     setup = Setup(data.choose_gpu(device), kernels, metric, view, limit)
     weights = data.check_weights(sample_weight)
     if scale is not None:

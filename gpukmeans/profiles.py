@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.algorithms.summaries import Summaries
-from gpukmeans.arrays import Array, HostArray, beside, to_host
+from gpukmeans.arrays import Array, HostArray, at_home, beside, dense_copy, to_host
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.inputs.pieces import dense_pieces
 from gpukmeans.interop import adopt
 from gpukmeans.kernels.choice import euclidean_kernels
+from gpukmeans.kernels.globe import unwrapped
 
 PIECE_VALUES = 2**21  # measured at once; each piece also costs as much as its clusters' sums
 PASSES = 8  # for choosing kernels: array calls take as long as this many assignments
@@ -61,8 +62,9 @@ def profile(
     labels, centers = adopt(labels, "labels"), to_host(adopt(centers, "centers"))
     k, d = centers.shape
     # The second pass measures from the means, so that an offset costs no digits.
-    means = _summaries(data, labels, centers.astype(np.float64)).means
-    found = _summaries(data, labels, means)
+    meridians = centers[:, 1].astype(np.float64) if metric == "haversine" else None
+    means = _summaries(data, labels, centers.astype(np.float64), meridians).means
+    found = _summaries(data, labels, means, meridians)
     sizes, counts = found.sizes, np.where(found.sizes > 0, found.sizes, np.nan)[:, None]
     means, spreads = np.where(counts > 0, found.means, np.nan), np.sqrt(found.scatter / counts)
     middles = means if metric == "cosine" else centers.astype(np.float64)
@@ -78,12 +80,21 @@ def profile(
     return (module.table if library == "pyarrow" else module.DataFrame)(dict(table))
 
 
-def _summaries(data: Input, labels: Array, points: HostArray) -> Summaries:
-    """Return the clusters' figures, measured from (k, d) points."""
+def _summaries(
+    data: Input, labels: Array, points: HostArray, meridians: HostArray | None
+) -> Summaries:
+    """Return the clusters' figures, measured from (k, d) points.
+
+    With (k,) `meridians`, the second column is a longitude, taken on the side nearest to its own.
+    """
     found, start = Summaries.at(points), 0
     for rows in dense_pieces(data, PIECE_VALUES):
         rows, stop = rows[None, ...], start + rows.shape[0]
         kernels = euclidean_kernels("auto", rows, 1, PASSES, data.shape[1])
         own, start = beside(labels[None, start:stop], rows), stop
+        if meridians is not None:
+            rows, middles = dense_copy(rows, "float64"), beside(meridians[to_host(own)], rows)
+            with at_home(rows):
+                rows[..., 1] = unwrapped(rows[..., 1], middles)
         found, _ = found.absorbed(kernels, rows, None, own)
     return found

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gpukmeans.arrays import Array, namespace
 from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.pairs import as_distances
 from gpukmeans.sources.memory import inertia_share
 
 # From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
@@ -56,12 +57,17 @@ def _with_inertia(metric: str, labels: Array, costs: Array) -> tuple[Array, Arra
     return labels, costs if share == 1 else costs * share
 
 
+def _with_loss(metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+    return labels, as_distances(metric, costs)
+
+
 def _with_distance(dtype: str, metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
     xp = namespace(costs)
-    costs = xp.sqrt(costs) if metric == "euclidean" else costs * inertia_share(metric)
-    return labels[..., None], xp.astype(costs, getattr(xp, dtype))[..., None]
+    return labels[..., None], xp.astype(as_distances(metric, costs), getattr(xp, dtype))[..., None]
 
 
 labels = Labelling(False, _alone)
 # With what each row adds to the inertia at a weight of 1.
 labels_and_costs = Labelling(True, _with_inertia)
+# Likewise for medoids, whose inertia adds up distances.
+labels_and_distances = Labelling(True, _with_loss)

@@ -108,10 +108,12 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
             return name
     labels, columns = arrays.get("labels", np.zeros(1)), arrays.get("columns", np.full(d, ""))
     scaled = {"scale", "offset", "spread"} & set(arrays)
+    metric = str(arrays.get("metric", "euclidean"))
     valid = {
-        "centers": np.isfinite(centers).all(),
+        "centers": np.isfinite(centers).all()
+        and (metric != "haversine" or (d == 2 and np.abs(centers[..., 0]).max() <= 90)),
         "labels": labels.size and labels.min() >= 0 and labels.max() < k,
-        "metric": str(arrays.get("metric", "euclidean")) in METRICS,
+        "metric": metric in METRICS,
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
         "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),

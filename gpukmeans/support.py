@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
+
+from gpukmeans.algorithms.scaling import SCALES
 
 KINDS = {
     "batch": "a 3-D X (a batch of problems)",
@@ -18,13 +21,19 @@ _WHOLE = {"batch": _ONE_BY_ONE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
 _NEEDS_ROWS = {"sparse": _DENSE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
 _UNSCALED = {"sparse": _DENSE, "stream": "It is read only once: scale each block yourself."}
 _MEANS = dict.fromkeys(
-    ["metric='manhattan'", "metric='chebyshev'"], "Use metric='euclidean' or 'cosine'."
+    ["metric='manhattan'", "metric='chebyshev'", "metric='haversine'"],
+    "Use fit, or metric='euclidean' or 'cosine'.",
 )
+_AS_GIVEN = {f"scale={scale!r}": "Leave scale out." for scale in SCALES}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LATITUDE = re.compile(r"lat|.*latitud.*")
+_LONGITUDE = re.compile(r"lon|long|lng|.*longitud.*")
 
 # For each function or option, what it cannot be used with, and what to do instead.
 REFUSED: dict[str, dict[str, str]] = {
     "metric='manhattan'": _NEEDS_ROWS,
     "metric='chebyshev'": _NEEDS_ROWS,
+    "metric='haversine'": _AS_GIVEN | {"sparse": _DENSE},
     "scale='zscore'": _UNSCALED,
     "scale='minmax'": _UNSCALED,
     "scale='robust'": _NEEDS_ROWS | _UNSCALED,
@@ -48,3 +57,28 @@ def check_support(function: str, kind: str, **options: Any) -> None:
                 raise ValueError(
                     f"{feature} cannot be used with {KINDS.get(other, other)}. {advice}"
                 )
+
+
+def check_places(metric: str, d: int, columns: tuple[str, ...] | None) -> None:
+    """Refuse d columns, of these names if they have any, that "haversine" would misread."""
+    if metric != "haversine":
+        return
+    if d != 2:
+        raise ValueError(
+            f"X has {d} column{'s' * (d > 1)}, but metric='haversine' takes 2. Pass only latitude "
+            "and then longitude, in degrees."
+        )
+    if columns is None:
+        return
+    first, second = columns
+    if _named(first, _LONGITUDE) > _named(first, _LATITUDE) or (
+        _named(second, _LATITUDE) > _named(second, _LONGITUDE)
+    ):
+        raise ValueError(
+            f"X has the columns {[first, second]}, but metric='haversine' takes latitude and then "
+            f"longitude. Pass them in the order {[second, first]}."
+        )
+
+
+def _named(column: str, name: re.Pattern[str]) -> bool:
+    return any(name.fullmatch(word.lower()) for word in _WORD.findall(column))

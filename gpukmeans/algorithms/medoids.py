@@ -9,8 +9,15 @@ import numpy as np
 
 from gpukmeans.arrays import HostArray, nbytes
 from gpukmeans.kernels.base import Block, Kernels
-from gpukmeans.kernels.swaps import GROUP, TABLED_DISTANCES, TIE, Panel, Swaps, start_swaps
-from gpukmeans.kernels.trees import fused_on_cpu
+from gpukmeans.kernels.swaps import (
+    GROUP,
+    TABLED_DISTANCES,
+    TIE,
+    Panel,
+    Swaps,
+    fused_swaps,
+    start_swaps,
+)
 
 # Distances are measured for a panel of groups at a time. Wider panels repay their set-up better,
 # and narrower ones stay in cache. An odd number keeps a panel's rows from crowding a few sets.
@@ -62,7 +69,7 @@ def search(
     each = 8 * (4 * n + min(k * n, TABLED_DISTANCES) + (k + 8) * (d + GROUP))
     together = max(1, min(len(starts), min(STATE_BYTES, allowance // 4) // each))
     spare = allowance - RESERVE - together * each - nbytes(block.X)
-    if d <= CHEAP_COLUMNS and fused_on_cpu(kernels, block) and 8 * n * len(candidates) > CACHED:
+    if d <= CHEAP_COLUMNS and fused_swaps(kernels, block) and 8 * n * len(candidates) > CACHED:
         spare = 0
     kept: list[Panel] = []
 

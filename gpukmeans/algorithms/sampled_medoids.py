@@ -17,6 +17,7 @@ from gpukmeans.algorithms.medoids import Course
 from gpukmeans.arrays import Array, HostArray, beside, download, namespace, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.seeds import draw
+from gpukmeans.kernels.pairs import as_distances
 from gpukmeans.kernels.swaps import TIE
 from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.tallies import cluster_sums, tally
@@ -121,12 +122,7 @@ def _assigned(source: MemorySource, medoids: HostArray) -> tuple[Array, Array]:
     centers = source.take(medoids[None, :])
     assigner = source.kernels.assigner(source.block, len(medoids))
     assigner.assign(centers)
-    return assigner.labels, _as_distances(source, assigner.costs(centers))
-
-
-def _as_distances(source: MemorySource, costs: Array) -> Array:
-    """Return distances in the metric, or twice them for cosine."""
-    return namespace(costs).sqrt(costs) if source.kernels.metric == "euclidean" else costs
+    return assigner.labels, as_distances(source.kernels.metric, assigner.costs(centers))
 
 
 def _survey(source: MemorySource, medoids: HostArray) -> tuple[float, Callable[[], HostArray]]:
@@ -139,7 +135,7 @@ def _survey(source: MemorySource, medoids: HostArray) -> tuple[float, Callable[[
     xp, centers = namespace(block.origin), source.take(medoids[None, :])
     assigner, count = source.kernels.assigner(block, k), max(NEARBY // k, NEARBY_A_CLUSTER)
     totals = assigner.step(centers)
-    costs = _as_distances(source, assigner.costs(centers))
+    costs = as_distances(source.kernels.metric, assigner.costs(centers))
 
     def nearby() -> HostArray:
         middles = source.kernels.updater(block, k)(totals, centers, np.ones(1, bool)).centers

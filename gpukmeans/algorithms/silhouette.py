@@ -62,9 +62,9 @@ def _separations(source: MemorySource, partitions: list[Partition]) -> list[Sepa
     block, kernels = source.block, source.kernels
     if not partitions:
         return []
-    if not source.sparse:
+    if not source.sparse and kernels.metric != "haversine":
         return underlying(kernels).separations(kernels.metric, block, partitions)
-    if kernels.name == "fused":
+    if source.sparse and kernels.name == "fused":
         from gpukmeans.kernels.cpu import sparse_separation
 
         return sparse_separation.separations(kernels.metric, block, partitions)
@@ -72,7 +72,8 @@ def _separations(source: MemorySource, partitions: list[Partition]) -> list[Sepa
     def measure(rows: Array, points: Array) -> Array:
         return kernels.distances(source.subset(rows).block, points, namespace(points).float64)
 
-    return separations(block, Members(block, partitions), source.take, measure, sparse=True)
+    members = Members(block, partitions)
+    return separations(block, members, source.take, measure, sparse=source.sparse)
 
 
 def _widths(

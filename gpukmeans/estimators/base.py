@@ -32,7 +32,7 @@ from gpukmeans.interop import adopt
 from gpukmeans.kernels.choice import METRICS
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.kernels.views import View
-from gpukmeans.support import check_support
+from gpukmeans.support import check_places, check_support
 
 ALGORITHMS = ("lloyd", "elkan")
 
@@ -55,6 +55,7 @@ class Clusterer(
     device: str | None
     cluster_centers_: Array
     labels_: Array
+    _losses = queries.labels_and_costs  # what each row adds to the inertia
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
@@ -135,13 +136,9 @@ class Clusterer(
         """Return the rows' labels and inertia."""
         (centers, setup), weights = self._prepare(data), data.check_weights(sample_weight)
         with working_on(setup.gpu):
-            labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-            inertia = data.inertia(self._losses(costs), weights)
+            labels, costs = data.answer(self._losses, centers, setup)
+            inertia = data.inertia(costs, weights)
             return data.give_back(labels), float(inertia[0])
-
-    def _losses(self, costs: Array) -> Array:
-        """Return what each row adds to the inertia, from what it would add in k-means."""
-        return costs
 
     def _prepare(self, data: Input) -> tuple[Array, Setup]:
         """Return the centres (1, k, d) as they are now, and the setup for a query of these rows."""
@@ -150,7 +147,8 @@ class Clusterer(
         validation.check_option(self.metric, "metric", METRICS)
         if data.kind == "sparse":
             check_support("predict", data.kind, metric=self.metric)
-        gpu, view = data.choose_gpu(self._query_device()), View(unit=self.metric == "cosine")
+        check_places(self.metric, data.shape[2], data.columns)
+        gpu, view = data.choose_gpu(self._query_device()), View.for_metric(self.metric)
         return centers, Setup(gpu, metric=self.metric, view=view)
 
     def _query_rows(self, X: Any) -> Input:
@@ -170,10 +168,16 @@ class Clusterer(
         with at_home(centers):
             largest = float(xp.max(xp.abs(centers)))
             usable = self.metric != "cosine" or bool(xp.all(xp.any(centers != 0, axis=1)))
+            latitude = float(xp.max(xp.abs(centers[:, 0]))) if self.metric == "haversine" else 0
         if not largest <= LARGEST_VALUE:
             raise ValueError(
                 f"cluster_centers_ has a NaN, an inf or a value beyond {LARGEST_VALUE:.0e}. "
                 "Set finite centres."
+            )
+        if latitude > 90:
+            raise ValueError(
+                f"cluster_centers_ has a latitude {latitude:g} degrees from the equator. For "
+                "metric='haversine', set latitudes from -90 to 90 and then longitudes."
             )
         if not usable:
             raise ValueError(

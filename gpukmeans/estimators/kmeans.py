@@ -36,7 +36,7 @@ class KMeans(Clusterer):
         Changes nothing: the engine always skips the distances that cannot matter.
     device : None, "cpu", "cuda", "cuda:1" or "auto"
         None works where X lives. An unpickled model whose GPU is missing predicts on the CPU.
-    metric : "euclidean", "cosine", "manhattan" or "chebyshev"
+    metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
     refine : bool
         Search for a lower inertia after Lloyd's algorithm, by merging and splitting clusters.
 

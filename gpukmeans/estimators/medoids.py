@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpukmeans.arrays import Array, namespace
+from gpukmeans import queries
 from gpukmeans.estimators.base import Clusterer, by_position, writable
 from gpukmeans.fitting.medoids import fit_medoids
 from gpukmeans.inputs.base import Input
@@ -38,6 +38,8 @@ class KMedoids(Clusterer):
     >>> sorted(model.medoid_indices_.tolist()), model.inertia_
     ([1, 4], 8.0)
     """
+
+    _losses = queries.labels_and_distances
 
     def __init__(
         self,
@@ -82,6 +84,3 @@ class KMedoids(Clusterer):
         )
         self._keep(model)
         self.medoid_indices_ = writable(model.medoids)
-
-    def _losses(self, costs: Array) -> Array:
-        return namespace(costs).sqrt(costs) if self.metric == "euclidean" else costs

@@ -37,6 +37,7 @@ from gpukmeans.kernels.trees import descend
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.memory import MemorySource, inertia_share
+from gpukmeans.support import check_places
 
 
 def fit_bisecting(
@@ -143,6 +144,7 @@ class Tree:
         # The leaves follow the pairs, so that there is a centre even where nothing was split.
         centers = np.concatenate([self.pairs, self.centers])[None]
         validation.check_query(data.shape, data.batched, centers, False)
+        check_places(self.setup.metric, data.shape[2], data.columns)
         setup = replace(self.setup, gpu=data.choose_gpu(device))
         query = functools.partial(_leaves_and_costs if measured else descend, self.children)
         with working_on(setup.gpu):

@@ -58,7 +58,9 @@ def fit(
     n_clusters : int
     device : None, "cpu", "cuda", "cuda:1" or "auto"
         None works where X lives. "auto" takes a GPU if there is one.
-    metric : "euclidean", "cosine", "manhattan" or "chebyshev"
+    metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
+        "haversine" takes two columns, latitude and then longitude, in degrees. Its distances are
+        great-circle kilometres, and its inertia adds up squared chords in kilometres.
     init : "auto", "k-means++", "k-means||", "random", "farthest", array or callable
         "auto" is greedy k-means++, or k-means|| where k passes over X would cost too much. An
         array holds the starting centres. A callable returns them from

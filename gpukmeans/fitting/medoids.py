@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpukmeans import validation
+from gpukmeans import queries, validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.medoids import Course, best_of, search
 from gpukmeans.algorithms.sampled_medoids import nearest_rows, search_sample
@@ -65,7 +65,7 @@ def fit_medoids(
     ----------
     X : array of shape (n, d)
     n_clusters : int
-    metric : "euclidean", "cosine", "manhattan" or "chebyshev"
+    metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
     init : as in `fit`, or a 1-D array of `n_clusters` different row indices
         Centres move to their nearest rows. "auto" starts the exact search from random rows.
     n_init : "auto" or int
@@ -225,11 +225,11 @@ class _Starts:
 
 def _measured(problem: Problem, source: MemorySource, course: Course) -> Solution:
     """Return the solution of a search, whose centres are in the data's units."""
-    data, setup = cast("DenseInput", problem.data), problem.setup
+    data = cast("DenseInput", problem.data)
     path = np.array(course.medoids)
     k = path.shape[1]
     centers = dense_copy(take_rows(data.rows, path[-1:]), data.dtype)
-    labels, _, inertia, sizes = measure(problem, centers, rooted=setup.metric == "euclidean")
+    labels, _, inertia, sizes = measure(problem, centers, queries.labels_and_distances)
     weights = sizes
     if (shares := source.block.weights) is not None:
         weights = to_host(tally(beside(labels, shares), shares, k))

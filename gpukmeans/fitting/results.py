@@ -11,7 +11,7 @@ import numpy as np
 
 from gpukmeans import queries
 from gpukmeans.algorithms.lloyd import Solution
-from gpukmeans.arrays import Array, HostArray, namespace
+from gpukmeans.arrays import Array, HostArray
 from gpukmeans.budget import left_for_blocks, row_bytes
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
@@ -71,19 +71,21 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
 
 
 def measure(
-    problem: Problem, centers: Array, rooted: bool = False, source: Source | None = None
+    problem: Problem,
+    centers: Array,
+    query: queries.Query = queries.labels_and_costs,
+    source: Source | None = None,
 ) -> Measures:
     """Label and measure the rows just as `predict` will, since a fit's view of them was rounded.
 
-    The centres are in the data's units, and their GPU is current. `rooted` takes the costs' square
-    roots. An open `source` may save uploading the rows again.
+    The centres are in the data's units, and their GPU is current. `query` gives the labels and
+    costs. An open `source` may save uploading the rows again.
     """
     data = problem.data
     if isinstance(source, MemorySource) and not problem.setup.view:
-        labels, costs = queries.labels_and_costs(source.kernels, source.block, centers)
+        labels, costs = query(source.kernels, source.block, centers)
     else:
-        labels, costs = data.answer(queries.labels_and_costs, centers, _last_pass(problem, True))
-    costs = namespace(costs).sqrt(costs) if rooted else costs
+        labels, costs = data.answer(query, centers, _last_pass(problem, True))
     return Measures(labels, costs, *data.totals(labels, costs, problem.weights, centers.shape[1]))
 
 

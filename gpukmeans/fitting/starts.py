@@ -48,10 +48,13 @@ def starting_centers(
         chosen = init(data.original, k, random_state=np.random.RandomState(rng.integers(2**32)))
         init = validation.check_centers(chosen, data.shape, data.dtype, k)
     # Placing the centres brings them to unit length, where the metric wants that.
-    centers = source.place(init if view.spread is None else replace(view, unit=False).apply(init))
+    unplaced = replace(view, unit=False)
+    centers = source.place(unplaced.apply(init) if unplaced else init)
     if view and not bool(namespace(centers).all(namespace(centers).isfinite(centers))):
         raise ValueError(
-            "init has a centre that is all zero, which has no direction for metric='cosine', "
+            "init has a latitude beyond 90 degrees. Pass latitude and then longitude."
+            if view.globe
+            else "init has a centre that is all zero, which has no direction for metric='cosine', "
             "or one too far from X to scale. Pass other centres."
         )
     return centers

@@ -135,15 +135,17 @@ class Input(ABC):
 
     def row_sizes(self, stored: int, setup: Setup, dtype: str | None = None) -> Sizes:
         """Return the sizes of a row that takes `stored` bytes, and whose view may have `dtype`."""
-        d, each = self.shape[2], np.dtype(dtype or self.working_dtype(setup.view)).itemsize
+        d = setup.view.width(self.shape[2])
+        each = np.dtype(dtype or self.working_dtype(setup.view)).itemsize
         return Sizes(stored, d * each * bool(setup.view), d)
 
     def working_dtype(self, view: View) -> str:
         """Return the dtype of the viewed rows and of the centres during a fit.
 
         Scaled columns keep float64, since one outlier could leave float32 no digits for the rest.
+        So do points on the globe, which float32 would move by up to a metre.
         """
-        return self.dtype if view.spread is None else "float64"
+        return self.dtype if view.spread is None and not view.globe else "float64"
 
 
 def joined(pieces: Iterable[tuple[Array, ...]], n: int) -> tuple[Array, ...]:

@@ -18,9 +18,9 @@ from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
 from gpukmeans.kernels.norms.passes import Passes
-from gpukmeans.kernels.spherical import SphericalKernels
+from gpukmeans.kernels.spherical import GlobeKernels, SphericalKernels
 
-METRICS = ("euclidean", "cosine", *NORMS)
+METRICS = ("euclidean", "cosine", *NORMS, "haversine")
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds below which array calls finish before Numba has been imported.
 WORTH_FUSING = 2e8
@@ -40,6 +40,8 @@ def choose_kernels(
     euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1), n)
     if metric in NORMS:
         return NormKernels(euclidean, metric, norm_passes(euclidean))
+    if metric == "haversine":
+        return GlobeKernels(euclidean)
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 

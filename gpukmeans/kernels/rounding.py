@@ -14,6 +14,7 @@ SMALLEST_SPREAD = 1e-140
 UNIT32, UNIT64 = 2.0**-24, 2.0**-53  # relative error of one rounding
 UNIT_TF32 = 2.0**-10  # of cutting a float32 to the 10 bits that tensor cores keep
 LANES = 8
+SQUARED = ("euclidean", "cosine", "haversine")  # metrics whose costs are `sq_distances`
 # Seeding takes the first candidate within this share of the best. Two rows that would each take
 # the other tie exactly, and rounding, which differs among kernel sets, must not choose for them.
 SEED_TIE = 1e-9
@@ -67,7 +68,7 @@ def sq_shifts(new: Array, old: Array) -> Array:
 
 def costs(metric: str, rows: Array, centers: Array) -> Array:
     """Return what decides a label: `sq_distances`, or the Manhattan or Chebyshev distance."""
-    if metric in ("euclidean", "cosine"):
+    if metric in SQUARED:
         return sq_distances(rows, centers)
     xp = namespace(rows)
     gaps = xp.abs(as_float64(rows) - as_float64(centers))

@@ -1,4 +1,7 @@
-"""Cosine as a case of Euclidean: between unit vectors, 1 − cos is half the squared distance."""
+"""Metrics on a sphere, as cases of Euclidean: the nearest point is that of the shortest chord.
+
+Between unit vectors, 1 − cos is half the squared chord.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, to_host
 from gpukmeans.kernels.base import Block, Report, Totals, Update, Updater
+from gpukmeans.kernels.globe import RADIUS, arcs
 from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.rounding import sq_shifts
 from gpukmeans.kernels.views import View
@@ -20,6 +24,10 @@ class SphericalKernels(WrappedKernels):
 
     metric = "cosine"
 
+    def on_sphere(self, points: Array, dtype: str) -> Array:
+        """Return the nearest points on the sphere, or NaN for its middle."""
+        return self.euclidean.view(points, View(unit=True), dtype)
+
     def updater(self, block: Block, k: int) -> Updater:
         """See `Kernels.updater`. A cluster whose rows cancel out keeps its centre."""
         to_means = self.euclidean.updater(block, k)
@@ -29,7 +37,7 @@ class SphericalKernels(WrappedKernels):
             if not running.any():
                 return means
             xp = namespace(centers)
-            units = self.view(means.centers, View(unit=True), dtype_name(centers))
+            units = self.on_sphere(means.centers, dtype_name(centers))
             moves = xp.any(means.centers != centers, axis=2, keepdims=True) & ~xp.isnan(units)
             new = xp.where(moves & beside(running, centers)[:, None, None], units, centers)
             shifts = sq_shifts(new, centers)
@@ -49,6 +57,26 @@ class SphericalKernels(WrappedKernels):
         """See `Kernels.nearest`."""
         indices, chords = self.euclidean.nearest(block, centers, count, dtype)
         return indices, _cosine(chords)
+
+
+class GlobeKernels(SphericalKernels):
+    """See `Kernels`. Rows and centres lie on the globe, and distances are great-circle arcs."""
+
+    metric = "haversine"
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `Kernels.view`."""
+        return view.apply(X, dtype)
+
+    def on_sphere(self, points: Array, dtype: str) -> Array:
+        """See `SphericalKernels.on_sphere`."""
+        return super().on_sphere(points, dtype) * RADIUS
+
+    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        """See `Kernels.nearest`."""
+        xp = namespace(centers)
+        indices, chords = self.euclidean.nearest(block, centers, count, xp.float64)
+        return indices, xp.astype(arcs(chords), dtype, copy=False)
 
 
 def _cosine(chords: Array) -> Array:

@@ -60,6 +60,11 @@ class Swaps(Protocol):
         """
 
 
+def fused_swaps(kernels: Kernels, block: Block) -> bool:
+    """Return whether the Numba kernels can search these rows. They measure no arcs."""
+    return fused_on_cpu(kernels, block) and kernels.metric != "haversine"
+
+
 def start_swaps(
     kernels: Kernels, block: Block, medoids: HostArray, left: HostArray, groups: int
 ) -> Swaps:
@@ -67,7 +72,7 @@ def start_swaps(
 
     A run whose `left` is more than `groups` sits out the difference first.
     """
-    if fused_on_cpu(kernels, block):
+    if fused_swaps(kernels, block):
         from gpukmeans.kernels.cpu.swaps import CpuSwaps
 
         return CpuSwaps(kernels.metric, block, medoids, left, groups)

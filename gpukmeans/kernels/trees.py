@@ -9,6 +9,7 @@ import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, namespace, take_rows
 from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.kernels.rounding import SQUARED
 from gpukmeans.kernels.sparse.rows import SparseRows
 
 # Beyond these, a row's number does not fit the fused lists, or its rounding their bounds.
@@ -59,7 +60,8 @@ def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -
     if fused_on_cpu(kernels, block):
         from gpukmeans.kernels.cpu import trees
 
-        return (trees.descend(children, kernels.metric, block.X, pairs),)
+        metric = "euclidean" if kernels.metric in SQUARED else kernels.metric
+        return (trees.descend(children, metric, block.X, pairs),)
     members, stack = [xp.arange(0)] * (len(children) + 1), [(0, xp.arange(n))]
     while stack:
         split, rows = stack.pop()

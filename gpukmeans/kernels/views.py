@@ -1,9 +1,9 @@
-"""The space in which a model measures: columns scaled, and for cosine rows of unit length."""
+"""The space in which a model measures: scaled columns, unit rows, or points on the globe."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from gpukmeans.arrays import (
     dense_copy,
     namespace,
     tiles,
+    to_host,
 )
+from gpukmeans.kernels.globe import to_places, to_points
 from gpukmeans.kernels.rounding import ordered_sum
 
 
@@ -28,22 +30,33 @@ def _sq_lengths(values: Array) -> Array:
 class View:
     """Maps x to (x − offset) / spread, and then with `unit` to length 1, all in float64.
 
+    With `globe`, it maps latitude and longitude to the three coordinates of `globe.to_points`.
     A model's distance is its metric between the views of a row and of a centre.
     """
 
     offset: HostArray | None = None  # (batch, d), given together with `spread`
     spread: HostArray | None = None
     unit: bool = False
+    globe: bool = False
+
+    @classmethod
+    def for_metric(cls, metric: str) -> View:
+        """Return the view in which `metric` measures unscaled rows."""
+        return cls(unit=metric == "cosine", globe=metric == "haversine")
 
     def __bool__(self) -> bool:
         """Return whether the view changes anything."""
-        return self.unit or self.spread is not None
+        return self.unit or self.globe or self.spread is not None
+
+    def width(self, d: int) -> int:
+        """Return the number of columns in the view of d."""
+        return 3 if self.globe else d
 
     def of(self, problems: slice) -> View:
         """Return the view of some problems of the batch."""
         if self.offset is None or self.spread is None:
             return self
-        return View(self.offset[problems], self.spread[problems], self.unit)
+        return replace(self, offset=self.offset[problems], spread=self.spread[problems])
 
     def apply(
         self, X: Array, dtype: str = "float64", sq_lengths: Callable[[Array], Array] = _sq_lengths
@@ -54,12 +67,14 @@ class View:
         """
         xp = namespace(X)
         with np.errstate(all="ignore"), at_home(X):  # faults surface in the survey that follows
-            result = xp.empty(X.shape, dtype=getattr(xp, dtype))
+            result = xp.empty((*X.shape[:2], self.width(X.shape[2])), dtype=getattr(xp, dtype))
             for tile in tiles(X, 4 * X.shape[2]):
                 values = as_float64(X[(*tile, ...)])
                 if self.offset is not None and self.spread is not None:
                     values = values - beside(self.offset[tile[0], None], X)
                     values /= beside(self.spread[tile[0], None], X)
+                if self.globe:
+                    values = beside(to_points(to_host(values)), X)
                 if self.unit:  # dividing by the largest value first avoids overflow
                     values = values / xp.max(xp.abs(values), axis=-1, keepdims=True)
                     values /= xp.sqrt(sq_lengths(values))[..., None]
@@ -68,6 +83,8 @@ class View:
 
     def undo(self, centers: Array, dtype: str) -> Array:
         """Return centres (batch, k, d) in the data's own units."""
+        if self.globe:
+            centers = beside(to_places(to_host(centers)), centers)
         if self.offset is not None and self.spread is not None:
             with at_home(centers):
                 centers = as_float64(centers) * beside(self.spread[:, None], centers)

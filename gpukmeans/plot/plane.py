@@ -12,6 +12,7 @@ import numpy as np
 from gpukmeans.arrays import HOST_TILE, HostArray, as_float64, beside, namespace, to_host
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.pieces import dense_pieces
+from gpukmeans.kernels.globe import unwrapped
 from gpukmeans.kernels.views import View
 
 NEGLIGIBLE = 1e-10  # of the first direction's variance: rounding, and no direction of its own
@@ -34,12 +35,18 @@ def along_columns(
     data: Input, centers: HostArray, view: View, names: Sequence[str], columns: Sequence[int]
 ) -> Plane:
     """Return these columns in the data's own units, or for cosine in those of unit rows."""
-    view = view if view.unit else View()
+    on_globe, view = view.globe, view if view.unit else View()
     directions = np.zeros((len(names), len(columns)))
     directions[columns, range(len(columns))] = 1
     points, _ = _project(data, view, np.zeros(len(names)), directions)
     titles = [names[c] + " (rows at unit length)" * view.unit for c in columns]
-    return Plane(points, view.apply(centers[None])[0][:, columns].T, titles)
+    middles = view.apply(centers[None])[0][:, columns].T
+    for axis in np.flatnonzero(np.equal(columns, 1) & on_globe):
+        # Cutting the map at Greenwich keeps places around the date line together.
+        west, east = (np.ptp(unwrapped(points[axis], middle)) for middle in (0, 180))
+        for longitudes in (points, middles):
+            longitudes[axis] = unwrapped(longitudes[axis], 180 if east < 0.9 * west else 0)
+    return Plane(points, middles, titles)
 
 
 def across_centers(

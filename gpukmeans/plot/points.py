@@ -42,7 +42,8 @@ def clusters(
 
     One column gives a histogram, and two are drawn as they are. More are projected on the two
     principal components of the centres, after the model's scaling. Over 20,000 rows are drawn as a
-    density image, in which each cell mixes the colours of all its rows.
+    density image, in which each cell mixes the colours of all its rows. Places under
+    `metric="haversine"` are drawn as a map, with longitude across.
 
     Parameters
     ----------
@@ -79,9 +80,10 @@ def clusters(
         if columns is None and d > 2:
             plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))
         else:
-            names = known or [f"Column {j}" for j in range(d)]
-            chosen = list(range(d)) if columns is None else _positions(columns, known or (), d)
-            plane = along_columns(data, centers, view, names, chosen)
+            names = ["Latitude", "Longitude"] if view.globe else [f"Column {j}" for j in range(d)]
+            usual = [1, 0] if view.globe else list(range(d))
+            chosen = usual if columns is None else _positions(columns, known or (), d)
+            plane = along_columns(data, centers, view, known or names, chosen)
 
     ax = style.axes(ax)
     colors = style.colors(_hues(plane.centers))

@@ -118,7 +118,13 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
                 f"{naming(rows.start + row)}{problem}, and metric='cosine' needs each row to have "
                 "a direction. Drop such rows."
             )
-        column = int(np.argmin(np.isfinite(given))) if view.unit else column
+        if view.globe and np.isfinite(given).all():
+            raise ValueError(
+                f"X has {given[0]:.9g} at {naming(rows.start + row, 0)}{problem}, but a latitude "
+                "lies from -90 to 90. For metric='haversine', pass latitude and then longitude, "
+                "in degrees."
+            )
+        column = int(np.argmin(np.isfinite(given))) if view.unit or view.globe else column
         raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
     raise ValueError("X changed while it was being read. Do not write to it during the call.")
 

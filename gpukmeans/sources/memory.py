@@ -18,6 +18,7 @@ from gpukmeans.arrays import (
     to_host,
 )
 from gpukmeans.kernels.base import Block, Kernels, Totals, Update
+from gpukmeans.kernels.spherical import SphericalKernels
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.blocks import NUMBERED, PLAIN, Naming, check_spread, make_block
 from gpukmeans.sources.coverage import MemoryCoverage
@@ -172,7 +173,7 @@ def inertia_share(metric: str) -> float:
 
 
 def as_centers(points: Array, like: Array, kernels: Kernels, dtype: str) -> Array:
-    """Return a dense copy of `points` beside `like`, at unit length if the metric wants that."""
-    if kernels.metric == "cosine":
-        return kernels.view(beside(points, like), View(unit=True), dtype)
+    """Return a dense copy of `points` beside `like`, on the metric's sphere if it has one."""
+    if isinstance(kernels, SphericalKernels):
+        return kernels.on_sphere(beside(points, like), dtype)
     return beside(dense_copy(points, dtype), like)
