@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpukmeans import validation
+import numpy as np
+
+from gpukmeans import queries, validation
 from gpukmeans.algorithms.scaling import SCALES
-from gpukmeans.arrays import Array
+from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.budget import check_fit_fits
 from gpukmeans.devices import working_on
 from gpukmeans.inputs import take_in
@@ -17,11 +19,12 @@ from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.kernels.choice import KERNELS, METRICS
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
+from gpukmeans.sources.blocks import NoDirectionError, check_directions
 from gpukmeans.sources.memory import MemorySource
-from gpukmeans.support import check_places, check_support
+from gpukmeans.support import check_places, check_support, needing_all_rows
 
 
-@dataclass(frozen=True)
+@dataclass
 class Problem:
     """Rows with their weights, and how distances between them are measured."""
 
@@ -29,15 +32,39 @@ class Problem:
     weights: Array | None
     setup: Setup
     scale: str | None
+    # (batch, n) the rows that have no direction under cosine, once a source has met one. Looking
+    # for them beforehand would cost every fit a pass.
+    directionless: HostArray | None = field(default=None, init=False)
+
+    @property
+    def pulls(self) -> Array | None:
+        """The weights with which rows draw centres. A row with no direction has none."""
+        if self.directionless is None:
+            return self.weights
+        return np.where(self.directionless, 0.0, self._host_weights())
+
+    @property
+    def fixed_inertia(self) -> HostArray | float:
+        """The (batch,) inertia of the rows with no direction, which a source's figures lack."""
+        if self.directionless is None:
+            return 0.0
+        inertia: HostArray = np.where(self.directionless, self._host_weights(), 0.0).sum(axis=1)
+        return inertia
 
     @contextmanager
     def source(self, k: int, passes: int, whole: bool = False) -> Iterator[Source]:
         """Yield the source (see `Input.source`), with its GPU current."""
         data, setup = self.data, self.setup
-        with working_on(setup.gpu):
+        with working_on(setup.gpu), ExitStack() as stack:
             check_fit_fits(data.shape, k, setup.gpu, labelled=data.kind != "dask")
-            with data.source(self.weights, setup, k, passes, whole) as source:
-                yield source
+            source = None
+            with suppress(NoDirectionError):
+                source = stack.enter_context(data.source(self.weights, setup, k, passes, whole))
+            if source is None:
+                self._find_directionless()
+                setup = setup.keeping_zeros()
+                source = stack.enter_context(data.source(self.pulls, setup, k, passes, whole))
+            yield source
 
     @contextmanager
     def whole_source(self, k: int, passes: int) -> Iterator[MemorySource]:
@@ -45,6 +72,16 @@ class Problem:
         with self.source(k, passes, whole=True) as source:
             assert isinstance(source, MemorySource)
             yield source
+
+    def _find_directionless(self) -> None:
+        (batch, _, d), view = self.data.shape, self.setup.view
+        center = view.undo(np.ones((batch, 1, d)), "float64")
+        pieces = self.data.answers(queries.directionless, center, self.setup)
+        self.directionless = np.concatenate([to_host(found) for (found,) in pieces], axis=1)
+        check_directions(~self.directionless & (self._host_weights() > 0), self.scale is not None)
+
+    def _host_weights(self) -> HostArray | float:
+        return 1.0 if self.weights is None else to_host(self.weights)
 
 
 def pose(
@@ -70,8 +107,10 @@ def pose(
     check_support(function, data.kind, metric=metric, scale=scale)
     check_places(metric, data.shape[2], data.columns)
     view, limit = View.for_metric(metric), validation.check_bytes(memory_limit)
-    setup = Setup(data.choose_gpu(device), kernels, metric, view, limit)
     weights = data.check_weights(sample_weight)
+    if purpose := needing_all_rows(function, metric=metric, scale=scale):
+        data = data.in_memory(limit, purpose)
+    setup = Setup(data.choose_gpu(device), kernels, metric, view, limit)
     if scale is not None:
         with working_on(setup.gpu):
             setup = replace(setup, view=View(*data.scaling(scale, weights, setup), view.unit))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpukmeans.arrays import Array, namespace
 from gpukmeans.kernels.base import Block, Kernels
 from gpukmeans.kernels.pairs import as_distances
+from gpukmeans.sources.blocks import zero_rows
 from gpukmeans.sources.memory import inertia_share
 
 # From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
@@ -71,3 +73,23 @@ labels = Labelling(False, _alone)
 labels_and_costs = Labelling(True, _with_inertia)
 # Likewise for medoids, whose inertia adds up distances.
 labels_and_distances = Labelling(True, _with_loss)
+
+
+def directionless(kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
+    """Return which rows are all zero."""
+    return (zero_rows(block.X),)
+
+
+def with_zero_rows(answer: tuple[Array, ...], rows: Array) -> tuple[Array, ...]:
+    """Return a cosine query's `answer` with the zero `rows` at distance 1 from every centre.
+
+    Its integers are indices, which the tie puts in order, and the rest are distances or costs.
+    """
+    zero = zero_rows(rows)
+    xp, results = namespace(zero), []
+    for result in answer:
+        tied = xp.ones(1, dtype=result.dtype)
+        if xp.isdtype(result.dtype, "integral"):
+            tied = xp.arange(math.prod(result.shape[2:]), dtype=result.dtype)
+        results.append(xp.where(zero if result.ndim == 2 else zero[..., None], tied, result))
+    return tuple(results)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,17 @@ import numpy as np
 from gpukmeans import validation
 from gpukmeans.algorithms import dispersion, silhouette
 from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.devices import working_on
 from gpukmeans.inputs import take_features
+from gpukmeans.inputs.base import Input
 from gpukmeans.labelling import check_labels
 from gpukmeans.problem import Problem, pose
+from gpukmeans.sources.weights import normalized
 from gpukmeans.support import check_support
+
+# Rounding unit rows to float32 moves a cosine distance D by up to 1e-7 √D. Below this, that would
+# show in a float32 silhouette, so the rows are viewed again in float64, at twice the cost.
+LEAST_FLOAT32_COSINE = 1e-3
 
 
 def silhouette_samples(
@@ -36,6 +44,7 @@ def silhouette_samples(
     Parameters
     ----------
     X : array, table or sparse matrix of shape (n, d)
+        A dataset or Dask array is loaded, and must fit in memory.
     labels : array, series or list of shape (n,)
         Numbers, strings or other values. Each distinct one is a cluster, -1 included.
     metric, scale, columns, device, kernels
@@ -55,8 +64,8 @@ def silhouette_samples(
     """
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
     problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
-    with problem.whole_source(len(numbers), silhouette.PASSES) as source:
-        (widths,) = silhouette.silhouettes(source, [numbers])
+    widths = _silhouettes(problem, numbers, None)
+    with working_on(problem.setup.gpu):
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
 
 
@@ -81,6 +90,7 @@ def silhouette_score(
         As in `silhouette_samples`.
     sample_size : int, optional
         Score only this many random rows, against each other. By default all rows are scored.
+        A cluster that the sample misses adds a few of its rows, which count for its true share.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         Draws that sample.
 
@@ -93,18 +103,12 @@ def silhouette_score(
     seed = validation.check_seed(random_state)
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
     problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
-    n = len(numbers)
-    rows = None if count is None else silhouette.sample_rows(n, problem.weights, count, seed)
-    if rows is not None:
-        numbers = check_labels(numbers[rows], len(rows))
-        if not 0 < numbers.max() < len(rows) - 1:
-            raise ValueError(
-                f"sample_size={count} drew rows from {numbers.max() + 1} of the clusters, but the "
-                "silhouette needs two clusters, and two rows in one of them. Raise sample_size."
-            )
-    with problem.whole_source(len(numbers) ** 2 // n + 1, silhouette.PASSES) as source:
-        scored = source if rows is None else source.subset(rows[None])
-        return float(silhouette.mean_silhouettes(scored, [numbers])[0])
+    weights = problem.weights
+    sample = None if count is None else silhouette.sample_clusters(numbers, weights, count, seed)
+    rows, shares = sample or (None, None)
+    if sample is None and weights is not None:
+        shares = np.ravel(normalized(to_host(weights))[0])
+    return float(np.average(_silhouettes(problem, numbers, rows), weights=shares))
 
 
 def davies_bouldin_score(
@@ -168,6 +172,23 @@ def calinski_harabasz_score(
     )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.calinski_harabasz(source, numbers, _count_rows(problem))
+
+
+def _silhouettes(problem: Problem, numbers: HostArray, rows: HostArray | None) -> HostArray:
+    """Return the silhouettes of some `rows` among themselves, or of all."""
+    n, data, setup = len(numbers), problem.data, problem.setup
+    numbers = numbers if rows is None else check_labels(numbers[rows], len(rows))
+
+    def measure(data: Input, least: float) -> HostArray:
+        own = replace(problem, data=data, setup=setup.keeping_zeros())
+        with own.whole_source(len(numbers) ** 2 // n + 1, silhouette.PASSES) as source:
+            scored = source if rows is None else source.subset(rows[None])
+            return silhouette.silhouettes(scored, [numbers], least)[0]
+
+    if setup.view.unit and data.working_dtype(setup.view) == "float32":
+        widths = measure(data, LEAST_FLOAT32_COSINE)
+        return measure(data.widened(), 0.0) if np.isnan(widths).any() else widths
+    return measure(data, 0.0)
 
 
 def _pose(

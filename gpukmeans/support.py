@@ -14,11 +14,10 @@ KINDS = {
     "dask": "a Dask array",
     "stream": "an iterator of blocks",
 }
-_IN_MEMORY = "Load the rows, or a sample of them, into an array."
 _ONE_BY_ONE = "Pass one problem at a time."
 _DENSE = "Pass a dense array, such as X.toarray()."
-_WHOLE = {"batch": _ONE_BY_ONE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
-_NEEDS_ROWS = {"sparse": _DENSE, "dataset": _IN_MEMORY, "dask": _IN_MEMORY}
+_UNBATCHED = {"batch": _ONE_BY_ONE}
+_NOT_SPARSE = {"sparse": _DENSE}
 _UNSCALED = {"sparse": _DENSE, "stream": "It is read only once: scale each block yourself."}
 _MEANS = dict.fromkeys(
     ["metric='manhattan'", "metric='chebyshev'", "metric='haversine'"],
@@ -31,26 +30,46 @@ _LONGITUDE = re.compile(r"lon|long|lng|.*longitud.*")
 
 # For each function or option, what it cannot be used with, and what to do instead.
 REFUSED: dict[str, dict[str, str]] = {
-    "metric='manhattan'": _NEEDS_ROWS,
-    "metric='chebyshev'": _NEEDS_ROWS,
-    "metric='haversine'": _AS_GIVEN | {"sparse": _DENSE},
+    "metric='manhattan'": _NOT_SPARSE,
+    "metric='chebyshev'": _NOT_SPARSE,
+    "metric='haversine'": _AS_GIVEN | _NOT_SPARSE,
     "scale='zscore'": _UNSCALED,
     "scale='minmax'": _UNSCALED,
-    "scale='robust'": _NEEDS_ROWS | _UNSCALED,
-    "fit_bisecting": _WHOLE,
-    "fit_medoids": _WHOLE | {"sparse": _DENSE},
+    "scale='robust'": _UNSCALED,
+    "fit_bisecting": _UNBATCHED,
+    "fit_medoids": _UNBATCHED | _NOT_SPARSE,
     "fit_minibatch": {"batch": _ONE_BY_ONE, "dask": "Use fit."} | _MEANS,
     "fit_bfr": {"batch": _ONE_BY_ONE, "sparse": _DENSE, "dask": "Use fit."} | _MEANS,
-    "choose_k": {"batch": _ONE_BY_ONE},
-    "a score": _WHOLE,
-    "davies_bouldin_score": _WHOLE | {"sparse": _DENSE},
-    "calinski_harabasz_score": _WHOLE | {"sparse": _DENSE},
+    "choose_k": _UNBATCHED,
+    "a score": _UNBATCHED,
+    "davies_bouldin_score": _UNBATCHED | _NOT_SPARSE,
+    "calinski_harabasz_score": _UNBATCHED | _NOT_SPARSE,
 }
+# These cannot work a block of rows at a time.
+WHOLE = {
+    "fit_bisecting",
+    "fit_medoids",
+    "a score",
+    "davies_bouldin_score",
+    "calinski_harabasz_score",
+    "metric='manhattan'",
+    "metric='chebyshev'",
+    "scale='robust'",
+}
+
+
+def needing_all_rows(function: str, **options: Any) -> str | None:
+    """Return the function or option, if there is one, for which stored rows must be loaded."""
+    return next((feature for feature in _asked(function, options) if feature in WHOLE), None)
+
+
+def _asked(function: str, options: dict[str, Any]) -> list[str]:
+    return [function, *(f"{name}={value!r}" for name, value in options.items())]
 
 
 def check_support(function: str, kind: str, **options: Any) -> None:
     """Refuse `function` on input of that kind (see `KINDS`) with these options, if it cannot be."""
-    asked = [function, *(f"{name}={value!r}" for name, value in options.items())]
+    asked = _asked(function, options)
     for feature in asked:
         for other, advice in REFUSED.get(feature, {}).items():
             if other == kind or other in asked:

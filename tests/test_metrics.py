@@ -144,16 +144,12 @@ def test_too_few_distinct_rows_cost_nothing(backend, metric):
     assert model.inertia == 0
 
 
-def test_cosine_ignores_lengths_and_refuses_a_zero_row(rng):
+def test_cosine_ignores_lengths(rng):
     X = rows()
     model = gk.fit(X, 4, metric="cosine", random_state=0)
     stretched = X * 2.0 ** rng.integers(-30, 30, (len(X), 1))
     assert_array_equal(gk.fit(stretched, 4, metric="cosine", random_state=0).labels, model.labels)
     assert_allclose(np.linalg.norm(model.centers, axis=1), 1)
-    stretched[7] = 0
-    for call in (model.predict, lambda X: gk.fit(X, 4, metric="cosine")):
-        with pytest.raises(ValueError, match=r"row 7.*cosine"):
-            call(stretched)
 
 
 @each_metric
@@ -190,3 +186,92 @@ def test_directions_that_the_centres_cannot_tell_apart_are_reported(function, rn
     with pytest.warns(gk.ConvergenceWarning, match="only 2 distinct rows"):
         result = function(X, 6, metric="cosine", scale="zscore", random_state=0)
     assert np.count_nonzero(result.sizes) == 2
+
+
+ZERO_ROWS = [0, 7, 150, 299]
+COSINE = {"metric": "cosine", "random_state": 0}
+
+
+@pytest.fixture(params=["dense", "sparse", "stored zeros", "dataset", "dask"])
+def holding(request, tmp_path):
+    """Return a function that turns an array into one kind of X."""
+
+    def hold(X):
+        if request.param == "dataset":
+            np.save(tmp_path / f"{len(X)}.npy", X)
+            return gk.open_dataset(tmp_path / f"{len(X)}.npy")
+        if request.param == "dask":
+            return pytest.importorskip("dask.array").from_array(X, (70, -1))
+        if request.param == "dense":
+            return X
+        matrix = pytest.importorskip("scipy.sparse").csr_array(np.ones_like(X))
+        matrix.data[:] = X.ravel()
+        if request.param == "sparse":
+            matrix.eliminate_zeros()
+        return matrix
+
+    hold.streams = request.param in ("dense", "dataset", "dask")
+    return hold
+
+
+def with_zero_rows():
+    X = rows()
+    X[ZERO_ROWS] = 0
+    return X, np.delete(X, ZERO_ROWS, axis=0)
+
+
+@pytest.mark.parametrize("kernels", ["generic", "fused"])
+def test_a_zero_row_moves_no_centre_and_lies_at_distance_1(holding, kernels):
+    (X, others), weights = with_zero_rows(), np.arange(300) % 3 + 1.0
+    options = {"init": others[:4], "tol": 0, "kernels": kernels, **COSINE}
+    expected = gk.fit(others, 4, sample_weight=np.delete(weights, ZERO_ROWS), **options)
+    for limit in (None, "40kB") if holding.streams else (None,):
+        steps = []
+        options |= {"memory_limit": limit, "callback": steps.append}
+        result = gk.fit(holding(X), 4, sample_weight=weights, **options)
+        assert_allclose(result.centers, expected.centers, atol=1e-14)
+        assert_array_equal(np.asarray(result.labels)[ZERO_ROWS], 0)
+        assert result.inertia == pytest.approx(expected.inertia + weights[ZERO_ROWS].sum())
+        assert steps[-1].inertia == pytest.approx(result.inertia)
+    assert_array_equal(np.asarray(result.transform(holding(X)))[ZERO_ROWS], 1)
+    for count in (1, 3):
+        indices, distances = map(np.asarray, result.nearest(holding(X[:1]), count))
+        assert (indices.tolist(), distances.tolist()) == ([list(range(count))], [[1] * count])
+
+
+@pytest.mark.parametrize(
+    "fit", [gk.fit, gk.fit_bisecting, gk.fit_medoids, gk.fit_minibatch, gk.fit_bfr]
+)
+@pytest.mark.parametrize("k", [1, 4])
+def test_no_method_seeds_on_zero_rows(fit, k):
+    X = np.concatenate([np.zeros((2000, 5)), rows()])
+    inits = ["auto", "random", "farthest", "k-means||"]
+    for options in [{}] if fit is gk.fit_bfr else [{"init": init} for init in inits]:
+        result = fit(X, k, **options, **COSINE)
+        assert_array_equal(result.labels[:2000], 0)
+        distances = naive("cosine", rows(), result.centers)
+        assert result.inertia == pytest.approx(2000 + distances.min(axis=1).sum())
+        assert len(set(distances.argmin(axis=1))) == k
+
+
+def test_choose_k_counts_zero_rows_in_every_inertia():
+    X, _ = with_zero_rows()
+    fits = [gk.fit(X, k, **COSINE).inertia for k in (2, 3, 4)]
+    assert_allclose(gk.choose_k(X, [2, 3, 4], **COSINE).inertia, fits)
+
+
+def test_the_silhouette_puts_zero_rows_at_distance_1(holding):
+    metrics = pytest.importorskip("sklearn.metrics")
+    X, _ = with_zero_rows()
+    labels = (X[:, 0] > X[:, 1]) + np.arange(300) % 2
+    expected = metrics.silhouette_samples(X, labels, metric="cosine")
+    assert_allclose(gk.silhouette_samples(holding(X), labels, metric="cosine"), expected, atol=1e-9)
+
+
+def test_only_an_x_with_no_direction_is_refused(holding):
+    with pytest.raises(ValueError, match="Every row of X that has weight is all zero"):
+        gk.fit(holding(np.zeros((9, 3))), 2, **COSINE)
+    X, _ = with_zero_rows()
+    X[200, 3] = np.nan
+    with pytest.raises(ValueError, match=r"NaN at .*row 200.*column 3"):
+        gk.fit(holding(X), 2, **COSINE)

@@ -120,8 +120,8 @@ def test_a_sample_is_explicit_and_seeded():
     assert one == same != other
     assert one == pytest.approx(exact, abs=0.04)
     assert gk.silhouette_score(X, labels, sample_size=2001) == exact
-    with pytest.raises(ValueError, match="Raise sample_size"):
-        gk.silhouette_score(X, labels, sample_size=2)
+    tiny = gk.silhouette_score(X, labels, sample_size=1, random_state=0)
+    assert tiny == pytest.approx(exact, abs=0.25)
 
 
 def test_the_thread_count_changes_no_bit(monkeypatch):
@@ -207,3 +207,31 @@ def test_rows_that_a_product_cannot_tell_apart(backend, metric, kind, rng, monke
     distances = cdist(rows, rows, "sqeuclidean" if metric == "cosine" else "euclidean")
     expected = metrics.silhouette_samples(distances, labels, metric="precomputed")
     assert_allclose(samples(backend, X, labels, metric=metric), expected, rtol=0, atol=2e-9)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("far_group", [0, 1000])
+def test_a_sample_that_misses_a_tiny_cluster_still_estimates_the_score(rng, far_group, weighted):
+    """The tiny cluster is the nearest to most rows, so the score depends on it."""
+    X, labels = rng.normal(size=(3000, 3)), np.zeros(3000, int)
+    X[:2], labels[:2] = X[:2] + 4, 1
+    X[2 : 2 + far_group], labels[2 : 2 + far_group] = X[2 : 2 + far_group] + 500, 2
+    weights = rng.integers(1, 4, 3000) if weighted else None
+    exact = gk.silhouette_score(X, labels, sample_weight=weights)
+    for seed in range(4):
+        options = {"sample_weight": weights, "sample_size": 200, "random_state": seed}
+        assert gk.silhouette_score(X, labels, **options) == pytest.approx(exact, abs=0.03)
+
+
+@pytest.mark.parametrize("kernels", ["generic", "fused"])
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("offset", [3, 1e2, 1e5])
+def test_float32_cosine_silhouettes_of_nearly_parallel_rows(rng, offset, sparse, kernels):
+    labels = np.arange(300) % 4
+    X = (rng.normal(size=(300, 6)) + np.eye(6)[labels] + offset).astype(np.float32)
+    X[labels > 1, 0] *= -1  # two bundles, so that the rows as a whole are not parallel
+    expected = gk.silhouette_samples(X.astype(np.float64), labels, metric="cosine")
+    X = pytest.importorskip("scipy.sparse").csr_array(X) if sparse else X
+    found = gk.silhouette_samples(X, labels, metric="cosine", kernels=kernels)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, expected, atol=3e-6)

@@ -88,7 +88,7 @@ def bisect(
         lines.append((max(0.0, parent.cost - sum(split.costs)), split.shift, moved))
         tick(np.array([moved]))
     if not splits:
-        whole = lloyd(source, source.take(np.zeros((1, 1), np.int64)), rules)
+        whole = lloyd(source, source.take(source.draw(np.zeros((1, 1)))), rules)
         return Bisection(whole.centers[:, :0, :], np.zeros((0, 2), np.int64), whole)
     pairs = xp.concat(splits, axis=1)
     children = children[: 2 * len(splits)]

@@ -6,22 +6,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.generic.separation import Members, separations
 from gpukmeans.kernels.pairs import underlying
 from gpukmeans.kernels.partitions import Partition, Separation
+from gpukmeans.sources.blocks import check_directions, make_block, zero_rows
 from gpukmeans.sources.memory import MemorySource
+from gpukmeans.sources.sparse import sparse_block
 
 # For choosing kernels: array calls take as long over all pairs as over this many assignments.
 PASSES = 16
+RARE_ROWS = 32  # the most that are added for a cluster which a sample missed
 
 
-def silhouettes(source: MemorySource, labellings: Sequence[HostArray]) -> list[HostArray]:
+def silhouettes(
+    source: MemorySource, labellings: Sequence[HostArray], least: float = 0.0
+) -> list[HostArray]:
     """Return each row's (n,) silhouette under each (n,) int32 labelling of one problem.
 
     A row of weight w counts as w rows. Its own cluster's mean leaves out one of them, or the whole
-    row if it weighs less. All are NaN where fewer than two clusters have weight.
+    row if it weighs less. All are NaN where fewer than two clusters have weight. A row whose two
+    mean distances are both below `least` gets NaN too.
     """
+    zero = to_host(zero_rows(source.block.X))[0] if source.kernels.metric == "cosine" else None
+    if zero is not None and zero.any():
+        weights = _weights(source)
+        check_directions((~zero if weights is None else ~zero & (weights > 0))[None], False)
+        turned = silhouettes(_at_right_angles(source, zero), labellings, least)
+        # Such a row is as far from its own cluster as from any other.
+        return [np.where(zero & ~np.isnan(widths), 0.0, widths) for widths in turned]
     weights = _weights(source)
     partitions = [
         Partition(labels, np.bincount(labels, weights).astype(np.float64)) for labels in labellings
@@ -31,7 +45,7 @@ def silhouettes(source: MemorySource, labellings: Sequence[HostArray]) -> list[H
     with np.errstate(over="ignore"):
         itself = 1.0 if weights is None else np.minimum(weights, 1 / source.weight_unit)
     return [
-        _widths(partition, itself, *found.pop(i))
+        _widths(partition, itself, *found.pop(i), least)
         if i in found
         else np.full(source.shape[1], np.nan)
         for i, partition in enumerate(partitions)
@@ -52,6 +66,45 @@ def sample_rows(n: int, weights: Array | None, count: int, seed: int) -> HostArr
         return None
     picks = np.sort(np.random.default_rng(seed).choice(available, count, replace=False))
     return picks if rows is None else rows[picks]
+
+
+def sample_clusters(
+    labels: HostArray, weights: Array | None, count: int, seed: int
+) -> tuple[HostArray, HostArray] | None:
+    """Return `sample_rows` and each one's share of a mean, or None if that is all rows.
+
+    A cluster of which the sample holds under two rows has no distance within it, and may be the
+    nearest to other rows. It gets more rows, which count for just its true share.
+    """
+    rows = sample_rows(len(labels), weights, count, seed)
+    if rows is None:
+        return None
+    masses = np.ones(len(labels)) if weights is None else to_host(weights)[0]
+    masses = masses / masses.max()
+    totals = np.bincount(labels, masses)
+    rare = (np.bincount(labels[rows], minlength=len(totals)) < 2) & (totals > 0)
+    if not rare.any():
+        return rows, masses[rows]
+    members = np.random.default_rng((seed, 1)).permutation(
+        np.flatnonzero(rare[labels] & (masses > 0))
+    )
+    members = members[np.argsort(labels[members], stable=True)]
+    ranks = np.arange(len(members)) - np.searchsorted(labels[members], labels[members])
+    each = np.clip(count // np.count_nonzero(rare), 2, RARE_ROWS)
+    rows = np.union1d(rows[~rare[labels[rows]]], members[ranks < each])
+    own = labels[rows]
+    return rows, masses[rows] * totals[own] / np.bincount(own, masses[rows])[own]
+
+
+def _at_right_angles(source: MemorySource, zero: HostArray) -> MemorySource:
+    """Return the source in which the `zero` rows point along a new axis, 1 from all others."""
+    X, weights, kernels = source.block.X, source.block.weights, source.kernels
+    axis = beside(zero[None, :, None].astype(source.dtype), source.block.origin)
+    if source.sparse:
+        block: Block = sparse_block(X.with_column(axis[0, :, 0]), weights, kernels)
+    else:
+        block = make_block(namespace(X).concat([X, axis], axis=2), weights, kernels)
+    return type(source)(block, kernels, source.dtype, source.weight_unit)
 
 
 def _weights(source: MemorySource) -> HostArray | None:
@@ -77,7 +130,11 @@ def _separations(source: MemorySource, partitions: list[Partition]) -> list[Sepa
 
 
 def _widths(
-    partition: Partition, itself: HostArray | float, own: HostArray, nearest: HostArray
+    partition: Partition,
+    itself: HostArray | float,
+    own: HostArray,
+    nearest: HostArray,
+    least: float,
 ) -> HostArray:
     """Return (b − a) / max(a, b), and 0 for a row that is alone or has both at zero."""
     others = partition.weights[partition.labels] - itself
@@ -85,4 +142,5 @@ def _widths(
     larger = np.maximum(inside, nearest)
     widths = np.zeros(len(own))
     np.divide(nearest - inside, larger, out=widths, where=larger > 0)
+    widths[(larger < least) & (others > 0)] = np.nan
     return widths

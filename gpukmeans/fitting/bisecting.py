@@ -66,6 +66,7 @@ def fit_bisecting(
     Parameters
     ----------
     X : array or sparse matrix of shape (n, d)
+        A dataset or Dask array is loaded, and must fit in memory.
     n_clusters : int
     strategy : "inertia" or "size"
         Split the cluster of the largest inertia, or that with the most rows (or weight). A
@@ -210,7 +211,7 @@ def _grow(
 
     def seeded(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
         def from_rows(_: Any, count: int, random_state: np.random.RandomState) -> Any:
-            return init(_rows_of(data, rows), count, random_state=random_state)
+            return init(_rows_of(problem.data, rows), count, random_state=random_state)
 
         own = from_rows if callable(init) else init
         return starting_centers(own, problem, part_of(source, rows), 2, rng, bar.seeding)

@@ -140,9 +140,8 @@ def fit(
     def observe(step: Step) -> None:
         bar.iterated(step.moved)
         if callback is not None:
-            inertia, shift, moved = (
-                figure(values, data.batched) for values in (step.inertia(), step.shift, step.moved)
-            )
+            figures = step.inertia() + problem.fixed_inertia, step.shift, step.moved
+            inertia, shift, moved = (figure(values, data.batched) for values in figures)
             centers = data.give_back(problem.setup.view.undo(step.centers, data.dtype))
             callback(Iteration(step.number, inertia, shift, moved, centers))
 

@@ -64,6 +64,7 @@ def fit_medoids(
     Parameters
     ----------
     X : array of shape (n, d)
+        A dataset or Dask array is loaded, and must fit in memory.
     n_clusters : int
     metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
     init : as in `fit`, or a 1-D array of `n_clusters` different row indices
@@ -237,7 +238,7 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
     # Rounding the ratios hides the last bits, which differ from one kernel set to another.
     ratios = np.float32(np.divide(course.losses, course.losses[-1])) if course.losses[-1] else 1.0
     history = np.empty((1, len(course.losses), 3))
-    history[0, :, 0] = inertia * ratios
+    history[0, :, 0] = (inertia - problem.fixed_inertia) * ratios + problem.fixed_inertia
     history[0, :, 1] = np.square(points[1:] - points[:-1]).sum(axis=1)
     history[0, :, 2] = (path[1:] != path[:-1]).sum(axis=1)
     return Solution(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.views import View
-from gpukmeans.queries import Labelling, Query
+from gpukmeans.queries import Labelling, Query, with_zero_rows
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.blocks import PLAIN, Naming, block_in, usable_frame
+from gpukmeans.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, usable_frame
 from gpukmeans.sources.part import Plan
 from gpukmeans.sources.tallies import tally
 from gpukmeans.support import KINDS
@@ -44,19 +45,32 @@ class Setup:
         """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
         return choose_kernels(self.kernels, X, k, passes, self.metric, n)
 
+    def keeping_zeros(self) -> Setup:
+        """Return the setup in which a row with no direction is viewed as zeros."""
+        return replace(self, view=replace(self.view, keeps_zeros=self.view.unit))
+
     def answer(
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
     ) -> tuple[Array, ...]:
         """Run `query` on some of n rows, on the working device, and centres in the data's units."""
+        with suppress(NoDirectionError):
+            return self._answer(query, X, centers, naming, n)
+        return self.keeping_zeros()._answer(query, X, centers, naming, n)
+
+    def _answer(
+        self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None
+    ) -> tuple[Array, ...]:
         labelling = query if isinstance(query, Labelling) else None
         kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         centers = beside(centers, X)
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         rows = kernels.view(X, self.view, "float64") if self.view else X
         if labelling and (found := kernels.label(rows, centers, labelling.costed)):
-            return labelling.finish(self.metric, *found)
-        frame = usable_frame(X, self.view, naming, kernels.survey(rows, robust_origin(centers)))
-        return query(kernels, block_in(frame, rows, None), centers)
+            answer = labelling.finish(self.metric, *found)
+        else:
+            frame = usable_frame(X, self.view, naming, kernels.survey(rows, robust_origin(centers)))
+            answer = query(kernels, block_in(frame, rows, None), centers)
+        return with_zero_rows(answer, rows) if self.view.keeps_zeros else answer
 
 
 class Input(ABC):
@@ -77,6 +91,16 @@ class Input(ABC):
     def check_weights(self, sample_weight: Any) -> Array | None:
         """Return the weights in the form that the other methods take."""
         return validation.check_weights(sample_weight, self.shape)
+
+    def in_memory(self, limit: int | None, purpose: str) -> Input:
+        """Return the input with all its rows at hand, for `purpose`, within `limit` bytes."""
+        return self
+
+    def widened(self) -> Input:
+        """Return the same rows, to be viewed and measured in float64."""
+        wide = copy.copy(self)
+        wide.dtype = "float64"
+        return wide
 
     def give_back(self, array: Array) -> Array:
         """Return a result (batch, ...) in the caller's library, less a batch axis that X lacked."""

@@ -25,6 +25,7 @@ from gpukmeans.devices import choose_gpu, parse_device, working_on
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.cluster import DaskParts, Job, as_rows, current_client, shared_out
 from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.loaded import LoadedInput, check_loadable
 from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import NUMBERED, Naming
@@ -58,6 +59,12 @@ class DaskInput(Input):
         """See `Input.check_weights`. They come to the driver, which draws rows by them."""
         weights = super().check_weights(dask.compute(sample_weight, traverse=False)[0])
         return None if weights is None else to_host(weights)
+
+    def in_memory(self, limit: int | None, purpose: str) -> Input:
+        """See `Input.in_memory`. The rows come to this process, even from a cluster."""
+        # Dask holds the chunks while it joins them.
+        check_loadable(self.rows.nbytes, limit, purpose, copies=2)
+        return LoadedInput(self.rows.compute(), self, Naming(columns=self.columns))
 
     def give_back(self, array: Array) -> Array:
         """See `Input.give_back`. Labels are a Dask array even if the rows were computed."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from gpukmeans.inputs.dense import VIEWED_VALUES
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.sparse.choice import sparse_kernels
 from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
-from gpukmeans.queries import Query
+from gpukmeans.queries import Query, with_zero_rows
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.blocks import check_spread
+from gpukmeans.sources.blocks import NoDirectionError, check_spread
 from gpukmeans.sources.sparse import SparseSource, query_block, sparse_block, usable
 from gpukmeans.sources.weights import normalized
 
@@ -81,8 +82,15 @@ class SparseInput(Input):
         # Every piece reads all the centres, so it should be no smaller than they are.
         pieces = list(spans(X.lengths, max(VIEWED_VALUES, math.prod(centers.shape))))
         parts = ((X.part(rows) if len(pieces) > 1 else X, rows.start) for rows in pieces)
-        blocks = (query_block(usable(part, view, kernels, "float64", at)) for part, at in parts)
-        return joined((query(kernels, block, centers) for block in blocks), self.shape[1])
+
+        def ask(part: SparseRows, first: int) -> tuple[Array, ...]:
+            with suppress(NoDirectionError):
+                block = query_block(usable(part, view, kernels, "float64", first))
+                return query(kernels, block, centers)
+            rows = usable(part, setup.keeping_zeros().view, kernels, "float64", first)
+            return with_zero_rows(query(kernels, query_block(rows), centers), rows)
+
+        return joined(itertools.starmap(ask, parts), self.shape[1])
 
     def rows(self, setup: Setup) -> SparseRows:
         """Return the rows on the working device, copying only the arrays that have to change."""

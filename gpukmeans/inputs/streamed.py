@@ -14,6 +14,7 @@ from gpukmeans.budget import block_rows, default_budget
 from gpukmeans.datasets import Dataset
 from gpukmeans.inputs.base import Input, Setup, joined
 from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.inputs.loaded import LoadedInput, check_loadable
 from gpukmeans.inputs.reading import blocks_of, streamed
 from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
@@ -38,6 +39,11 @@ class DatasetInput(Input):
                 f"X has the columns {list(self.columns or ())}, but the model was fitted on "
                 f"{list(columns)}. Pass those to open_dataset as column=[...]."
             )
+
+    def in_memory(self, limit: int | None, purpose: str) -> Input:
+        """See `Input.in_memory`."""
+        check_loadable(self.shape[1] * self._stored, limit, purpose)
+        return LoadedInput(self.dataset.read(0, self.shape[1]), self, self._naming)
 
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
         """See `Input.blocks`."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, tiles, to_host
 from gpukmeans.kernels.base import Block, Report, Totals, Update, Updater
 from gpukmeans.kernels.globe import RADIUS, arcs
 from gpukmeans.kernels.pairs import pair_distances
@@ -23,6 +23,15 @@ class SphericalKernels(WrappedKernels):
     """See `Kernels`. The rows have unit length, and so does each centre."""
 
     metric = "cosine"
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `Kernels.view`. Fused views know no `keeps_zeros`, so their NaNs are done again."""
+        rows = super().view(X, view, dtype)
+        if view.keeps_zeros and isinstance(rows, np.ndarray):
+            for tile in tiles(rows, rows.shape[2]):
+                if np.isnan(rows[(*tile, 0)]).any():
+                    rows[tile] = view.of(tile[0]).apply(X[tile], dtype)
+        return rows
 
     def on_sphere(self, points: Array, dtype: str) -> Array:
         """Return the nearest points on the sphere, or NaN for its middle."""

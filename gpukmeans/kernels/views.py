@@ -38,6 +38,7 @@ class View:
     spread: HostArray | None = None
     unit: bool = False
     globe: bool = False
+    keeps_zeros: bool = False  # with `unit`, a row with no direction stays zero instead of NaN
 
     @classmethod
     def for_metric(cls, metric: str) -> View:
@@ -61,7 +62,7 @@ class View:
     def apply(
         self, X: Array, dtype: str = "float64", sq_lengths: Callable[[Array], Array] = _sq_lengths
     ) -> Array:
-        """Return the dense view of X (batch, n, d). A row with no direction becomes NaN.
+        """Return the dense view of X (batch, n, d). A row that has none holds a NaN.
 
         `sq_lengths` is for a kernel set that has a quicker way to the same bits.
         """
@@ -76,8 +77,10 @@ class View:
                 if self.globe:
                     values = beside(to_points(to_host(values)), X)
                 if self.unit:  # dividing by the largest value first avoids overflow
-                    values = values / xp.max(xp.abs(values), axis=-1, keepdims=True)
+                    largest = xp.max(xp.abs(values), axis=-1, keepdims=True)
+                    values = values / largest
                     values /= xp.sqrt(sq_lengths(values))[..., None]
+                    values = xp.where(largest == 0, 0.0, values) if self.keeps_zeros else values
                 result[(*tile, ...)] = values if dtype == "float64" else dense_copy(values, dtype)
         return result
 

@@ -75,7 +75,11 @@ def clusters(
         )
     labels = to_host(adopt(result.predict(data), "labels"))
     centers = to_host(adopt(result.centers, "centers")).astype(np.float64)
-    (k, d), view, known = centers.shape, result._setup.view, result.columns or data.columns
+    (k, d), view, known = (
+        centers.shape,
+        result._setup.keeping_zeros().view,
+        result.columns or data.columns,
+    )
     with working_on(data.choose_gpu(None)):
         if columns is None and d > 2:
             plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))

@@ -23,9 +23,14 @@ from gpukmeans.kernels.base import Block, Frame, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.rounding import LARGEST_VALUE, SMALLEST_SPREAD
+from gpukmeans.kernels.sparse.rows import SparseRows
 from gpukmeans.kernels.views import View
 
 PLAIN = View()
+
+
+class NoDirectionError(ValueError):
+    """A row is all zero under cosine. Callers try again with `View.keeps_zeros`."""
 
 
 @dataclass(frozen=True)
@@ -112,12 +117,8 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         b, row, column = (int(axis[0]) for axis in faults)
         problem = f" of problem {problems.start + b}" if X.shape[0] > 1 else ""
         given = to_host(values[b, row, :])
-        if view.unit and np.isfinite(given).all():
-            raise ValueError(
-                f"X is all zero{'' if view.spread is None else ' after scaling'} at "
-                f"{naming(rows.start + row)}{problem}, and metric='cosine' needs each row to have "
-                "a direction. Drop such rows."
-            )
+        if view.unit and not view.keeps_zeros and np.isfinite(given).all():
+            raise NoDirectionError(f"X has no direction at {naming(rows.start + row)}{problem}.")
         if view.globe and np.isfinite(given).all():
             raise ValueError(
                 f"X has {given[0]:.9g} at {naming(rows.start + row, 0)}{problem}, but a latitude "
@@ -127,6 +128,29 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         column = int(np.argmin(np.isfinite(given))) if view.unit or view.globe else column
         raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
     raise ValueError("X changed while it was being read. Do not write to it during the call.")
+
+
+def zero_rows(X: Array) -> Array:
+    """Return which (batch, n) of the dense or sparse rows are all zero."""
+    if not isinstance(X, SparseRows):
+        xp = namespace(X)
+        found = xp.empty(X.shape[:2], dtype=xp.bool)
+        for tile in tiles(X, X.shape[2]):
+            found[tile] = xp.all(X[(*tile, ...)] == 0, axis=2)
+        return found
+    xp = namespace(X.data)
+    zeros_before = xp.searchsorted(xp.nonzero(X.data == 0)[0], X.indptr)
+    return (zeros_before[1:] - zeros_before[:-1] == X.lengths)[None, :]
+
+
+def check_directions(directed: HostArray, scaled: bool) -> None:
+    """Refuse a problem in which none of the (batch, n) rows is `directed` and has weight."""
+    if not (usable := directed.any(axis=1)).all():
+        problem = f" in problem {usable.argmin()}" * (len(usable) > 1)
+        raise ValueError(
+            f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, so "
+            "metric='cosine' finds no direction. Pass other rows, or use metric='euclidean'."
+        )
 
 
 def bad_value(value: float, place: str) -> str:

@@ -107,8 +107,9 @@ def query_block(X: SparseRows) -> SparseBlock:
 def usable(X: SparseRows, view: View, kernels: Kernels, dtype: str, first: int = 0) -> SparseRows:
     """Return the view of X, or refuse the first row that has none. Rows count from `first` on."""
     rows: SparseRows = kernels.view(X, view, dtype) if view else X
-    if not rows.largest <= LARGEST_VALUE or (view.unit and not bool(X.lengths.all())):
-        row = _first_fault(rows, view.unit)
+    directed = view.unit and not view.keeps_zeros
+    if not rows.largest <= LARGEST_VALUE or (directed and not bool(X.lengths.all())):
+        row = _first_fault(rows, directed)
         refuse(X.part(slice(row, row + 1)).dense("float64"), view, Naming(first + row))
     return rows
 

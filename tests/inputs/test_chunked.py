@@ -80,8 +80,8 @@ def test_faults_are_named():
     for limit in (None, 1000):
         with pytest.raises(ValueError, match="at row 2222, column 5"):
             gk.fit(da.from_array(bad, UNEVEN), 3, memory_limit=limit)
-    with pytest.raises(ValueError, match="metric='manhattan' cannot be used with a Dask array"):
-        gk.fit(da.from_array(X), 3, metric="manhattan")
+    with pytest.raises(ValueError, match="at row 2222, column 5"):
+        gk.fit(da.from_array(bad, UNEVEN), 3, metric="manhattan")
     with pytest.raises(ValueError, match="no rows"):
         gk.fit(da.from_array(X[:0]), 3)
     assert not cluster._held

@@ -159,13 +159,13 @@ def test_bad_values_are_named(setup, metric, value, fault):
 
 @each_setup
 @pytest.mark.parametrize("stored", [False, True])
-def test_cosine_names_a_zero_row(setup, stored):
+def test_cosine_puts_a_zero_row_at_distance_1(setup, stored):
     rows = X.copy()
     rows.data[rows.indptr[9] : rows.indptr[10]] = 0
     if not stored:
         rows.eliminate_zeros()
-    with pytest.raises(ValueError, match="all zero at row 9"):
-        gk.fit(rows, 2, metric="cosine", **setup)
+    result = gk.fit(rows, 2, metric="cosine", **setup)
+    assert (result.labels[9], result.transform(rows)[9].tolist()) == (0, [1, 1])
 
 
 def altered(name, place, value):

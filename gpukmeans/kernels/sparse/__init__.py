@@ -28,7 +28,10 @@ class SparseKernels(GenericKernels):
     def view(self, X: Array, view: View, dtype: str) -> Array:
         """See `Kernels.view`. Sparse rows can only be brought to unit length."""
         if isinstance(X, SparseRows):
-            return self._unit_rows(X, dtype)
+            rows = self._unit_rows(X, dtype)
+            if view.keeps_zeros:
+                rows.data[X.data == 0] = 0
+            return rows
         return super().view(X, view, dtype)
 
     def survey(self, X: Array, origin: HostArray) -> Frame:

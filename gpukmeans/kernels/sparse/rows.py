@@ -73,6 +73,17 @@ class SparseRows:
     def _native(self) -> Any:
         return library(self.data).csr_matrix((self.data, self.indices, self.indptr), self.shape[1:])
 
+    def with_column(self, values: Array) -> SparseRows:
+        """Return the rows with one more column, which stores all n `values`."""
+        xp, stored = namespace(self.data), self.data.shape[0]
+        indptr = self.indptr + xp.arange(self.indptr.shape[0])
+        data = xp.empty(stored + values.shape[0], dtype=self.dtype)
+        indices = xp.full(data.shape, self.d, dtype=self.indices.dtype)
+        places = xp.arange(stored) + self.owners
+        data[places], indices[places] = self.data, self.indices
+        data[indptr[1:] - 1] = values
+        return SparseRows(data, indices, indptr, self.d + 1)
+
     def holding(self, data: Array) -> SparseRows:
         """Return rows with other values in the same places."""
         return replace(self, data=data)
