@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_cupy_array, is_torch_array
 
 from gpukmeans import profiles, queries, storage, validation
-from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.arrays import Array, HostArray, at_home, to_host
 from gpukmeans.budget import LABEL_BYTES
 from gpukmeans.devices import working_on
 from gpukmeans.files import PathLike
@@ -17,9 +18,12 @@ from gpukmeans.history import Iteration, figure, frozen, iterations
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.interop import adopt
+from gpukmeans.kernels.precomputed import PRECOMPUTED
 from gpukmeans.kernels.views import View
 from gpukmeans.queries import Query
 from gpukmeans.support import check_places, check_support
+
+ARRAYS = ("centers", "labels", "sizes", "medoids")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +31,8 @@ class Clustering:
     """An immutable k-means model.
 
     Arrays are in the library and on the device of the X that was fitted. After a batched fit they
-    have a leading batch axis, and `inertia`, `n_iter` and `converged` are NumPy arrays.
+    have a leading batch axis, and `inertia`, `n_iter` and `converged` are NumPy arrays. NumPy's
+    are read-only. PyTorch's and CuPy's are copies, so editing them leaves the model as it is.
 
     Attributes
     ----------
@@ -51,7 +56,8 @@ class Clustering:
     columns : tuple of str or None
         The names of X's columns, if it had any.
     medoids : int64 array of shape (k,) or None
-        After `fit_medoids`, the rows of X that are the centres.
+        After `fit_medoids`, the rows of X that are the centres. With "precomputed", queries take
+        the distances from each new row to all fitted rows.
     """
 
     centers: Array
@@ -68,8 +74,8 @@ class Clustering:
     _setup: Setup = field(default_factory=Setup, kw_only=True)
 
     def __post_init__(self) -> None:
-        for array in (self.centers, self.labels, self.sizes, self.medoids):
-            frozen(array)
+        for name in ARRAYS:
+            frozen(vars(self)[name])
 
     def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.
@@ -90,7 +96,7 @@ class Clustering:
     def transform(self, X: Any, *, device: str | None = None) -> Array:
         """Return the (n, k) distances from each row to each centre, in the model's metric."""
         data = self._take_in(X)
-        dtype, k = self._dtype(data), self.centers.shape[-2]
+        dtype, k = self._dtype(data), self._centers.shape[-2]
         query = functools.partial(queries.distances, dtype)
         return self._ask(query, data, device, k * np.dtype(dtype).itemsize)[0]
 
@@ -99,7 +105,7 @@ class Clustering:
 
         They are in order of distance, the lowest index first on a tie.
         """
-        count = validation.check_count(n, "n", self.centers.shape[-2], "centres")
+        count = validation.check_count(n, "n", self._centers.shape[-2], "centres")
         data = self._take_in(X)
         query = queries.nearest(count, self._dtype(data))
         indices, distances = self._ask(query, data, device, 12 * count)
@@ -124,9 +130,11 @@ class Clustering:
               1     2    0.5         11          2
         """
         rows = self._take_in(data)
+        check_support("profile", rows.kind, metric=self.metric)
         profiles.check_profiled(rows)
         labels = self.predict(rows, device=device)
-        return profiles.profile(data, rows, labels, self.centers, self.columns, self.metric)
+        with working_on(rows.choose_gpu(None)):
+            return profiles.profile(data, rows, labels, self._centers, self.columns, self.metric)
 
     def save(self, path: str | PathLike) -> None:
         """Write the model to `path`, atomically. `load` reads it on any machine."""
@@ -138,7 +146,7 @@ class Clustering:
 
     def __repr__(self) -> str:
         """Summarise the model in one line."""
-        *batch, k, d = self.centers.shape
+        *batch, k, d = self._centers.shape
         n = to_host(adopt(self.sizes, "sizes")).reshape(-1, k)[0].sum()
         shape = f"n_clusters={k}, n_rows={n}, n_columns={d}"
         shape += f", metric={self.metric!r}" * (self.metric != "euclidean")
@@ -149,6 +157,10 @@ class Clustering:
             f"converged={np.all(self.converged)})"
         )
 
+    @property
+    def _centers(self) -> Array:
+        return adopt(vars(self)["centers"], "centers")
+
     def _take_in(self, X: Any) -> Input:
         data = take_in(X, self.columns)
         if data.kind == "sparse":  # a query takes every other kind a block at a time
@@ -157,14 +169,14 @@ class Clustering:
 
     def _dtype(self, data: Input) -> str:
         """Return the dtype of distances to these rows."""
-        return max(data.dtype, validation.center_dtype(adopt(self.centers, "centers")))
+        return max(data.dtype, validation.center_dtype(self._centers))
 
     def _ask(self, query: Query, data: Input, device: str | None, row_bytes: int) -> list[Array]:
         return data.ask(query, *self._prepare(data, device), row_bytes)
 
     def _prepare(self, data: Input, device: str | None) -> tuple[Array, Setup]:
         """Return the (batch, k, d) centres, and the setup in which to measure `data`."""
-        centers = adopt(self.centers, "centers")
+        centers = self._centers
         model_batched = centers.ndim == 3
         centers = centers if model_batched else centers[None, ...]
         validation.check_query(data.shape, data.batched, centers, model_batched)
@@ -175,8 +187,7 @@ class Clustering:
 
     def _arrays(self) -> dict[str, HostArray]:
         view = self._setup.view
-        names = ("centers", "labels", "inertia", "sizes", "n_iter", "converged", "medoids")
-        values = {name: getattr(self, name) for name in names}
+        values = {name: vars(self)[name] for name in (*ARRAYS, "inertia", "n_iter", "converged")}
         arrays = {name: to_host(adopt(v, name)) for name, v in values.items() if v is not None}
         for name in {"sizes", "medoids"} & set(arrays):
             arrays[name] = arrays[name].astype(np.int64)  # JAX narrows them
@@ -192,6 +203,37 @@ class Clustering:
             arrays["offset"] = view.offset.reshape(*batch, d)
             arrays["spread"] = view.spread.reshape(*batch, d)
         return arrays
+
+
+class _Guarded:
+    """A field that hands out copies of a PyTorch or CuPy array, since those cannot be frozen."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, model: Clustering, array: Array) -> None:
+        vars(model)[self._name] = array
+
+    def __get__(self, model: Clustering | None, owner: type) -> Array:
+        if model is None:
+            return self
+        held = vars(model)
+        if self._name != "labels":
+            return _copied(held[self._name])
+        if "_shown_labels" not in held:  # a copy for each use would make a loop over rows quadratic
+            held["_shown_labels"] = _copied(held["labels"])
+        return held["_shown_labels"]
+
+
+def _copied(array: Array) -> Array:
+    if is_cupy_array(array):
+        with at_home(array):
+            return array.copy()
+    return array.clone() if is_torch_array(array) else array
+
+
+for _name in ARRAYS:
+    setattr(Clustering, _name, _Guarded(_name))
 
 
 def load(path: str | PathLike) -> Clustering:
@@ -217,5 +259,7 @@ def _restore(arrays: dict[str, HostArray]) -> Clustering:
         scale=str(arrays["scale"]) if "scale" in arrays else None,
         columns=tuple(arrays["columns"].tolist()) if "columns" in arrays else None,
         medoids=arrays.get("medoids"),
-        _setup=Setup(metric=metric, view=view),
+        _setup=Setup(
+            metric=metric, view=view, medoids=arrays["medoids"] if metric == PRECOMPUTED else None
+        ),
     )

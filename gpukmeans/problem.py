@@ -13,14 +13,17 @@ from gpukmeans import queries, validation
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import Array, HostArray, to_host
 from gpukmeans.budget import check_fit_fits
-from gpukmeans.devices import working_on
+from gpukmeans.devices import move, working_on
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Setup
-from gpukmeans.kernels.choice import KERNELS, METRICS
+from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.kernels.choice import ALL_METRICS, KERNELS
+from gpukmeans.kernels.precomputed import PRECOMPUTED
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import NoDirectionError, check_directions
 from gpukmeans.sources.memory import MemorySource
+from gpukmeans.sources.precomputed import matrix_source
 from gpukmeans.support import check_places, check_support, needing_all_rows
 
 
@@ -57,6 +60,10 @@ class Problem:
         data, setup = self.data, self.setup
         with working_on(setup.gpu), ExitStack() as stack:
             check_fit_fits(data.shape, k, setup.gpu, labelled=data.kind != "dask")
+            if setup.metric == PRECOMPUTED:
+                assert isinstance(data, DenseInput)
+                yield matrix_source(move(data.rows, setup.gpu), self.weights, data.naming)
+                return
             source = None
             with suppress(NoDirectionError):
                 source = stack.enter_context(data.source(self.weights, setup, k, passes, whole))
@@ -100,12 +107,17 @@ def pose(
     That takes a pass over X, so check the function's other arguments first.
     """
     data = take_in(X)
-    validation.check_option(metric, "metric", METRICS)
+    validation.check_option(metric, "metric", ALL_METRICS)
     validation.check_option(kernels, "kernels", KERNELS)
     if scale is not None:
         validation.check_option(scale, "scale", SCALES)
     check_support(function, data.kind, metric=metric, scale=scale)
     check_places(metric, data.shape[2], data.columns)
+    if metric == PRECOMPUTED and data.shape[1] != data.shape[2]:
+        raise ValueError(
+            f"X has shape {data.shape[1:]}, but metric='precomputed' takes a square matrix. Pass "
+            "the distance from each row to each other, or name the metric of these rows."
+        )
     view, limit = View.for_metric(metric), validation.check_bytes(memory_limit)
     weights = data.check_weights(sample_weight)
     if purpose := needing_all_rows(function, metric=metric, scale=scale):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.algorithms.summaries import Summaries
-from gpukmeans.arrays import Array, HostArray, at_home, beside, dense_copy, to_host
+from gpukmeans.arrays import Array, HostArray, beside, dense_copy, to_host
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.inputs.pieces import dense_pieces
@@ -94,7 +94,6 @@ def _summaries(
         own, start = beside(labels[None, start:stop], rows), stop
         if meridians is not None:
             rows, middles = dense_copy(rows, "float64"), beside(meridians[to_host(own)], rows)
-            with at_home(rows):
-                rows[..., 1] = unwrapped(rows[..., 1], middles)
+            rows[..., 1] = unwrapped(rows[..., 1], middles)
         found, _ = found.absorbed(kernels, rows, None, own)
     return found

@@ -48,7 +48,8 @@ def silhouette_samples(
     labels : array, series or list of shape (n,)
         Numbers, strings or other values. Each distinct one is a cluster, -1 included.
     metric, scale, columns, device, kernels
-        As in `fit`. Give the `metric` and `scale` that the labels were fitted with.
+        As in `fit`. Give the `metric` and `scale` that the labels were fitted with. With
+        `metric="precomputed"`, X[i, j] is the distance from row i to row j.
     sample_weight : array of shape (n,), optional
         A whole number counts as that many copies of the row.
 
@@ -107,7 +108,7 @@ def silhouette_score(
     sample = None if count is None else silhouette.sample_clusters(numbers, weights, count, seed)
     rows, shares = sample or (None, None)
     if sample is None and weights is not None:
-        shares = np.ravel(normalized(to_host(weights))[0])
+        shares = to_host(normalized(to_host(weights))[0])[0]
     return float(np.average(_silhouettes(problem, numbers, rows), weights=shares))
 
 

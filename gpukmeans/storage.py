@@ -11,7 +11,8 @@ import numpy as np
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import HostArray
 from gpukmeans.files import PathLike, check_writable, open_archive, replacing
-from gpukmeans.kernels.choice import METRICS
+from gpukmeans.kernels.choice import ALL_METRICS
+from gpukmeans.kernels.precomputed import PRECOMPUTED
 
 FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
@@ -109,11 +110,13 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
     labels, columns = arrays.get("labels", np.zeros(1)), arrays.get("columns", np.full(d, ""))
     scaled = {"scale", "offset", "spread"} & set(arrays)
     metric = str(arrays.get("metric", "euclidean"))
+    medoids = arrays.get("medoids", np.full(1, -1))
     valid = {
         "centers": np.isfinite(centers).all()
         and (metric != "haversine" or (d == 2 and np.abs(centers[..., 0]).max() <= 90)),
         "labels": labels.size and labels.min() >= 0 and labels.max() < k,
-        "metric": metric in METRICS,
+        "metric": metric in ALL_METRICS,
+        "medoids": metric != PRECOMPUTED or 0 <= medoids.min() <= medoids.max() < d,
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
         "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),

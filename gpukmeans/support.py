@@ -23,6 +23,12 @@ _MEANS = dict.fromkeys(
     ["metric='manhattan'", "metric='chebyshev'", "metric='haversine'"],
     "Use fit, or metric='euclidean' or 'cosine'.",
 )
+_ALL_PAIRS = "Pass a dense array that holds the distance of every pair."
+_AVERAGING = dict.fromkeys(
+    ["fit", "fit_bisecting", "fit_minibatch", "fit_bfr", "choose_k"],
+    "Distances have no mean: use fit_medoids or KMedoids.",
+)
+_COORDINATES = {"metric='precomputed'": "It needs columns, and X holds only distances."}
 _AS_GIVEN = {f"scale={scale!r}": "Leave scale out." for scale in SCALES}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LATITUDE = re.compile(r"lat|.*latitud.*")
@@ -33,6 +39,7 @@ REFUSED: dict[str, dict[str, str]] = {
     "metric='manhattan'": _NOT_SPARSE,
     "metric='chebyshev'": _NOT_SPARSE,
     "metric='haversine'": _AS_GIVEN | _NOT_SPARSE,
+    "metric='precomputed'": _AS_GIVEN | _UNBATCHED | _AVERAGING | {"sparse": _ALL_PAIRS},
     "scale='zscore'": _UNSCALED,
     "scale='minmax'": _UNSCALED,
     "scale='robust'": _UNSCALED,
@@ -41,6 +48,8 @@ REFUSED: dict[str, dict[str, str]] = {
     "fit_minibatch": {"batch": _ONE_BY_ONE, "dask": "Use fit."} | _MEANS,
     "fit_bfr": {"batch": _ONE_BY_ONE, "sparse": _DENSE, "dask": "Use fit."} | _MEANS,
     "choose_k": _UNBATCHED,
+    "profile": _COORDINATES,
+    "plot.clusters": _COORDINATES,
     "a score": _UNBATCHED,
     "davies_bouldin_score": _UNBATCHED | _NOT_SPARSE,
     "calinski_harabasz_score": _UNBATCHED | _NOT_SPARSE,

@@ -58,3 +58,17 @@ def test_queries_of_a_batch(backend):
         squares = oracle.sq_distances(rows[b, :50], host(model.centers)[b])
         assert_allclose(distances[b], np.sqrt(squares), rtol=1e-6)
         assert_array_equal(host(indices)[b], np.argsort(squares, stable=True)[:, :3])
+
+
+@pytest.mark.parametrize("library", ["torch", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_editing_arrays_that_cannot_be_frozen_leaves_the_model(library, tmp_path):
+    rows = pytest.importorskip(library).asarray(X)
+    result, twin = (gk.fit_medoids(rows, 4, random_state=0, kernels="generic") for _ in range(2))
+    names = ("centers", "labels", "sizes", "medoids")
+    for name in names:
+        getattr(result, name)[...] = 0
+    assert (result.centers == twin.centers).all()
+    assert (result.predict(rows) == twin.labels).all()
+    result.save(tmp_path / "model")
+    for name in names:
+        assert getattr(gk.load(tmp_path / "model"), name).tolist() == getattr(twin, name).tolist()

@@ -264,3 +264,52 @@ def test_command(X, tmp_path, capsys):
     assert_same(np.load(tmp_path / "cuda.npy"), np.load(tmp_path / "cpu.npy"))
     assert main(["info"]) == 0
     assert "cuda:0" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("fit", [gk.fit, gk.fit_bisecting, gk.fit_medoids])
+def test_places(both, X, fit):
+    places = np.stack([X[:, 0].clip(-90, 90), 3 * X[:, 1]], axis=1).astype(np.float64)
+
+    def call(put, device):
+        result, rows = fitting(fit, places, metric="haversine")(put, device), put(places)
+        widths = gk.silhouette_samples(rows, result.labels, metric="haversine", device=device)
+        spreads = result.profile(rows)["x1_spread"].tolist()
+        return result, result.transform(rows), *result.nearest(rows, 2), widths, spreads
+
+    both(call)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_zero_rows_under_cosine(both, X, sparse):
+    X[::7] = 0
+
+    def call(put, device):
+        rows = put(X)
+        if sparse:
+            name = "scipy.sparse" if isinstance(rows, np.ndarray) else "cupyx.scipy.sparse"
+            rows = pytest.importorskip(name).csr_matrix(rows)
+        options = {"metric": "cosine", "device": device}
+        result = gk.fit(rows, K, init=X[1 : K + 1], **options)
+        widths = gk.silhouette_samples(rows, result.labels, **options)
+        return result, result.transform(rows), *result.nearest(rows, 2), widths
+
+    both(call)
+
+
+def test_precomputed_distances(both, X):
+    distances = np.abs(X[:, None] - X).sum(axis=2)
+
+    def call(put, device):
+        rows, options = put(distances), {"metric": "precomputed", "device": device}
+        result = gk.fit_medoids(rows, K, **options, **SEEDED)
+        widths = gk.silhouette_samples(rows, result.labels, **options)
+        return result, result.transform(rows[:9]), *result.nearest(rows[:9], 2), widths
+
+    both(call)
+
+
+@pytest.mark.parametrize("fit", [gk.fit_bisecting, gk.fit_medoids])
+def test_datasets_that_are_loaded(X, fit, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    rows = gk.open_dataset(tmp_path / "x.npy")
+    assert_same(fit(rows, K, device="cuda", **SEEDED), fit(X, K, **SEEDED))

@@ -18,9 +18,10 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.utils import check_random_state
 
 from gpukmeans import queries, validation
-from gpukmeans.arrays import Array, at_home, dense_copy, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, at_home, dense_copy, namespace, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import gpu_problem, working_on
 from gpukmeans.estimators.intake import take_rows
@@ -29,7 +30,7 @@ from gpukmeans.fitting.starts import is_drawn
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.interop import adopt
-from gpukmeans.kernels.choice import METRICS
+from gpukmeans.kernels.choice import ALL_METRICS
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.kernels.views import View
 from gpukmeans.support import check_places, check_support
@@ -53,6 +54,7 @@ class Clusterer(
     n_clusters: int
     metric: str
     device: str | None
+    random_state: Any
     cluster_centers_: Array
     labels_: Array
     _losses = queries.labels_and_costs  # what each row adds to the inertia
@@ -122,6 +124,13 @@ class Clusterer(
     def _n_features_out(self) -> int:
         return int(np.shape(self.cluster_centers_)[0])
 
+    @property
+    def _seeded(self) -> dict[str, Any]:
+        """The engine's `random_state`. As in scikit-learn, None is NumPy's global generator."""
+        given = self.random_state
+        shared = given is None or given is np.random
+        return {"random_state": check_random_state(given) if shared else given}
+
     def _check_enough(self, data: Input) -> None:
         n, k = data.shape[1], self.n_clusters
         if isinstance(k, numbers.Integral) and n < k:
@@ -144,12 +153,17 @@ class Clusterer(
         """Return the centres (1, k, d) as they are now, and the setup for a query of these rows."""
         centers = self._centers()
         validation.check_query(data.shape, False, centers, False)
-        validation.check_option(self.metric, "metric", METRICS)
+        validation.check_option(self.metric, "metric", ALL_METRICS)
         if data.kind == "sparse":
             check_support("predict", data.kind, metric=self.metric)
         check_places(self.metric, data.shape[2], data.columns)
         gpu, view = data.choose_gpu(self._query_device()), View.for_metric(self.metric)
-        return centers, Setup(gpu, metric=self.metric, view=view)
+        return centers, Setup(gpu, metric=self.metric, view=view, medoids=self._given_columns())
+
+    def _given_columns(self) -> HostArray | None:
+        """Return `Setup.medoids`."""
+        check_support("fit", "array", metric=self.metric)
+        return None
 
     def _query_rows(self, X: Any) -> Input:
         if not self.__sklearn_is_fitted__():

@@ -94,7 +94,7 @@ class BisectingKMeans(Clusterer):
             max_iter=self.max_iter,
             tol=self.tol,
             sample_weight=sample_weight,
-            random_state=self.random_state,
+            **self._seeded,
             progress=bool(self.verbose),
         )
         self.labels_ = writable(labels)

@@ -30,6 +30,7 @@ class KMeans(Clusterer):
     verbose : int
         Print each iteration's inertia, which costs a pass over X.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
+        None draws from NumPy's global generator, which `numpy.random.seed` fixes.
     copy_x : bool
         Changes nothing: X is never written to.
     algorithm : "lloyd" or "elkan"
@@ -99,7 +100,7 @@ class KMeans(Clusterer):
             max_iter=self.max_iter,
             tol=self.tol,
             sample_weight=sample_weight,
-            random_state=self.random_state,
+            **self._seeded,
             progress=False,
             callback=_report if self.verbose else None,
         )

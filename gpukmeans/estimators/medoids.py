@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from gpukmeans import queries
+from gpukmeans.arrays import HostArray, to_host
 from gpukmeans.estimators.base import Clusterer, by_position, writable
 from gpukmeans.fitting.medoids import fit_medoids
 from gpukmeans.inputs.base import Input
+from gpukmeans.interop import adopt
+from gpukmeans.kernels.precomputed import PRECOMPUTED
 
 
 class KMedoids(Clusterer):
@@ -15,8 +18,11 @@ class KMedoids(Clusterer):
 
     Parameters
     ----------
-    n_clusters, random_state, device, metric
+    n_clusters, random_state, device
         As in `KMeans`.
+    metric : as in `KMeans`, or "precomputed"
+        With "precomputed", `fit` takes the (n, n) distances between the rows, and the other
+        methods take the (m, n) distances from new rows to those.
     init, n_init, max_iter
         As in `fit_medoids`.
     sample_size : int, optional
@@ -63,10 +69,16 @@ class KMedoids(Clusterer):
         self.device = device
 
     def __sklearn_tags__(self) -> Any:
-        """Declare that a fit needs dense rows."""
+        """Declare that a fit needs dense rows, and whether they are distances."""
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == PRECOMPUTED
         return tags
+
+    def _given_columns(self) -> HostArray | None:
+        if self.metric != PRECOMPUTED:
+            return None
+        return to_host(adopt(self.medoid_indices_, "medoid_indices_"))
 
     def _fit(self, data: Input, sample_weight: Any) -> None:
         model = fit_medoids(
@@ -79,7 +91,7 @@ class KMedoids(Clusterer):
             max_iter=self.max_iter,
             sample_weight=sample_weight,
             sample_size=self.sample_size,
-            random_state=self.random_state,
+            **self._seeded,
             progress=False,
         )
         self._keep(model)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpukmeans import queries, validation
 from gpukmeans.algorithms.lloyd import Solution
 from gpukmeans.algorithms.medoids import Course, best_of, search
 from gpukmeans.algorithms.sampled_medoids import nearest_rows, search_sample
-from gpukmeans.arrays import HostArray, beside, dense_copy, nbytes, take_rows, to_host
+from gpukmeans.arrays import HostArray, at_home, beside, dense_copy, nbytes, take_rows, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import working_on
 from gpukmeans.fitting.results import as_model, measure, warn_if_unfilled
@@ -21,6 +22,7 @@ from gpukmeans.fitting.starts import check_init, is_drawn, starting_centers
 from gpukmeans.inputs import take_features
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.dense import DenseInput
+from gpukmeans.kernels.precomputed import PRECOMPUTED
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.memory import MemorySource
@@ -66,7 +68,8 @@ def fit_medoids(
     X : array of shape (n, d)
         A dataset or Dask array is loaded, and must fit in memory.
     n_clusters : int
-    metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
+    metric : "euclidean", "cosine", "manhattan", "chebyshev", "haversine" or "precomputed"
+        With "precomputed", X[i, j] is the distance from row i to row j, and the search is exact.
     init : as in `fit`, or a 1-D array of `n_clusters` different row indices
         Centres move to their nearest rows. "auto" starts the exact search from random rows.
     n_init : "auto" or int
@@ -106,8 +109,11 @@ def fit_medoids(
     max_iter = validation.check_count(max_iter, "max_iter")
     rng = np.random.default_rng(validation.check_seed(random_state))
     validation.check_option(progress, "progress", ("auto", True, False))
-    size = _rows_searched(sample_size, n, d, k)
     init = _check_init(init, data, k)
+    if isinstance(metric, str) and metric == PRECOMPUTED:
+        _check_for_matrix(init, sample_size, n)
+        sample_size = n
+    size = _rows_searched(sample_size, n, d, k)
     runs = runs if is_drawn(init) else 1
     problem = pose(
         "fit_medoids",
@@ -136,6 +142,8 @@ def fit_medoids(
             course = best_of(
                 [search_sample(source, swap, first, size, each, max_iter, rng) for first in firsts]
             )
+    if metric == PRECOMPUTED:
+        problem = replace(problem, setup=replace(problem.setup, medoids=course.medoids[-1]))
     with working_on(problem.setup.gpu):
         solution = _measured(problem, source, course)
         warn_if_unfilled(solution.weights, solution.sizes)
@@ -166,6 +174,21 @@ def _rows_searched(sample_size: Any, n: int, d: int, k: int) -> int:
             f"distances in each pass. The most is {MOST_ROWS:,} rows. {advice}"
         )
     return size
+
+
+def _check_for_matrix(init: Any, sample_size: Any, n: int) -> None:
+    """Refuse the options that need coordinates."""
+    if not (init in ("auto", "random") if isinstance(init, str) else getattr(init, "ndim", 0) == 1):
+        given = f"init={init!r}" if isinstance(init, str) else "An init that gives centres"
+        raise ValueError(
+            f"{given} cannot be used with metric='precomputed'. Pass 'auto', 'random' or row "
+            "indices."
+        )
+    if sample_size is not None and validation.check_count(sample_size, "sample_size") < n:
+        raise ValueError(
+            f"sample_size={sample_size} cannot be used with metric='precomputed', whose search "
+            "reads every distance. Leave it out."
+        )
 
 
 def _check_init(init: Any, data: Input, k: int) -> Any:
@@ -234,12 +257,11 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
     weights = sizes
     if (shares := source.block.weights) is not None:
         weights = to_host(tally(beside(labels, shares), shares, k))
-    points = to_host(source.take(path.reshape(1, -1))).astype(np.float64).reshape(len(path), -1)
     # Rounding the ratios hides the last bits, which differ from one kernel set to another.
     ratios = np.float32(np.divide(course.losses, course.losses[-1])) if course.losses[-1] else 1.0
     history = np.empty((1, len(course.losses), 3))
     history[0, :, 0] = (inertia - problem.fixed_inertia) * ratios + problem.fixed_inertia
-    history[0, :, 1] = np.square(points[1:] - points[:-1]).sum(axis=1)
+    history[0, :, 1] = _shifts(data, source, path)
     history[0, :, 2] = (path[1:] != path[:-1]).sum(axis=1)
     return Solution(
         centers=centers,
@@ -252,3 +274,16 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
         converged=np.array([course.converged]),
         history=history,
     )
+
+
+def _shifts(data: DenseInput, source: MemorySource, path: HostArray) -> HostArray:
+    """Return the summed squared moves between the (passes + 1, k) medoids of `path`."""
+    if source.kernels.metric == PRECOMPUTED:
+        with at_home(data.rows):
+            ends = beside(path, data.rows)
+            moves = to_host(data.rows[0, ...][ends[:-1, :], ends[1:, :]]).astype(np.float64)
+    else:
+        points = to_host(source.take(path.reshape(1, -1))).astype(np.float64)
+        moves = np.diff(points.reshape(len(path), -1), axis=0)
+    shifts: HostArray = np.square(moves).sum(axis=1)
+    return shifts

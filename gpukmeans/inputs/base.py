@@ -24,6 +24,7 @@ from gpukmeans.queries import Labelling, Query, with_zero_rows
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, usable_frame
 from gpukmeans.sources.part import Plan
+from gpukmeans.sources.precomputed import to_medoids
 from gpukmeans.sources.tallies import tally
 from gpukmeans.support import KINDS
 
@@ -40,6 +41,7 @@ class Setup:
     metric: str = "euclidean"
     view: View = PLAIN
     memory_limit: int | None = None
+    medoids: HostArray | None = None  # (k,) for "precomputed": the centres' columns in a query
 
     def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
         """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
@@ -62,6 +64,8 @@ class Setup:
     ) -> tuple[Array, ...]:
         labelling = query if isinstance(query, Labelling) else None
         kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
+        if self.medoids is not None:
+            X = centers = to_medoids(X, self.medoids, naming)
         centers = beside(centers, X)
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         rows = kernels.view(X, self.view, "float64") if self.view else X

@@ -18,9 +18,11 @@ from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
 from gpukmeans.kernels.norms.passes import Passes
+from gpukmeans.kernels.precomputed import PRECOMPUTED, AnswerKernels
 from gpukmeans.kernels.spherical import GlobeKernels, SphericalKernels
 
-METRICS = ("euclidean", "cosine", *NORMS, "haversine")
+METRICS = ("euclidean", "cosine", *NORMS)  # that take rows of any width
+ALL_METRICS = (*METRICS, "haversine", PRECOMPUTED)
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds below which array calls finish before Numba has been imported.
 WORTH_FUSING = 2e8
@@ -37,6 +39,8 @@ def choose_kernels(
     kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean", n: int | None = None
 ) -> Kernels:
     """Return the set for about `passes` assignments to k centres of X, or of n rows like X's."""
+    if metric == PRECOMPUTED:
+        return AnswerKernels()
     euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1), n)
     if metric in NORMS:
         return NormKernels(euclidean, metric, norm_passes(euclidean))

@@ -17,13 +17,16 @@ def to_points(places: HostArray) -> HostArray:
     latitude = np.where(np.abs(places[..., 0]) <= 90, places[..., 0], np.nan)
     up, out = _sin_cos(latitude)
     sin, cos = _sin_cos(np.fmod(places[..., 1], 360))
-    return RADIUS * np.stack([out * cos, out * sin, up], axis=-1)
+    points: HostArray = RADIUS * np.stack([out * cos, out * sin, up], axis=-1)
+    return points
 
 
 def to_places(points: HostArray) -> HostArray:
     """Return the (..., 2) degrees of (..., 3) points. Longitudes run from −180 to 180."""
     x, y, z = np.moveaxis(points + 0.0, -1, 0)  # without −0, a pole has longitude 0
-    return np.degrees(np.stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)], axis=-1))
+    angles = np.stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)], axis=-1)
+    places: HostArray = np.degrees(angles)
+    return places
 
 
 def arcs(chords: Array) -> Array:

@@ -15,6 +15,7 @@ from gpukmeans.devices import working_on
 from gpukmeans.interop import adopt
 from gpukmeans.plot import style
 from gpukmeans.plot.plane import Plane, across_centers, along_columns
+from gpukmeans.support import check_support
 from gpukmeans.wording import quoted
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def clusters(
     if not isinstance(result, Clustering):
         raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned, and then X.")
     data = result._take_in(X)
+    check_support("plot.clusters", data.kind, metric=result.metric)
     if data.batched:
         raise ValueError(
             "A batch of problems cannot be drawn. Pass the model and the rows of one problem."

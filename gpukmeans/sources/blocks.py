@@ -145,8 +145,9 @@ def zero_rows(X: Array) -> Array:
 
 def check_directions(directed: HostArray, scaled: bool) -> None:
     """Refuse a problem in which none of the (batch, n) rows is `directed` and has weight."""
-    if not (usable := directed.any(axis=1)).all():
-        problem = f" in problem {usable.argmin()}" * (len(usable) > 1)
+    usable = directed.any(axis=1)
+    if not usable.all():
+        problem = f" in problem {usable.argmin()}" * (len(directed) > 1)
         raise ValueError(
             f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, so "
             "metric='cosine' finds no direction. Pass other rows, or use metric='euclidean'."

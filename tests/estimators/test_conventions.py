@@ -34,6 +34,9 @@ RANDOM_START = {
     f"check_sample_weight_equivalence_on_{kind}_data": "the start is drawn from other rows"
     for kind in ("dense", "sparse")
 }
+NOT_SQUARE = dict.fromkeys(
+    ["check_clustering", "check_estimators_nan_inf"], "they pass rows in place of distances"
+)
 
 
 @pytest.fixture(params=ALL)
@@ -43,7 +46,10 @@ def model(request):
 
 @pytest.mark.filterwarnings("ignore::gpukmeans.ConvergenceWarning")
 @estimator_checks.parametrize_with_checks(
-    [kind(2) for kind in ALL], expected_failed_checks=lambda _: RANDOM_START
+    [*(kind(2) for kind in ALL), gk.KMedoids(2, metric="precomputed")],
+    expected_failed_checks=lambda model: (
+        RANDOM_START | (NOT_SQUARE if model.metric == "precomputed" else {})
+    ),
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -183,3 +189,13 @@ def test_distances_that_cannot_fit_are_refused():
     model.cluster_centers_ = np.zeros((10**6, 1))
     with pytest.raises(MemoryError, match="slice of the rows"):
         model.transform(np.zeros((10**6, 1)))
+
+
+@pytest.mark.parametrize("kind", ALL)
+def test_numpys_global_seed_fixes_an_estimator_without_one(kind):
+    rows, found = RNG.random((300, 4)), []
+    for seed in (7, 7, 8):
+        np.random.seed(seed)  # noqa: NPY002
+        found.append(kind(12).fit(rows).cluster_centers_)
+    assert np.array_equal(found[0], found[1])
+    assert not np.array_equal(found[0], found[2])
