@@ -10,12 +10,12 @@ import numpy as np
 
 from gpukmeans import validation
 from gpukmeans.algorithms import dispersion, silhouette
-from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.arrays import Array, HostArray, beside, to_host
 from gpukmeans.devices import working_on
 from gpukmeans.inputs import take_features
-from gpukmeans.inputs.base import Input
 from gpukmeans.labelling import check_labels
 from gpukmeans.problem import Problem, pose
+from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.weights import normalized
 from gpukmeans.support import check_support
 
@@ -175,21 +175,56 @@ def calinski_harabasz_score(
         return dispersion.calinski_harabasz(source, numbers, _count_rows(problem))
 
 
+def mean_silhouettes(
+    problem: Problem, scored: MemorySource, rows: HostArray | None, labellings: list[HostArray]
+) -> HostArray:
+    """Return the score of each labelling of a fit's source `scored`, which holds `rows` or all."""
+    some = slice(None) if rows is None else rows
+    weights = None if problem.weights is None else to_host(problem.weights)[:, some]
+    shares, unit = normalized(weights)
+    if problem.directionless is not None:  # the fit left these rows out, but a score does not
+        labellings = [np.where(problem.directionless[0, some], 0, own) for own in labellings]
+        placed = None if shares is None else beside(shares, scored.block.origin)
+        scored = type(scored)(
+            replace(scored.block, weights=placed), scored.kernels, scored.dtype, unit
+        )
+    least = _least_resolved(problem) if problem.data.kind in ("array", "sparse") else 0.0
+    found = silhouette.silhouettes(scored, labellings, least)
+    if found is None:
+        found = _in_float64(problem, labellings, rows)
+    shares = None if shares is None else shares[0]
+    return np.array([np.average(widths, weights=shares) for widths in found])
+
+
 def _silhouettes(problem: Problem, numbers: HostArray, rows: HostArray | None) -> HostArray:
     """Return the silhouettes of some `rows` among themselves, or of all."""
-    n, data, setup = len(numbers), problem.data, problem.setup
-    numbers = numbers if rows is None else check_labels(numbers[rows], len(rows))
+    labellings = [numbers if rows is None else check_labels(numbers[rows], len(rows))]
+    found = _measure(problem, labellings, rows, _least_resolved(problem))
+    return (found or _in_float64(problem, labellings, rows))[0]
 
-    def measure(data: Input, least: float) -> HostArray:
-        own = replace(problem, data=data, setup=setup.keeping_zeros())
-        with own.whole_source(len(numbers) ** 2 // n + 1, silhouette.PASSES) as source:
-            scored = source if rows is None else source.subset(rows[None])
-            return silhouette.silhouettes(scored, [numbers], least)[0]
 
-    if setup.view.unit and data.working_dtype(setup.view) == "float32":
-        widths = measure(data, LEAST_FLOAT32_COSINE)
-        return measure(data.widened(), 0.0) if np.isnan(widths).any() else widths
-    return measure(data, 0.0)
+def _least_resolved(problem: Problem) -> float:
+    view = problem.setup.view
+    narrow = view.unit and problem.data.working_dtype(view) == "float32"
+    return LEAST_FLOAT32_COSINE if narrow else 0.0
+
+
+def _in_float64(
+    problem: Problem, labellings: list[HostArray], rows: HostArray | None
+) -> list[HostArray]:
+    found = _measure(replace(problem, data=problem.data.widened()), labellings, rows, 0.0)
+    assert found is not None
+    return found
+
+
+def _measure(
+    problem: Problem, labellings: list[HostArray], rows: HostArray | None, least: float
+) -> list[HostArray] | None:
+    problem = replace(problem, setup=problem.setup.keeping_zeros())
+    work = len(labellings[0]) ** 2 // problem.data.shape[1] + 1
+    with problem.whole_source(work, silhouette.PASSES) as source:
+        scored = source if rows is None else source.subset(rows[None])
+        return silhouette.silhouettes(scored, labellings, least)
 
 
 def _pose(

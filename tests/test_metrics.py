@@ -254,10 +254,14 @@ def test_no_method_seeds_on_zero_rows(fit, k):
         assert len(set(distances.argmin(axis=1))) == k
 
 
-def test_choose_k_counts_zero_rows_in_every_inertia():
+def test_choose_k_counts_zero_rows_in_every_figure(holding):
     X, _ = with_zero_rows()
-    fits = [gk.fit(X, k, **COSINE).inertia for k in (2, 3, 4)]
-    assert_allclose(gk.choose_k(X, [2, 3, 4], **COSINE).inertia, fits)
+    X, options = holding(X), {"sample_weight": np.arange(300) % 3 + 1, **COSINE}
+    fits = [gk.fit(X, k, **options) for k in (2, 3, 4)]
+    selection = gk.choose_k(X, [2, 3, 4], **options)
+    assert_allclose(selection.inertia, [fit.inertia for fit in fits])
+    scores = [gk.silhouette_score(X, fit.labels, **options) for fit in fits]
+    assert_allclose(selection.silhouette, scores)
 
 
 def test_the_silhouette_puts_zero_rows_at_distance_1(holding):

@@ -235,3 +235,10 @@ def test_float32_cosine_silhouettes_of_nearly_parallel_rows(rng, offset, sparse,
     found = gk.silhouette_samples(X, labels, metric="cosine", kernels=kernels)
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, expected, atol=3e-6)
+
+
+def test_choose_k_scores_nearly_parallel_float32_rows_as_accurately(rng):
+    X = (rng.normal(size=(300, 6)) + 20 * np.eye(6)[np.arange(300) % 3] + 1e6).astype(np.float32)
+    selection = gk.choose_k(X, [1, 3], metric="cosine", random_state=0)
+    expected = gk.silhouette_score(X.astype(np.float64), selection.best.labels, metric="cosine")
+    assert selection.silhouette[1] == pytest.approx(expected, abs=1e-7)

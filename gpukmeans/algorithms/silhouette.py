@@ -22,21 +22,19 @@ RARE_ROWS = 32  # the most that are added for a cluster which a sample missed
 
 def silhouettes(
     source: MemorySource, labellings: Sequence[HostArray], least: float = 0.0
-) -> list[HostArray]:
+) -> list[HostArray] | None:
     """Return each row's (n,) silhouette under each (n,) int32 labelling of one problem.
 
     A row of weight w counts as w rows. Its own cluster's mean leaves out one of them, or the whole
-    row if it weighs less. All are NaN where fewer than two clusters have weight. A row whose two
-    mean distances are both below `least` gets NaN too.
+    row if it weighs less. All are NaN where fewer than two clusters have weight. If a row's two
+    mean distances are both below `least`, the source is too coarse, and the result is None.
     """
-    zero = to_host(zero_rows(source.block.X))[0] if source.kernels.metric == "cosine" else None
-    if zero is not None and zero.any():
-        weights = _weights(source)
+    weights, zero = _weights(source), np.zeros(1, bool)
+    if source.kernels.metric == "cosine":
+        zero = to_host(zero_rows(source.block.X))[0]
+    if zero.any():
         check_directions((~zero if weights is None else ~zero & (weights > 0))[None], False)
-        turned = silhouettes(_at_right_angles(source, zero), labellings, least)
-        # Such a row is as far from its own cluster as from any other.
-        return [np.where(zero & ~np.isnan(widths), 0.0, widths) for widths in turned]
-    weights = _weights(source)
+        source = _at_right_angles(source, zero)
     partitions = [
         Partition(labels, np.bincount(labels, weights).astype(np.float64)) for labels in labellings
     ]
@@ -44,18 +42,17 @@ def silhouettes(
     found = dict(zip(scored, _separations(source, [partitions[i] for i in scored]), strict=True))
     with np.errstate(over="ignore"):
         itself = 1.0 if weights is None else np.minimum(weights, 1 / source.weight_unit)
-    return [
-        _widths(partition, itself, *found.pop(i), least)
-        if i in found
-        else np.full(source.shape[1], np.nan)
-        for i, partition in enumerate(partitions)
-    ]
-
-
-def mean_silhouettes(source: MemorySource, labellings: Sequence[HostArray]) -> HostArray:
-    """Return the weighted mean of each labelling's `silhouettes`."""
-    weights = _weights(source)
-    return np.array([np.average(s, weights=weights) for s in silhouettes(source, labellings)])
+    results = []
+    for i, partition in enumerate(partitions):
+        if i not in found:
+            results.append(np.full(source.shape[1], np.nan))
+            continue
+        widths = _widths(partition, itself, *found.pop(i), least)
+        if widths is None:
+            return None
+        # A row with no direction is as far from its own cluster as from any other.
+        results.append(np.where(zero, 0.0, widths))
+    return results
 
 
 def sample_rows(n: int, weights: Array | None, count: int, seed: int) -> HostArray | None:
@@ -135,12 +132,11 @@ def _widths(
     own: HostArray,
     nearest: HostArray,
     least: float,
-) -> HostArray:
+) -> HostArray | None:
     """Return (b − a) / max(a, b), and 0 for a row that is alone or has both at zero."""
     others = partition.weights[partition.labels] - itself
     inside = np.divide(own, others, out=nearest.copy(), where=others > 0)
     larger = np.maximum(inside, nearest)
     widths = np.zeros(len(own))
     np.divide(nearest - inside, larger, out=widths, where=larger > 0)
-    widths[(larger < least) & (others > 0)] = np.nan
-    return widths
+    return None if ((larger < least) & (others > 0)).any() else widths

@@ -30,7 +30,7 @@ def matrix_source(X: Array, weights: Array | None, naming: Naming) -> MemorySour
 
 
 def to_medoids(X: Array, medoids: HostArray, naming: Naming) -> Array:
-    """Return the (1, m, k) float64 columns `medoids` of distances X (1, m, n) to the fitted rows."""
+    """Return in float64 the columns `medoids` of distances X (1, m, n) to the fitted rows."""
     _check_distances(X, naming)
     return as_float64(namespace(X).take(X, beside(medoids, X), axis=2))
 
