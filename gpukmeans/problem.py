@@ -12,7 +12,7 @@ import numpy as np
 from gpukmeans import queries, validation
 from gpukmeans.algorithms.scaling import SCALES
 from gpukmeans.arrays import Array, HostArray, to_host
-from gpukmeans.budget import check_fit_fits
+from gpukmeans.budget import check_fit_fits, check_limbs_fit
 from gpukmeans.devices import move, working_on
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input, Setup
@@ -71,6 +71,8 @@ class Problem:
                 self._find_directionless()
                 setup = setup.keeping_zeros()
                 source = stack.enter_context(data.source(self.pulls, setup, k, passes, whole))
+            if isinstance(source, MemorySource):  # a stream has allowed for them
+                check_limbs_fit(data.shape, k, source.block.grid.limbs, setup.memory_limit)
             yield source
 
     @contextmanager
