@@ -21,7 +21,7 @@ from gpukmeans.kernels.choice import ALL_METRICS, KERNELS
 from gpukmeans.kernels.precomputed import PRECOMPUTED
 from gpukmeans.kernels.views import View
 from gpukmeans.sources.base import Source
-from gpukmeans.sources.blocks import NoDirectionError, check_directions
+from gpukmeans.sources.blocks import NUMBERED, NoDirectionError, check_directions
 from gpukmeans.sources.memory import MemorySource
 from gpukmeans.sources.precomputed import matrix_source
 from gpukmeans.support import check_places, check_support, needing_all_rows
@@ -87,7 +87,9 @@ class Problem:
         center = view.undo(np.ones((batch, 1, d)), "float64")
         pieces = self.data.answers(queries.directionless, center, self.setup)
         self.directionless = np.concatenate([to_host(found) for (found,) in pieces], axis=1)
-        check_directions(~self.directionless & (self._host_weights() > 0), self.scale is not None)
+        directed = ~self.directionless & (self._host_weights() > 0)
+        naming = self.data.naming if isinstance(self.data, DenseInput) else NUMBERED
+        check_directions(directed, self.scale is not None, naming)
 
     def _host_weights(self) -> HostArray | float:
         return 1.0 if self.weights is None else to_host(self.weights)

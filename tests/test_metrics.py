@@ -279,3 +279,10 @@ def test_only_an_x_with_no_direction_is_refused(holding):
     X[200, 3] = np.nan
     with pytest.raises(ValueError, match=r"NaN at .*row 200.*column 3"):
         gk.fit(holding(X), 2, **COSINE)
+
+
+def test_a_problem_with_no_direction_is_named_in_a_large_batch(rng):
+    X = rng.random((60_000, 4, 2))
+    X[-1] = 0
+    with pytest.raises(ValueError, match="all zero in problem 59999"):
+        gk.fit(X, 2, init=X[0, :2], max_iter=1, **COSINE)

@@ -157,11 +157,12 @@ def zero_rows(X: Array) -> Array:
     return (zeros_before[1:] - zeros_before[:-1] == X.lengths)[None, :]
 
 
-def check_directions(directed: HostArray, scaled: bool) -> None:
+def check_directions(directed: HostArray, scaled: bool, naming: Naming = NUMBERED) -> None:
     """Refuse a problem in which none of the (batch, n) rows is `directed` and has weight."""
     usable = directed.any(axis=1)
     if not usable.all():
-        problem = f" in problem {usable.argmin()}" * (len(directed) > 1)
+        batched = len(directed) > 1 or naming.problem is not None
+        problem = f" in problem {(naming.problem or 0) + usable.argmin()}" * batched
         raise ValueError(
             f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, so "
             "metric='cosine' finds no direction. Pass other rows, or use metric='euclidean'."
