@@ -25,6 +25,7 @@ from gpukmeans.history import frozen
 from gpukmeans.inputs import take_features
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
+from gpukmeans.scores import mean_silhouettes
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemorySource
 from gpukmeans.support import check_support
@@ -174,7 +175,7 @@ def choose_k(
     del source  # frees its caches for the final pass
     best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
     model = to_model(problem, fits[best], warn=empty != "keep")
-    inertia = np.concatenate([f.inertia for f in fits])
+    inertia = np.concatenate([f.inertia for f in fits]) + problem.fixed_inertia
     inertia[best] = model.inertia
     tried = np.array(counts)
     return Selection(tried, inertia, scores, _elbow(tried, inertia), counts[best], model, sampled)
@@ -217,7 +218,7 @@ def _score(
             to_host(queries.labels(scored.kernels, scored.block, fit.centers)[0])[0]
             for fit in fits[start : start + step]
         ]
-        means.append(silhouette.mean_silhouettes(scored, labellings))
+        means.append(mean_silhouettes(problem, scored, rows, labellings))
     scores = np.concatenate(means)
     if rows is not None and np.isnan(scores).all() and np.count_nonzero(fits[-1].weights) > 1:
         raise ValueError(

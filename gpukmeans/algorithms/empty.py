@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpukmeans.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.kernels.rounding import SQUARED
 from gpukmeans.sources.base import Assignment, Source
 
 # A split's new centre lies this share of a column's spread from the old one, so that it takes
@@ -58,7 +59,7 @@ def nudges(
     """Return steps (..., d) in random directions, about as long as one column's spread."""
     d = source.shape[2]
     spread = costs / np.where(weights > 0, weights, 1.0)
-    if source.kernels.metric in ("euclidean", "cosine"):
+    if source.kernels.metric in SQUARED:
         spread = np.sqrt(spread / d)
     elif source.kernels.metric == "manhattan":
         spread /= d

@@ -28,6 +28,7 @@ from gpukmeans.arrays import (
     to_host,
 )
 from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.kernels.rounding import SQUARED
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import make_block
 
@@ -57,7 +58,7 @@ def find_moves(
     source: Source, solution: Solution, active: HostArray, rules: Rules
 ) -> list[list[Move]]:
     """Return each active problem's moves that are worth a try, best first. None share a cluster."""
-    squared = source.kernels.metric in ("euclidean", "cosine")
+    squared = source.kernels.metric in SQUARED
     partners, merges = _merges(source, solution, squared)
     floor = WORTH_SPLITTING * merges.min(axis=1, keepdims=True) if squared else 0.0
     wanted = (solution.costs > floor) & active[:, None]

@@ -98,8 +98,8 @@ class MiniBatchKMeans(Clusterer):
         data, options = take_rows(self, X, reset=fresh), self._step_options()
         if fresh:
             self._check_enough(data)
-            seeding = starts(self.init, self.n_init, unguided_runs=3)
-            stream = MiniBatch(self.n_clusters, init_size=self._sample_size(), **seeding, **options)
+            seeding = starts(self.init, self.n_init, unguided_runs=3) | options | self._seeded
+            stream = MiniBatch(self.n_clusters, init_size=self._sample_size(), **seeding)
         else:
             stream = self._resumed(options)
         model = stream.update(data, sample_weight).clustering()
@@ -119,7 +119,7 @@ class MiniBatchKMeans(Clusterer):
             data,
             self.n_clusters,
             **starts(self.init, self.n_init, unguided_runs=3),
-            **self._step_options(),
+            **self._step_options() | self._seeded,
             batch_size=self.batch_size,
             max_iter=self.max_iter,
             tol=self.tol,
@@ -168,4 +168,4 @@ class MiniBatchKMeans(Clusterer):
             return cast("MiniBatch", stream)
         sizes = getattr(self, "_sizes", ())
         counts = sizes if len(sizes) == len(centers) else None
-        return MiniBatch(len(centers), init=centers, counts=counts, **options)
+        return MiniBatch(len(centers), init=centers, counts=counts, **options | self._seeded)

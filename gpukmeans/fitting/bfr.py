@@ -31,7 +31,7 @@ from gpukmeans.kernels.rounding import UNIT64
 from gpukmeans.kernels.views import View
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
-from gpukmeans.sources.blocks import make_block
+from gpukmeans.sources.blocks import NoDirectionError, make_block, zero_rows
 from gpukmeans.sources.memory import MemorySource, inertia_share
 from gpukmeans.support import check_support
 
@@ -134,11 +134,13 @@ def fit_bfr(
     sets = Sets(data.shape[2], limits, rules, setup.kernels)
 
     with working_on(setup.gpu), closing(Progress(progress)) as bar:
-        like = _summarise(sets, evened(loads, size), setup, k, bar)
+        like, zero_count, zero_weight = _summarise(sets, evened(loads, size), setup, k, bar)
         found = _cluster(sets, like, setup, k, n_init, rules, bar)
         centers = setup.view.undo(found.centers, data.dtype)
         if streaming or not compute_labels:
             labels, (inertia, sizes) = None, _partition(sets, centers, setup)
+            inertia += zero_weight
+            sizes[0, 0] += zero_count
         else:
             labels, _, inertia, sizes = measure(problem, centers)
             labels = data.give_back(labels)
@@ -190,13 +192,26 @@ def _plan(
     return load, Limits(summaries, retained, acceptance)
 
 
-def _summarise(sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Progress) -> Array:
-    """Check the rows and add those with weight to the sets. Return an array of their library."""
-    count = 0
+def _summarise(
+    sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Progress
+) -> tuple[Array, int, float]:
+    """Check the rows and add those with weight to the sets.
+
+    Return an array of their library, and the number and weight of those with no direction.
+    """
+    count, zero_count, zero_weight = 0, 0, 0.0
     for number, load in enumerate(loads):
         rows, weights, xp = load.rows, load.weights, namespace(load.rows)
         kernels = euclidean_kernels(setup.kernels, rows, len(sets.summaries), 1 + number)
-        block = make_block(rows, None, kernels, view=setup.view, naming=load.naming)
+        try:
+            block = make_block(rows, None, kernels, view=setup.view, naming=load.naming)
+        except NoDirectionError:
+            rows = setup.keeping_zeros().view.apply(rows)
+            block, zero = make_block(rows, None, kernels, naming=load.naming), zero_rows(rows)
+            weights = xp.ones(zero.shape, dtype=xp.float64) if weights is None else weights
+            zero_count += int(xp.count_nonzero(weights[zero]))
+            zero_weight += float(xp.sum(weights[zero]))
+            weights = xp.where(zero, 0.0, weights)
         if weights is not None and not bool(xp.all(weights > 0)):
             (kept,) = xp.nonzero(weights[0, :] > 0)
             block = replace(block, X=xp.take(block.X, kept, axis=1))
@@ -206,7 +221,7 @@ def _summarise(sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Pro
         count += block.X.shape[1]
         bar.iterated(np.array([len(load)]))
     validation.check_count(k, "n_clusters", count, "rows of X that have weight")
-    return block.origin
+    return block.origin, zero_count, zero_weight
 
 
 def _cluster(

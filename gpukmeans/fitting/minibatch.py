@@ -245,7 +245,7 @@ class _Run:
 
     def rescue(self, best: Solution, costs: Array, count: int) -> Solution:
         """While far rows matter, start again from a sample of `count` rows that favours them."""
-        view, weights = self.problem.setup.view, self.problem.weights
+        view, weights = self.problem.setup.view, self.problem.pulls
         weights = None if weights is None else beside(weights, costs)
         for round_ in range(MOST_RESCUES):
             if best.inertia[0] == 0 or far_share(costs, weights) <= WORTH_A_RESCUE:
@@ -263,16 +263,19 @@ class _Run:
 
     def _history(self) -> tuple[HostArray, int]:
         """Return the steps' figures, as in `Solution`, and the epochs begun."""
-        n, weights = self.source.shape[1], self.problem.weights
+        n, weights = self.source.shape[1], self.problem.pulls
         total = n if weights is None else float(namespace(weights).sum(weights))
         unit = total * inertia_share(self.source.kernels.metric)
         history = np.array([[(step.cost * unit, step.shift, step.rows) for step in self.outcomes]])
+        history[..., 0] += self.problem.fixed_inertia
         return history, math.ceil(len(self.outcomes) * self.size / n)
 
     def _measure(self, centers: Array) -> tuple[Solution, Array]:
-        problem, weights = self.problem, self.problem.weights
+        problem, weights = self.problem, self.problem.pulls
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         labels, costs, inertia, sizes = measure(problem, centers, source=self.source)
+        if problem.directionless is not None:  # no centre can help these rows
+            costs[beside(problem.directionless, costs)] = 0.0
         k, (history, n_iter) = centers.shape[1], self._history()
         masses = (
             sizes if weights is None else to_host(cluster_sums(labels, beside(weights, labels), k))

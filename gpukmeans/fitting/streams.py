@@ -24,7 +24,7 @@ from gpukmeans.fitting.unlabelled import is_empty, take_in_block, unlabelled_mod
 from gpukmeans.inputs import take_in
 from gpukmeans.inputs.base import Input
 from gpukmeans.inputs.frames import library_of
-from gpukmeans.kernels.choice import KERNELS, METRICS
+from gpukmeans.kernels.choice import ALL_METRICS, KERNELS
 from gpukmeans.problem import Problem, pose
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.memory import MemorySource, inertia_share
@@ -154,7 +154,7 @@ class MiniBatch:
         self._seeding = check_seeding(k, init, init_size, n_init, refine, random_state)
         self._policy = Policy(check_ratio(reassignment_ratio), self._seeding.refine)
         self._counts = _check_counts(counts, self._seeding)
-        validation.check_option(metric, "metric", METRICS)
+        validation.check_option(metric, "metric", ALL_METRICS)
         validation.check_option(kernels, "kernels", KERNELS)
         check_support("fit_minibatch", "array", metric=metric)
         choose_gpu(device, None)
@@ -231,7 +231,7 @@ class MiniBatch:
 
     def _stepped(self, seen: _Seen, problem: Problem, latest: Input) -> _Seen:
         """Return what is known after a step on the problem's rows."""
-        state, seeding, weights = seen.state, self._seeding, problem.weights
+        state, seeding = seen.state, self._seeding
         passes = USUAL_PASSES if state is None and is_drawn(seeding.init) else 1
         with problem.source(seeding.k, passes, whole=True) as source:
             if not isinstance(source, MemorySource):
@@ -245,11 +245,13 @@ class MiniBatch:
                 state = replace(state, counts=self._counts, sizes=sizes)
             if (means := beside(state.means, source.block.origin)) is not state.means:
                 state = replace(state, means=means)
+            weights = problem.pulls
             mass = source.shape[1] if weights is None else float(namespace(weights).sum(weights))
             seed = (*seeding.seed, STEPPING, seen.n_steps)
             assignment = minibatch.assignment_of(source, seeding.k)
             state, outcome = minibatch.step(state, source, assignment, mass, self._policy, seed)
             inertia = seen.inertia + outcome.cost * mass * inertia_share(source.kernels.metric)
+            inertia += float(np.sum(problem.fixed_inertia))
             centers = dense_copy(minibatch.directions(state.means, source.kernels), seen.dtype)
             figures = centers, inertia, state.sizes, seen.n_steps
             model = unlabelled_model(problem, latest, *figures, seen.columns)

@@ -22,6 +22,7 @@ from gpukmeans.inputs.base import Input, Setup, joined
 from gpukmeans.inputs.reading import Slices, blocks_of, streamed
 from gpukmeans.interop import give_back
 from gpukmeans.kernels.base import promised_bytes
+from gpukmeans.kernels.rounding import SQUARED
 from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import Naming
@@ -83,7 +84,7 @@ class DenseInput(Input):
             left = min(left, promised_bytes(size, self.shape) + center_bytes(k, d))
         if needed <= left + size * moved:
             return self.whole(weights, setup, k, passes, left)
-        if whole or self.batched or setup.metric not in ("euclidean", "cosine"):
+        if whole or self.batched or setup.metric not in SQUARED:
             if setup.memory_limit is not None:
                 raise too_small(room, needed, "this fit needs all rows at once")
             return self.whole(weights, setup, k, passes, left)
