@@ -36,6 +36,12 @@ AUTO_ROWS = (50_000, 20_000)
 SAMPLE_BYTES = 64_000_000  # of rows that are brought into memory by default
 LEAST_ROWS = 1_000  # however long they are
 SCORED_LABELS = 2**19  # rows × labellings at once; more share a pass, at about 50 bytes each
+# Beside far outliers all other rows look like one tight cluster, with a silhouette near 1. A
+# cluster is taken for outliers if it weighs at most this many average rows, and this share of all.
+OUTLIER_ROWS, OUTLIER_SHARE = 5, 0.05
+# One of up to this share may as well be a rare group, so it yields only to a silhouette this clear.
+RARE_SHARE, CLEAR_SILHOUETTE = 0.01, 0.5
+MOST_EXTRA_KS = 20  # beyond the usual ones, for the centres that outliers take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +58,13 @@ class Selection:
     elbow_k : int or None
         Where the inertia bends most, on logarithmic axes. None with fewer than three `ks`.
     best_k : int
-        The k of the highest silhouette, the smallest on a tie.
+        The k of the highest silhouette outside `outlier_ks`, the smallest on a tie.
     best : Clustering
         The fit at `best_k`.
     sampled_rows : int or None
         How many random rows the silhouettes come from, or None if they are exact.
+    outlier_ks : tuple of int
+        The fits that were not ranked, because they only part a few outliers from all other rows.
     """
 
     ks: HostArray
@@ -66,6 +74,7 @@ class Selection:
     best_k: int
     best: Clustering
     sampled_rows: int | None
+    outlier_ks: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         for array in (self.ks, self.inertia, self.silhouette):
@@ -75,10 +84,13 @@ class Selection:
         """Lay the figures out as a table."""
         width = len(str(self.ks[-1]))
         lines = [f"{'k':>{width}}  {'inertia':>12}  silhouette"]
+        named = {"best": (self.best_k,), "elbow": (self.elbow_k,), "outliers": self.outlier_ks}
         for k, inertia, score in zip(self.ks, self.inertia, self.silhouette, strict=True):
-            marks = ", ".join(["best"] * int(k == self.best_k) + ["elbow"] * int(k == self.elbow_k))
+            marks = ", ".join(name for name, ks in named.items() if k in ks)
             shown = "-" if np.isnan(score) else f"{score:.4f}"
             lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {marks}".rstrip())
+        if self.outlier_ks:
+            lines.append("Not ranked: fits that only part a few outliers from all other rows.")
         if self.sampled_rows is not None:
             lines.append(f"The silhouette is sampled, from {self.sampled_rows:,} random rows.")
         return "\n".join(lines)
@@ -108,11 +120,14 @@ def choose_k(
 ) -> Selection:
     """Fit each number of clusters in `ks`, and pick the fit with the best silhouette.
 
+    A fit that only parts a few outliers from all other rows is not ranked, whatever it scores.
+
     Parameters
     ----------
     X : array, table, sparse matrix, dataset or Dask array of shape (n, d)
     ks : iterable of int
-        By default 2 to 10, or to n − 1 if that is less. It may include 1, which has no silhouette.
+        By default 2 to 10, or to n − 1 if that is less, and one more for each centre that far
+        outliers take. It may include 1, which has no silhouette.
     silhouette_rows : "auto", int or None
         The most rows that the silhouette is taken from; None for all. "auto" takes all of up to
         50,000 rows and else a sample of 20,000, or fewer if they must be loaded.
@@ -168,16 +183,25 @@ def choose_k(
         return replace(solution, labels=None)  # they take little time to find again
 
     passes = n_init * min(max_iter + 1, USUAL_PASSES)
-    with problem.source(counts[-1], passes) as source, closing(Progress(progress)) as bar:
-        fits = [fit(source, k) for k in counts]
-        scores, sampled = _score(problem, source, fits, silhouette_rows, rules.seed[0])
-    del source  # frees its caches for the final pass
-    best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
+    fits: list[Solution] = []
+    scores, present = np.empty(0), _rows_with_weight(problem)
+    with closing(Progress(progress)) as bar:
+        while len(fits) < len(counts):
+            with problem.source(counts[-1], passes) as source:
+                new = [fit(source, k) for k in counts[len(fits) :]]
+                found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])
+            del source  # frees its caches for the next pass
+            fits, scores = fits + new, np.concatenate([scores, found])
+            if ks is USUAL_KS:
+                counts = _extended(fits, present)
+    unranked = _only_outliers(fits, scores, present)
+    best = int(np.argmax(np.where(unranked | np.isnan(scores), -np.inf, scores)))
     model = to_model(problem, fits[best], warn=empty != "keep")
     inertia = np.concatenate([f.inertia for f in fits])
     inertia[best] = model.inertia
     tried = np.array(counts)
-    return Selection(tried, inertia, scores, _elbow(tried, inertia), counts[best], model, sampled)
+    elbow, outlier_ks = _elbow(tried, inertia), tuple(tried[unranked].tolist())
+    return Selection(tried, inertia, scores, elbow, counts[best], model, sampled, outlier_ks)
 
 
 def _check_ks(ks: Any, n: int) -> list[int]:
@@ -192,6 +216,44 @@ def _check_ks(ks: Any, n: int) -> list[int]:
     if not counts:
         raise ValueError("ks is empty. Pass numbers of clusters, such as range(2, 11).")
     return sorted(counts)
+
+
+def _rows_with_weight(problem: Problem) -> int:
+    weights = problem.weights
+    return problem.data.shape[1] if weights is None else int(np.count_nonzero(to_host(weights)))
+
+
+def _small(fit: Solution, share: float) -> int:
+    """Return how many clusters have some weight, but no more than this share."""
+    weights = fit.weights[0]
+    return int(np.count_nonzero((weights > 0) & (weights <= share * weights.sum())))
+
+
+def _one_group(fit: Solution, share: float) -> bool:
+    """Return whether there are several clusters, and all but one are this small."""
+    return 0 < _small(fit, share) == int(np.count_nonzero(fit.weights)) - 1
+
+
+def _outlier_share(n: int) -> float:
+    return min((OUTLIER_ROWS + 0.5) / n, OUTLIER_SHARE)  # the half keeps rounding out of it
+
+
+def _extended(fits: list[Solution], n: int) -> list[int]:
+    """Return the usual ks, and if outliers are parted first, one more for each centre they take."""
+    last, share = fits[-1].weights.shape[1], _outlier_share(n)
+    if _one_group(fits[0], share) and fits[-1].weights.all():
+        extra = min(_small(fits[-1], share), MOST_EXTRA_KS)
+        last = max(last, min(USUAL_KS[-1] + extra, n - 1))
+    return list(range(USUAL_KS[0], last + 1))
+
+
+def _only_outliers(fits: list[Solution], scores: HostArray, n: int) -> HostArray:
+    """Return which fits are left out of the ranking. None are, unless another has a score."""
+    for share, needed in [(RARE_SHARE, CLEAR_SILHOUETTE), (0.0, -1.0)]:
+        lopsided = np.array([_one_group(fit, max(share, _outlier_share(n))) for fit in fits])
+        if (scores[~lopsided] >= needed).any():
+            return lopsided
+    return np.zeros(len(fits), bool)
 
 
 def _with_kernels(problem: Problem, source: Source, k: int, passes: int) -> Source:

@@ -113,3 +113,44 @@ def test_rows_held_in_other_ways(kind, rows, tmp_path):
     assert (found.best_k, found.sampled_rows) == (5, expected.sampled_rows)
     assert found.silhouette[1] == pytest.approx(expected.silhouette[1])
     assert_array_equal(np.asarray(found.best.labels), found.best.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("n", "outliers", "options"),
+    [
+        (60, 1, {}),
+        (600, 1, {"metric": "manhattan"}),
+        (600, 3, {"sample_weight": np.arange(600) % 3 + 0.5}),
+        (600, 7, {}),
+        (900, 2, {"silhouette_rows": 300}),
+    ],
+)
+def test_mistyped_rows_do_not_hide_the_groups(n, outliers, options):
+    X = groups(n, d=8)
+    X[np.arange(outliers), np.arange(outliers)] = 1e4
+    found = gk.choose_k(X, random_state=0, **options)
+    assert found.best_k == 5 + outliers
+    assert np.count_nonzero(found.best.sizes > 1) == 5
+    assert found.outlier_ks == tuple(range(2, 2 + outliers))
+    assert found.ks[-1] == 10 + outliers
+    own = {name: value for name, value in options.items() if name != "silhouette_rows"}
+    assert_array_equal(found.best.centers, gk.fit(X, found.best_k, random_state=0, **own).centers)
+
+
+def test_the_table_marks_the_fits_that_it_does_not_rank():
+    X = groups(300)
+    X[0] *= 1000
+    found = gk.choose_k(X, [2, 6, 7], random_state=0)
+    assert_array_equal(found.ks, [2, 6, 7])
+    assert found.silhouette[0] > 0.99
+    assert str(found).splitlines()[1].endswith("outliers")
+    assert "Not ranked" in str(found)
+    alone = gk.choose_k(X, [1, 2], random_state=0)
+    assert (alone.best_k, alone.outlier_ks) == (2, ())
+
+
+@pytest.mark.parametrize(("k", "best"), [(1, 2), (5, 6)])
+def test_a_rare_group_yields_only_to_clear_groups(k, best):
+    X = groups(2000, k)
+    X[:15] += 5000
+    assert gk.choose_k(X, range(2, 8), random_state=0).best_k == best
