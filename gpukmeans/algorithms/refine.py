@@ -1,4 +1,4 @@
-"""One round of refinement: try merge-and-split moves, and keep them only if the inertia falls."""
+"""One round of refinement: try other centres, and keep them only if the inertia falls."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from gpukmeans.algorithms.lloyd import Solution, lloyd
 from gpukmeans.algorithms.moves import Move, find_moves, make_moves
+from gpukmeans.algorithms.regrouping import regrouped
 from gpukmeans.algorithms.restarts import followed
 from gpukmeans.algorithms.rules import Rules
-from gpukmeans.arrays import HostArray, download
+from gpukmeans.arrays import Array, HostArray, download
 from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.sources.base import Source
 
@@ -33,14 +34,32 @@ def refine_once(
     running = np.array([bool(own) for own in moves])
     if not any(moves):
         return solution, running, running
-    trial_rules = replace(rules, max_iter=TRIAL_ITERATIONS)
-    trial = lloyd(source, make_moves(source, solution, moves), trial_rules, running, True)
+    centers = make_moves(source, solution, moves)
+    solution, wins, gains = _tried(source, solution, centers, running, rules)
+    clear = np.array([any(move.ratio > CLEAR_RATIO for move in own) for own in moves])
+    return solution, wins, wins & (clear | (gains > LARGE_GAIN))
+
+
+def regroup_once(
+    source: Source, solution: Solution, active: HostArray, rules: Rules
+) -> tuple[Solution, HostArray, HostArray]:
+    """As `refine_once`, for the round that few clusters start with. Merges and splits follow it."""
+    centers, wins = regrouped(source, solution, active, rules.generator())
+    if wins.any():
+        solution, wins, _ = _tried(source, solution, centers, wins, rules)
+    return solution, wins, active & (solution.weights.shape[1] > 2)
+
+
+def _tried(
+    source: Source, solution: Solution, centers: Array, running: HostArray, rules: Rules
+) -> tuple[Solution, HostArray, HostArray]:
+    """Return the better of `solution` and a short run from `centers`, its wins, and their gains."""
+    trial = lloyd(source, centers, replace(rules, max_iter=TRIAL_ITERATIONS), running, True)
     gains = 1 - trial.inertia / np.where(running, solution.inertia, 1.0)
     wins = running & (gains > LEAST_GAIN)
     if wins.any():
         solution = followed(solution, _as_one_iteration(source, solution, trial), wins)
-    clear = np.array([any(move.ratio > CLEAR_RATIO for move in own) for own in moves])
-    return solution, wins, wins & (clear | (gains > LARGE_GAIN))
+    return solution, wins, gains
 
 
 def _surest(moves: list[Move]) -> list[Move]:

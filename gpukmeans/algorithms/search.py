@@ -9,7 +9,8 @@ import numpy as np
 
 from gpukmeans.algorithms.lloyd import Solution, conclude, iterate
 from gpukmeans.algorithms.polish import polished
-from gpukmeans.algorithms.refine import refine_once
+from gpukmeans.algorithms.refine import refine_once, regroup_once
+from gpukmeans.algorithms.regrouping import can_regroup
 from gpukmeans.algorithms.restarts import better, followed
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.trace import Trace
@@ -87,18 +88,21 @@ class _Run:
                 state.centers = start(rules.generator(SEEDING))
             everyone = np.ones(self.source.shape[0], bool)
             state.solution = self._converge(rules, everyone, done=0)
-            movable = self.refine and state.solution.weights.shape[1] > 2
+            k = state.solution.weights.shape[1]
+            movable = self.refine and (k > 2 or can_regroup(self.source, k))
             state.active = state.solution.converged & (state.solution.inertia > 0) & movable
             state.improved = ~everyone
         assert state.active is not None
         assert state.improved is not None
+        few = can_regroup(self.source, state.solution.weights.shape[1])
         # A round counts as an iteration, and leaves one for converging.
         while np.count_nonzero(
             active := state.active & (state.solution.n_iter < rules.max_iter - 1)
         ):
             self._saved()
             own = replace(rules, seed=(*rules.seed, REFINING, state.round))
-            state.solution, won, again = refine_once(self.source, state.solution, active, own)
+            improve = regroup_once if few and state.round == 0 else refine_once
+            state.solution, won, again = improve(self.source, state.solution, active, own)
             state.round += 1
             state.active, state.improved = again & (state.round < MOST_ROUNDS), state.improved | won
             if self.observe is not None and np.count_nonzero(won):

@@ -111,3 +111,76 @@ def test_two_clusters_that_were_kept_empty_can_be_merged():
     kept, refined = (gk.fit(X, 3, init=init, empty="keep", refine=r) for r in (False, True))
     assert np.isfinite(refined.centers).all()
     assert refined.inertia < kept.inertia
+
+
+def uneven_mixture(seed, n):
+    """Return rows in more groups than there will be clusters, and that number of clusters."""
+    rng = np.random.default_rng(seed)
+    groups, k, d = (int(rng.integers(*span)) for span in [(5, 12), (2, 5), (1, 9)])
+    group = rng.choice(groups, n, p=rng.dirichlet(np.full(groups, 0.4)))
+    return 10 * rng.normal(size=(groups, d))[np.sort(group)] + rng.normal(size=(n, d)), k
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "cosine"])
+def test_few_clusters_end_near_the_best_of_many_runs(kind, rng):
+    options = {"weighted": {"sample_weight": rng.random(800) ** 4}, "cosine": {"metric": "cosine"}}
+    ratios = []
+    for seed in range(12):
+        X, k = uneven_mixture(seed, 800)
+        own = {"random_state": seed, **options.get(kind, {})}
+        X = np.c_[X, np.full(len(X), 10.0)]
+        best = gk.fit(X, k, n_init=10, refine=False, **own).inertia
+        ratios.append([gk.fit(X, k, refine=r, **own).inertia / best for r in ("auto", False)])
+    refined, plain = np.max(ratios, axis=0)
+    assert refined < 1.02 < plain
+
+
+def three_in_a_row(n):
+    """Return groups at 0, 10 and 18, and two centres that pair the wrong two."""
+    noise = np.random.default_rng(0).normal(scale=0.1, size=(n, 1))
+    return np.array([[0.0], [10.0], [18.0]])[np.arange(n) % 3] + noise, [[5.0], [18.0]]
+
+
+@only(*COMPILED)
+@pytest.mark.parametrize("n", [600, 36_000])
+def test_a_whole_group_changes_sides_alike_everywhere(backend, n):
+    X, start = three_in_a_row(n)
+    options = {"init": start, "refine": True, "random_state": 0}
+    result = backend.fit(X, 2, **options)
+    assert_allclose(gk.fit(X, 2, init=start).centers, start, atol=0.05)
+    assert_allclose(np.sort(host(result.centers)[:, 0]), [0, 14], atol=0.05)
+    assert_exact(result, X)
+    assert_same_clustering(result, REFERENCE.fit(X, 2, **options))
+
+
+def test_a_far_row_that_a_sample_would_miss_gets_a_centre():
+    X, start = three_in_a_row(200_000)
+    X[7] = 6000.0
+    for seed in range(3):
+        result = gk.fit(X, 2, init=start, refine=True, random_state=seed)
+        assert sorted(result.sizes) == [1, len(X) - 1]
+
+
+def test_each_problem_of_a_batch_is_regrouped_by_itself():
+    X, start = three_in_a_row(21_000)
+    result = gk.fit(np.stack([X, X]), 2, init=[start, [[0.0], [14.0]]], refine=True)
+    assert_allclose(result.inertia[0], result.inertia[1])
+    assert result.n_iter[1] < result.n_iter[0]
+
+
+def test_a_regrouping_is_the_same_from_a_file_and_from_any_checkpoint(tmp_path):
+    X, start = three_in_a_row(36_000)
+    options = {"init": start, "refine": True, "random_state": 0}
+    whole = gk.fit(X, 2, **options)
+    np.save(tmp_path / "X.npy", X)
+    streamed = gk.fit(gk.open_dataset(tmp_path / "X.npy"), 2, memory_limit="1MB", **options)
+    assert_array_equal(streamed.centers, whole.centers)
+    for last in range(1, whole.n_iter + 1):
+
+        def stop(step, last=last):
+            if step.iteration == last:
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            gk.fit(X, 2, checkpoint=tmp_path / str(last), callback=stop, **options)
+        assert_same_bits(gk.fit(X, 2, checkpoint=tmp_path / str(last), **options), whole)
