@@ -33,7 +33,7 @@ FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed
 # one cluster were far off.
 SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
 RUNNING = np.ones(1, bool)
-SAMPLING = 10  # a purpose of random numbers
+COVERING, SAMPLING = 9, 10  # purposes of random numbers
 # A small batch gets no room for pruning caches, which one step cannot repay. A large one keeps it,
 # since its threads need room too.
 SMALL_BATCH = 4096
@@ -42,6 +42,8 @@ ROWS_A_REASSIGNMENT = 10  # a centre, between looks at the light ones; as in sci
 # merge. In many dimensions noise alone makes both costs about equal.
 NOVELTY = 2.0
 FAR_ROWS = 4  # are then tried as centres too, since a mean may mix far rows with near ones
+# Those may all belong to one new group, so rounds of as many are drawn from those still far.
+FAR_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,7 @@ def step(
         if len(novel):
             far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
             extra = [xp.take(update.centers, beside(novel, gaps), axis=1), batch.take(far[None])]
+            extra += _uncovered(batch, [centers, extra[1]], seed)
             state = _widened(state, extra)
             wider = assignment_of(batch, len(state.counts))
             state, outcome = step(state, batch, wider, mass, Policy(0.0), seed)
@@ -166,7 +169,7 @@ def step(
     if policy.reassignment_ratio is None:
         new = _refill(new, batch, assignment, centers)
     elif new.unchecked >= ROWS_A_REASSIGNMENT * k or not state.counts.all():
-        new = _reassign(new, batch, policy.reassignment_ratio, seed)
+        new = _reassign(new, batch, centers, policy, cost * mass, seed)
     if new.means is not means:
         shift = float(xp.sum((new.means - state.means) ** 2))
     return new, Outcome(cost, shift, rows)
@@ -178,6 +181,18 @@ def _novelties(state: Means, strains: HostArray) -> tuple[Means, HostArray]:
         costs = cheapest_partners(state.means, state.counts, GenericKernels())[1]
         state = replace(state, cheapest=float(costs.min()))
     return state, np.flatnonzero(strains > NOVELTY * state.cheapest)
+
+
+def _uncovered(batch: MemorySource, points: list[Array], seed: tuple[int, ...]) -> list[Array]:
+    """Return rounds of rows, each drawn by its cost at the `points` and the rounds before."""
+    coverage, rng = batch.coverage(), np.random.default_rng((*seed, COVERING))
+    latest = batch.place(namespace(points[0]).concat(list(map(as_float64, points)), axis=1))
+    rounds = []
+    for _ in range(FAR_ROUNDS):
+        coverage.add(latest)
+        latest = batch.take(coverage.draw(rng.random((1, FAR_ROWS)), np.zeros(1, np.int64)))
+        rounds.append(latest)
+    return rounds
 
 
 def _widened(state: Means, extra: list[Array]) -> Means:
@@ -210,18 +225,37 @@ def _refill(
     return _moved(replace(state, unchecked=0), unused[: len(rows)], batch, rows)
 
 
-def _reassign(state: Means, batch: MemorySource, ratio: float, seed: tuple[int, ...]) -> Means:
-    """Move centres lighter than `ratio` of the heaviest onto random rows, up to half the batch."""
+def _reassign(
+    state: Means,
+    batch: MemorySource,
+    centers: Array,
+    policy: Policy,
+    cost: float,
+    seed: tuple[int, ...],
+) -> Means:
+    """Move light centres onto random rows, up to half of a batch that has this `cost` at `centers`.
+
+    Rows are drawn by cost: a centre on a much repeated row would leave another without any.
+    """
+    assert policy.reassignment_ratio is not None
     counts = state.counts.copy()
     state = Means(state.means, counts, state.sizes, 0, state.cheapest)
-    light = int(np.count_nonzero(counts < ratio * counts.max()))
-    light = min(light, batch.shape[1] // 2, len(counts) - 1)
-    if light == 0:
+    light = counts < policy.reassignment_ratio * counts.max()
+    if policy.regroup and light.any() and len(counts) > 1:
+        # A small group of earlier rows keeps its centre if no place in this batch could repay it.
+        light &= cheapest_partners(state.means, counts, GenericKernels())[1] < cost
+    most = min(int(np.count_nonzero(light)), batch.shape[1] // 2, len(counts) - 1)
+    if most == 0 or cost == 0:
         return state
-    order = np.argsort(counts, kind="stable")
-    counts[order[:light]] = counts[order[light]]  # or they would be moved again at once
-    rows = batch.draw_distinct(light, int(np.random.default_rng(seed).integers(2**63)))[0]
-    return _moved(state, order[:light], batch, rows)
+    coverage = batch.coverage()
+    coverage.add(batch.place(centers))
+    uniforms = np.random.default_rng(seed).random((1, most))
+    rows = to_host(coverage.draw(uniforms, np.zeros(1, np.int64)))[0]
+    values = map(np.ndarray.tobytes, to_host(batch.take(rows[None]))[0])
+    rows = np.array(list(dict(zip(values, rows, strict=True)).values()))  # one of equal rows
+    moving = np.lexsort((counts, ~light))[: len(rows)]
+    counts[moving] = np.delete(counts, moving).min()  # or they would be moved again at once
+    return _moved(state, moving, batch, rows)
 
 
 def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArray) -> Means:

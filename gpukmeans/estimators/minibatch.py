@@ -13,6 +13,7 @@ from gpukmeans.clustering import Clustering
 from gpukmeans.estimators.base import Clusterer, starts, writable
 from gpukmeans.estimators.intake import take_rows
 from gpukmeans.fitting.minibatch import MiniBatch, fit_minibatch
+from gpukmeans.fitting.starts import is_drawn
 from gpukmeans.inputs.base import Input
 from gpukmeans.interop import adopt
 
@@ -93,15 +94,19 @@ class MiniBatchKMeans(Clusterer):
         self.refine = refine
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take one step on the rows of X, from `cluster_centers_` if there are any."""
+        """Take one step on the rows of X, from `cluster_centers_` if there are any.
+
+        When rows come that lie far from every centre, two close centres merge to free one. Unless
+        `refine` is set, an array as `init` or `reassignment_ratio=0` turns that off.
+        """
         fresh = not self.__sklearn_is_fitted__()
-        data, options = take_rows(self, X, reset=fresh), self._step_options()
+        data = take_rows(self, X, reset=fresh)
         if fresh:
             self._check_enough(data)
             seeding = starts(self.init, self.n_init, unguided_runs=3)
-            stream = MiniBatch(self.n_clusters, init_size=self._sample_size(), **seeding, **options)
+            stream = self._new_stream(self.n_clusters, init_size=self._sample_size(), **seeding)
         else:
-            stream = self._resumed(options)
+            stream = self._resumed()
         model = stream.update(data, sample_weight).clustering()
         self._keep_stream(model, stream)
         self.n_steps_ = 1 if fresh else getattr(self, "n_steps_", 0) + 1
@@ -140,6 +145,13 @@ class MiniBatchKMeans(Clusterer):
         names = ("reassignment_ratio", "refine", "device", "metric", "random_state")
         return {name: getattr(self, name) for name in names}
 
+    def _new_stream(self, k: int, **start: Any) -> MiniBatch:
+        options = self._step_options()
+        # Centres drawn from the first block know nothing of the groups that come later.
+        if self.refine in (False, "auto") and is_drawn(self.init) and self.reassignment_ratio != 0:
+            options["refine"] = True
+        return MiniBatch(k, **start, **options)
+
     def _sample_size(self) -> int | None:
         if self.init_size is None:
             return None
@@ -157,15 +169,15 @@ class MiniBatchKMeans(Clusterer):
         self._left_at = to_host(adopt(model.centers, "centers")).copy()
         self.cluster_centers_ = writable(model.centers)
 
-    def _resumed(self, options: dict[str, Any]) -> MiniBatch:
+    def _resumed(self) -> MiniBatch:
         """Return the stream so far, or a new one if the centres or parameters have been changed."""
         centers, stream = to_host(self._centers())[0], getattr(self, "_stream", None)
         if (
             stream is not None
-            and options == self._options
+            and self._step_options() == self._options
             and np.array_equal(centers, self._left_at)
         ):
             return cast("MiniBatch", stream)
         sizes = getattr(self, "_sizes", ())
         counts = sizes if len(sizes) == len(centers) else None
-        return MiniBatch(len(centers), init=centers, counts=counts, **options)
+        return self._new_stream(len(centers), init=centers, counts=counts)

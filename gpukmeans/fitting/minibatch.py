@@ -110,7 +110,8 @@ def fit_minibatch(
         from 1,024 or 8 a cluster. A small X is taken whole.
     reassignment_ratio : float, optional
         A centre with less than this share of the heaviest one's weight moves to a random row,
-        which also destroys real clusters that small. By default only centres without rows move.
+        which also destroys real clusters that small. By default only centres without rows move,
+        and with 0 none do.
     n_init : int, optional
         Runs on the sample; the steps start from the best. By default 1, or up to 3 for a few
         clusters in many rows.
@@ -181,7 +182,7 @@ def fit_minibatch(
         best, costs = run.label(state)
         if seeding.refine and not (seen == n and is_drawn(init)):
             best = run.rescue(best, costs, min(n, CORESET * seen))
-    if reassignment_ratio is None:
+    if reassignment_ratio != 0:
         warn_if_unfilled(best.weights, best.sizes)
     with working_on(problem.setup.gpu):
         return as_model(problem, best)
@@ -237,7 +238,7 @@ class _Run:
         """Return the solution, with centres in the data's units, and each row's weighted cost."""
         centers = directions(state.means, self.source.kernels)
         solution, costs = self._measure(centers)
-        if self.policy.reassignment_ratio is None and not solution.weights.all():
+        if self.policy.reassignment_ratio != 0 and not solution.weights.all():
             del solution, costs
             filled = lloyd(self.source, self.source.place(centers), replace(self.rules, max_iter=0))
             return self._measure(filled.centers)

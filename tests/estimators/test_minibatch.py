@@ -51,3 +51,30 @@ def test_too_small_a_sample_is_enlarged():
     with pytest.warns(RuntimeWarning, match="Using 9"):
         model = gk.MiniBatchKMeans(3, init_size=2, max_no_improvement=0, random_state=0).fit(X)
     assert len(model.cluster_centers_) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_cluster_is_left_empty_among_repeated_rows(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(0, 3, (3000, 3)) * (rng.random((3000, 1)) < 0.2).astype(float)
+    model = gk.MiniBatchKMeans(20, random_state=seed).fit(rows)
+    assert len(set(model.labels_)) == 20
+    np.testing.assert_array_equal(model.labels_, model.predict(rows))
+
+
+@pytest.mark.parametrize("sizes", [[500] * 6, [20, 6000, 300, 30, 4000]], ids=["even", "uneven"])
+@pytest.mark.parametrize("seed", range(3))
+def test_partial_fit_finds_groups_that_come_one_after_another(sizes, seed):
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    rows = 8 * rng.normal(size=(len(sizes), 5))[group] + 0.4 * rng.normal(size=(len(group), 5))
+    model = gk.MiniBatchKMeans(len(sizes), random_state=seed)
+    for block in np.array_split(rows, 30):
+        model.partial_fit(block)
+    assert sorted(np.bincount(model.predict(rows))) == sorted(sizes)
+
+
+@pytest.mark.parametrize("options", [{"reassignment_ratio": 0}, {"init": X[[0, 2]]}])
+def test_centres_can_be_kept_from_jumping(options):
+    model = gk.MiniBatchKMeans(2, random_state=0, **options).partial_fit(X[::2])
+    assert model.partial_fit(X[1::2]).cluster_centers_[:, 0].max() < 18
