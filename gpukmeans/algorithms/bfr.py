@@ -22,6 +22,7 @@ import numpy as np
 from gpukmeans.algorithms.merging import cheapest_groups
 from gpukmeans.algorithms.rules import Rules
 from gpukmeans.algorithms.summaries import Summaries
+from gpukmeans.algorithms.witnesses import Witnesses
 from gpukmeans.arrays import Array, HostArray, beside, dense_copy, namespace, to_host
 from gpukmeans.kernels.base import Block
 from gpukmeans.kernels.choice import euclidean_kernels
@@ -41,7 +42,7 @@ FAIR_SHARE = 8.0
 ROUNDS, MOST_ROUNDS = 6, 64
 COMPRESSING_PASSES = 4  # for judging whether fused kernels pay
 JOINS = 16  # one in this many is joined at once; with more, dear joins go before cheap ones
-COMPRESSING = 20  # a purpose of random numbers
+COMPRESSING, WITNESSING = 20, 21  # purposes of random numbers
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Limits:
     """How much a pass may hold, and how readily it discards."""
 
     summaries: int
+    load: int  # rows that are taken in at a time
     retained: int  # rows
     acceptance: float  # the share of a Gaussian's rows that lie within the radius
 
@@ -56,10 +58,12 @@ class Limits:
 class Sets:
     """The discard, compressed and retained sets of the rows so far."""
 
-    def __init__(self, d: int, limits: Limits, rules: Rules, kernels: str) -> None:
+    def __init__(self, d: int, limits: Limits, witnesses: int, rules: Rules, kernels: str) -> None:
+        """Keep that many discarded rows as `witnesses`. The `limits` may be raised later."""
         self.summaries = Summaries.at(np.empty((0, d)))  # of the discard and compressed sets
+        self.witnesses = Witnesses(witnesses, d, rules.generator(WITNESSING))
         self._retained: list[tuple[Array, Array]] = []  # (1, m, d) rows and their (1, m) weights
-        self._limits, self._rules, self._compressions = limits, rules, 0
+        self.limits, self._rules, self._compressions = limits, rules, 0
         self._kernels = kernels
         # A Gaussian's squared distances are chi-squared. This is Wilson and Hilferty's quantile.
         z, spread = NormalDist().inv_cdf(limits.acceptance), math.sqrt(2 / (9 * d))
@@ -68,7 +72,7 @@ class Sets:
     def add(self, block: Block, weights: Array | None, kernels: GenericKernels) -> None:
         """Take in a block's rows, with positive weights of any size, using Euclidean kernels."""
         xp, rows = namespace(block.X), block.X
-        if sum(held.shape[1] for held, _ in self._retained) >= self._limits.retained:
+        if sum(held.shape[1] for held, _ in self._retained) >= self.limits.retained:
             self._compress()
         if len(held := self.summaries):
             labels, costs = nearest_costs(block, kernels, beside(held.means[None], rows))
@@ -76,6 +80,9 @@ class Sets:
                 to_host(cluster_sums(labels, weighted(costs, weights), len(held)))[0]
             )
             self.summaries, joined = held.absorbed(kernels, rows, weights, labels, radii)
+            if self.witnesses.count:
+                masses = to_host(joined) * (1.0 if weights is None else to_host(weights)[0])
+                self.witnesses.offer(rows, masses, to_host(labels)[0])
             (left,) = xp.nonzero(~joined)
             rows = xp.take(rows, left, axis=1)
             weights = None if weights is None else xp.take(weights, left, axis=1)
@@ -93,7 +100,7 @@ class Sets:
         """Return the (m, d) squared half-axes in which rows of these (m,) total costs may join."""
         held = self.summaries
         sizes, scatter = np.maximum(held.sizes, LEAST_ROWS), held.scatter.sum(axis=1)
-        allowed = FAIR_SHARE * (scatter.sum() + arriving.sum()) / self._limits.summaries
+        allowed = FAIR_SHARE * (scatter.sum() + arriving.sum()) / self.limits.summaries
         accepts = (held.sizes >= LEAST_ROWS) & (scatter + arriving <= allowed)
         # A new row lies further from the mean than those that made it.
         stretch = np.where(accepts, self._sq_radius * (sizes + 1) / (sizes - 1), np.nan)
@@ -110,7 +117,7 @@ class Sets:
         """Group the retained rows about seeds, and merge summaries to make room."""
         rows, weights = _joined(self._retained)
         self._retained, self._compressions = [], self._compressions + 1
-        count = max(self._limits.summaries // 2, self._limits.summaries - len(self.summaries))
+        count = max(self.limits.summaries // 2, self.limits.summaries - len(self.summaries))
         kernels = euclidean_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
         source = MemorySource.of(rows, weights, kernels, "float64")
         seeds, labels = _seeds(
@@ -121,10 +128,15 @@ class Sets:
         assigner = kernels.assigner(source.block, len(means))
         assigner.assign(beside(means[None], rows))
         fresh, _ = Summaries.at(means).absorbed(kernels, rows, weights, assigner.labels)
+        if self.witnesses.count:
+            numbers = len(self.summaries) + np.cumsum(fresh.sizes > 0) - 1
+            self.witnesses.offer(rows, to_host(weights)[0], numbers[to_host(assigner.labels)[0]])
         held = self.summaries + fresh[fresh.sizes > 0]
-        while (excess := len(held) - self._limits.summaries) > 0:
+        while (excess := len(held) - self.limits.summaries) > 0:
             points, joins = beside(held.means[None], rows), min(excess, -(-len(held) // JOINS))
-            held = held.merged(cheapest_groups(points, held.weights, joins, kernels))
+            groups = cheapest_groups(points, held.weights, joins, kernels)
+            held = held.merged(groups)
+            self.witnesses.renumber(groups)
         self.summaries = held
 
 

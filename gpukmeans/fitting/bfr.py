@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -44,6 +45,11 @@ CPU_LOAD, GPU_LOAD, LOAD_A_SUMMARY = 8192, 131072, 4
 RETAINED_VALUES, RETAINED_ROWS = 2**20, 2**15
 # Copies in float64 that are alive at the worst moment, of a summary's mean and of a retained row.
 SUMMARY_COPIES, ROW_COPIES = 16, 10
+# Without a `memory_limit`, those copies get these bytes and as many as the rows so far take. So
+# wide rows start with fewer summaries and smaller loads. Not all copies are alive at once.
+FIRST_ROOM = 110_000_000
+# Rows that correct the inertia, to a few parts in a thousand; at most twice those first retained.
+WITNESSES = 8192
 # By default there is one more run for every so many summarised rows a point, few or many.
 MOST_RUNS, FEW_POINTS, ROWS_A_POINT = 4, 8192, (2, 8)
 
@@ -70,8 +76,8 @@ def fit_bfr(
 
     Rows near a summary by Mahalanobis distance are added to it and discarded. The others are
     retained, and compressed into new summaries when there are many. At the end, k-means clusters
-    the summaries and the retained rows. Memory does not grow with the number of rows. Arguments
-    not listed here are as in `fit`.
+    the summaries and the retained rows. Memory is bounded, however many rows come. Arguments not
+    listed here are as in `fit`.
 
     Parameters
     ----------
@@ -83,7 +89,8 @@ def fit_bfr(
         Sets the Mahalanobis radius, as the share of a Gaussian's rows that lie within it.
     max_summaries : int, optional
         In the discard and compressed sets together; by default 192 and, for each cluster, from 24
-        in few dimensions to 8 in many. More come closer to a full fit, and take longer.
+        in few dimensions to 8 in many. More come closer to a full fit, and take longer. Wide rows
+        start with fewer, to save memory.
     n_init : int, optional
         Runs on the summaries; the best is kept. By default up to 4, as the rows outnumber them.
     compute_labels : bool
@@ -97,9 +104,10 @@ def fit_bfr(
     Returns
     -------
     Clustering
-        Without the second pass, `labels` is None, and `sizes` and `inertia` are those of the
-        partition in which each row of weight above 0 stays with its summary. So that inertia is
-        at least the one from each row's nearest centre. `n_iter` is 1.
+        Without the second pass, `labels` is None, and `sizes` are those of the partition in which
+        each row of weight above 0 stays with its summary. `inertia` is then an estimate: that
+        partition's, less what rows save by going to a nearer centre, as judged from a random sample
+        of up to 8,192. It is exact where no summary straddles a border. `n_iter` is 1.
 
     Examples
     --------
@@ -130,14 +138,17 @@ def fit_bfr(
         problem = pose("fit_bfr", data, scale=scale, sample_weight=sample_weight, **options)
         loads = read(data, problem.weights, _halved(problem.setup))
     data, setup = problem.data, problem.setup
-    size, limits = _plan(setup, k, data.shape[2], max_summaries, float(acceptance))
-    sets = Sets(data.shape[2], limits, rules, setup.kernels)
+    one_pass = streaming or not compute_labels
+    plan = functools.partial(_plan, setup, k, data.shape[2], max_summaries, float(acceptance))
+    first = plan(0)
+    witnesses = min(WITNESSES, 2 * first.retained) if one_pass else 0
+    sets = Sets(data.shape[2], first, witnesses, rules, setup.kernels)
 
     with working_on(setup.gpu), closing(Progress(progress)) as bar:
-        like = _summarise(sets, evened(loads, size), setup, k, bar)
+        like = _summarise(sets, loads, plan, setup, k, bar)
         found = _cluster(sets, like, setup, k, n_init, rules, bar)
         centers = setup.view.undo(found.centers, data.dtype)
-        if streaming or not compute_labels:
+        if one_pass:
             labels, (inertia, sizes) = None, _partition(sets, centers, setup)
         else:
             labels, _, inertia, sizes = measure(problem, centers)
@@ -172,28 +183,44 @@ def _halved(setup: Setup) -> Setup:
 
 
 def _plan(
-    setup: Setup, k: int, d: int, summaries: int | None, acceptance: float
-) -> tuple[int, Limits]:
-    """Return the number of rows that are taken in at a time, and the limits of the sets."""
-    each = min(max(SUMMARY_VALUES // (d + 16), FEWEST_A_CLUSTER), MOST_A_CLUSTER)
-    summaries = int(summaries or SUMMARIES_BESIDES + each * k)
-    load = max(CPU_LOAD if setup.gpu is None else GPU_LOAD, LOAD_A_SUMMARY * summaries)
-    retained = max(load, min(RETAINED_VALUES // d, RETAINED_ROWS))
+    setup: Setup, k: int, d: int, summaries: int | None, acceptance: float, read_bytes: int
+) -> Limits:
+    """Return the limits of a pass that has read so many bytes of rows."""
+    row, least = 8 * (d + 8), SUMMARY_COPIES + 2 * ROW_COPIES
+    rows = (FIRST_ROOM + read_bytes) // row
+    if summaries is None:
+        each = min(max(SUMMARY_VALUES // (d + 16), FEWEST_A_CLUSTER), MOST_A_CLUSTER)
+        summaries = SUMMARIES_BESIDES + each * k
+        if setup.memory_limit is None:
+            summaries = max(2 * k, min(summaries, rows // least))
+    summaries = int(summaries)
     if setup.memory_limit is not None:
-        row = 2 * 8 * (d + 8)  # doubled for the half that reading gets
-        room = (setup.memory_limit // row - SUMMARY_COPIES * summaries) // ROW_COPIES
-        if room < 2 * summaries:
-            needed = row * summaries * (SUMMARY_COPIES + 2 * ROW_COPIES)
+        rows = setup.memory_limit // (2 * row)  # reading gets the other half
+        if rows < least * summaries:
             reason = f"it must hold {summaries:,} summaries and twice as many rows"
-            raise too_small(setup.memory_limit, needed, reason)
-        load, retained = min(load, room), min(retained, room)
-    return load, Limits(summaries, retained, acceptance)
+            raise too_small(setup.memory_limit, 2 * row * least * summaries, reason)
+    room = max(2 * summaries, (rows - SUMMARY_COPIES * summaries) // ROW_COPIES)
+    load = min(room, max(CPU_LOAD if setup.gpu is None else GPU_LOAD, LOAD_A_SUMMARY * summaries))
+    retained = min(room, max(load, min(RETAINED_VALUES // d, RETAINED_ROWS)))
+    return Limits(summaries, load, retained, acceptance)
 
 
-def _summarise(sets: Sets, loads: Iterable[Load], setup: Setup, k: int, bar: Progress) -> Array:
+def _summarise(
+    sets: Sets,
+    loads: Iterable[Load],
+    plan: Callable[[int], Limits],
+    setup: Setup,
+    k: int,
+    bar: Progress,
+) -> Array:
     """Check the rows and add those with weight to the sets. Return an array of their library."""
+
+    def next_size(read_bytes: int) -> int:
+        sets.limits = plan(read_bytes)
+        return sets.limits.load
+
     count = 0
-    for number, load in enumerate(loads):
+    for number, load in enumerate(evened(loads, next_size)):
         rows, weights, xp = load.rows, load.weights, namespace(load.rows)
         kernels = euclidean_kernels(setup.kernels, rows, len(sets.summaries), 1 + number)
         block = make_block(rows, None, kernels, view=setup.view, naming=load.naming)
@@ -233,13 +260,23 @@ def _cluster(
 
 
 def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[HostArray, HostArray]:
-    """Return `Input.totals` if each summary's rows go to the centre nearest its mean."""
+    """Return the estimated inertia, and the sizes if each summary goes whole to one centre."""
     points, weights = sets.points(centers)
     k, held = centers.shape[1], sets.summaries
     centers = setup.view.apply(centers)
     kernels = euclidean_kernels(setup.kernels, points, k, 1)
     labels, costs = queries.labels_and_costs(kernels, make_block(points, None, kernels), centers)
     inertia = np.einsum("bn,bn->b", to_host(costs), to_host(weights)) + held.scatter.sum()
+    labels = to_host(labels)[0]
+    rows, owners, masses = sets.witnesses.sample()
+    if len(rows):
+        block = make_block(beside(rows[None], points), None, kernels)
+        nearest, least = (to_host(v)[0] for v in queries.labels_and_costs(kernels, block, centers))
+        astray = np.flatnonzero(nearest != labels[owners])
+        gaps = rows[astray] - to_host(centers)[0][labels[owners[astray]]]
+        saving = np.sum(masses[astray] * (np.einsum("nd,nd->n", gaps, gaps) - least[astray]))
+        # Where the saving is nearly all, its error could leave nothing.
+        inertia = inertia - saving if saving < inertia[0] else np.sum(masses * least, keepdims=True)
     sizes = np.concatenate([held.sizes, np.ones(points.shape[1] - len(held), np.int64)])
     share = inertia_share(setup.metric)
-    return inertia * share, np.bincount(to_host(labels)[0], sizes, k).astype(np.int64)[None]
+    return inertia * share, np.bincount(labels, sizes, k).astype(np.int64)[None]

@@ -1,13 +1,13 @@
-"""Read any dense X, or an iterator of blocks, once and in loads of one size."""
+"""Read any dense X, or an iterator of blocks, once and in loads of planned sizes."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpukmeans.arrays import Array, as_float64, beside, namespace
+from gpukmeans.arrays import Array, as_float64, beside, namespace, nbytes
 from gpukmeans.fitting.unlabelled import is_empty, take_in_block
 from gpukmeans.inputs import take_features
 from gpukmeans.inputs.base import Input, Setup
@@ -110,26 +110,31 @@ def _checked(data: Input, weights: Any) -> Array | None:
     return ones * 0.0
 
 
-def evened(loads: Iterable[Load], size: int) -> Iterator[Load]:
-    """Yield the same rows in loads of `size`, so that no result depends on how they were cut.
+def evened(loads: Iterable[Load], size_after: Callable[[int], int]) -> Iterator[Load]:
+    """Yield the same rows in new loads, so that no result depends on how they were cut.
 
-    Each is valid until the next is asked for.
+    `size_after` gives the rows of the next load, from the bytes of those before. Each load is valid
+    until the next is asked for.
     """
-    held, count = None, 0
+    held, count, read_bytes, size = None, 0, 0, size_after(0)
     for load in loads:
         start = 0
         while start < len(load):
             part = load.part(start, min(start + size - count, len(load)))
             start += len(part)
-            if len(part) == size:
-                yield part
-                continue
-            if held is None or count == 0:
-                held = replace(held or _blank(part, size), naming=part.naming)
-            held.fill(count, part)  # at once, since its maker may fill the same buffer again
-            count = (count + len(part)) % size
-            if count == 0:
-                yield held
+            read_bytes += nbytes(part.rows)
+            if len(part) < size:
+                if held is None or count == 0:
+                    held = replace(held or _blank(part, size), naming=part.naming)
+                held.fill(count, part)  # at once, since its maker may fill the same buffer again
+                count = (count + len(part)) % size
+                if count:
+                    continue
+                part = held
+            yield part
+            size = size_after(read_bytes)
+            if held is not None and len(held) != size:
+                held = None
     if held is not None and count:
         yield held.part(0, count)
 

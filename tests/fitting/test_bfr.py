@@ -55,12 +55,23 @@ def test_an_iterator_gives_true_figures_however_it_is_cut(X, rng, metric, tmp_pa
     assert_allclose(whole.inertia, best.inertia)
 
 
-def test_where_summaries_straddle_clusters_the_inertia_is_an_upper_bound(rng):
-    X = rng.random((3000, 2))
-    exact, quick = (gk.fit_bfr(X, 3, compute_labels=flag, **TIGHT) for flag in (True, False))
+@only(*COMPILED)
+@pytest.mark.parametrize("kind", ["plain", "weighted", "cosine", "flat", "sorted"])
+def test_where_summaries_straddle_clusters_the_inertia_is_still_close(backend, rng, kind):
+    X = rng.normal(size=(12_000, 4))
+    X = {"flat": X @ rng.normal(size=(4, 12)), "sorted": X[np.argsort(X[:, 0])]}.get(kind, X)
+    options = {"max_summaries": 80, "memory_limit": "6MB", "random_state": 0}
+    options["metric"] = "cosine" if kind == "cosine" else "euclidean"
+    options["sample_weight"] = backend.put(
+        rng.lognormal(size=len(X)) if kind == "weighted" else None
+    )
+    exact, quick = (
+        gk.fit_bfr(backend.put(X), 20, compute_labels=flag, **options) for flag in (True, False)
+    )
     assert quick.labels is None
-    assert quick.sizes.sum() == len(X)
-    assert exact.inertia < quick.inertia < 1.3 * exact.inertia
+    assert host(quick.sizes).sum() == len(X)
+    assert_array_equal(host(quick.centers), host(exact.centers))
+    assert_allclose(quick.inertia, exact.inertia, rtol=0.025)
 
 
 @pytest.mark.parametrize("name", ORDERED)
@@ -136,6 +147,19 @@ def test_memory_stays_within_the_limit_however_long_the_stream(rng):
         assert tracemalloc.get_traced_memory()[1] < 3e6
     finally:
         tracemalloc.stop()
+
+
+def test_wide_rows_keep_the_memory_promise_however_they_are_cut(rng):
+    X = rng.random((1200, 4096), np.float32)
+    whole = gk.fit_bfr(X, 8, compute_labels=False, random_state=0)  # loads the kernels
+    tracemalloc.start()
+    try:
+        cut = gk.fit_bfr(blocks(X, 70), 8, random_state=0)
+        assert tracemalloc.get_traced_memory()[1] < X.nbytes + 100e6
+    finally:
+        tracemalloc.stop()
+    assert_array_equal(cut.centers, whole.centers)
+    assert_allclose(cut.inertia, whole.inertia)
 
 
 @pytest.mark.parametrize("function", [gk.fit_bfr, gk.fit_minibatch])
