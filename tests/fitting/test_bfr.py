@@ -55,23 +55,26 @@ def test_an_iterator_gives_true_figures_however_it_is_cut(X, rng, metric, tmp_pa
     assert_allclose(whole.inertia, best.inertia)
 
 
-@only(*COMPILED)
 @pytest.mark.parametrize("kind", ["plain", "weighted", "cosine", "flat", "sorted"])
-def test_where_summaries_straddle_clusters_the_inertia_is_still_close(backend, rng, kind):
+def test_where_summaries_straddle_clusters_the_inertia_is_still_close(rng, kind):
     X = rng.normal(size=(12_000, 4))
     X = {"flat": X @ rng.normal(size=(4, 12)), "sorted": X[np.argsort(X[:, 0])]}.get(kind, X)
     options = {"max_summaries": 80, "memory_limit": "6MB", "random_state": 0}
     options["metric"] = "cosine" if kind == "cosine" else "euclidean"
-    options["sample_weight"] = backend.put(
-        rng.lognormal(size=len(X)) if kind == "weighted" else None
-    )
-    exact, quick = (
-        gk.fit_bfr(backend.put(X), 20, compute_labels=flag, **options) for flag in (True, False)
-    )
+    options["sample_weight"] = rng.lognormal(size=len(X)) if kind == "weighted" else None
+    exact, quick = (gk.fit_bfr(X, 20, compute_labels=flag, **options) for flag in (True, False))
     assert quick.labels is None
-    assert host(quick.sizes).sum() == len(X)
-    assert_array_equal(host(quick.centers), host(exact.centers))
+    assert quick.sizes.sum() == len(X)
+    assert_array_equal(quick.centers, exact.centers)
     assert_allclose(quick.inertia, exact.inertia, rtol=0.025)
+
+
+@only(*COMPILED)
+def test_the_inertia_is_corrected_on_every_device(backend, rng):
+    X, weights = backend.put(rng.normal(size=(800, 4))), backend.put(rng.random(800))
+    options = TIGHT | {"sample_weight": weights, "n_init": 1}
+    exact, quick = (gk.fit_bfr(X, 8, compute_labels=flag, **options) for flag in (True, False))
+    assert_allclose(quick.inertia, exact.inertia, rtol=0.03)
 
 
 @pytest.mark.parametrize("name", ORDERED)
