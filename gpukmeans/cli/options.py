@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,14 @@ def check_rows_suffice(k: int, rows: Rows) -> None:
         raise ValueError(f"-k {k} is more than the {n:,} rows{skipped}. Lower -k.")
 
 
-def select(ks: list[int] | None, rows: Rows, options: dict[str, Any]) -> gk.Selection:
+def select(ks: Sequence[int] | None, rows: Rows, options: dict[str, Any]) -> gk.Selection:
     """Return the `Selection` among `ks`, or among the usual ones that the rows allow."""
     if not isinstance(options.get("init", ""), str):
         raise ValueError("--init gives centres, which fixes k. Use fit without -k.")
     if ks is None:
         most = min(rows.X.shape[0] - 1, _distinct(rows, USUAL_KS[-1]))
-        ks = [k for k in USUAL_KS if k <= most]
+        # Only the library's own default grows by the centres that outliers take.
+        ks = USUAL_KS if most >= USUAL_KS[-1] else [k for k in USUAL_KS if k <= most]
         if not ks:
             raise ValueError("There are too few distinct rows to choose k. Give it with -k.")
     check_rows_suffice(ks[-1], rows)
