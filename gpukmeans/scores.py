@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpukmeans import validation
 from gpukmeans.algorithms import dispersion, silhouette
-from gpukmeans.arrays import Array, HostArray, to_host
+from gpukmeans.arrays import Array, HostArray, beside, to_host
+from gpukmeans.devices import working_on
 from gpukmeans.inputs import take_features
 from gpukmeans.labelling import check_labels
 from gpukmeans.problem import Problem, pose
+from gpukmeans.sources.memory import MemorySource
+from gpukmeans.sources.weights import normalized
 from gpukmeans.support import check_support
+
+# Rounding unit rows to float32 moves a cosine distance D by up to 1e-7 √D. Below this, that would
+# show in a float32 silhouette, so the rows are viewed again in float64, at twice the cost.
+LEAST_FLOAT32_COSINE = 1e-3
 
 
 def silhouette_samples(
@@ -36,10 +44,12 @@ def silhouette_samples(
     Parameters
     ----------
     X : array, table or sparse matrix of shape (n, d)
+        A dataset or Dask array is loaded, and must fit in memory.
     labels : array, series or list of shape (n,)
         Numbers, strings or other values. Each distinct one is a cluster, -1 included.
     metric, scale, columns, device, kernels
-        As in `fit`. Give the `metric` and `scale` that the labels were fitted with.
+        As in `fit`. Give the `metric` and `scale` that the labels were fitted with. With
+        `metric="precomputed"`, X[i, j] is the distance from row i to row j.
     sample_weight : array of shape (n,), optional
         A whole number counts as that many copies of the row.
 
@@ -55,8 +65,8 @@ def silhouette_samples(
     """
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
     problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
-    with problem.whole_source(len(numbers), silhouette.PASSES) as source:
-        (widths,) = silhouette.silhouettes(source, [numbers])
+    widths = _silhouettes(problem, numbers, None)
+    with working_on(problem.setup.gpu):
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
 
 
@@ -81,6 +91,7 @@ def silhouette_score(
         As in `silhouette_samples`.
     sample_size : int, optional
         Score only this many random rows, against each other. By default all rows are scored.
+        A cluster that the sample misses adds a few of its rows, which count for its true share.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
         Draws that sample.
 
@@ -93,18 +104,12 @@ def silhouette_score(
     seed = validation.check_seed(random_state)
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
     problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
-    n = len(numbers)
-    rows = None if count is None else silhouette.sample_rows(n, problem.weights, count, seed)
-    if rows is not None:
-        numbers = check_labels(numbers[rows], len(rows))
-        if not 0 < numbers.max() < len(rows) - 1:
-            raise ValueError(
-                f"sample_size={count} drew rows from {numbers.max() + 1} of the clusters, but the "
-                "silhouette needs two clusters, and two rows in one of them. Raise sample_size."
-            )
-    with problem.whole_source(len(numbers) ** 2 // n + 1, silhouette.PASSES) as source:
-        scored = source if rows is None else source.subset(rows[None])
-        return float(silhouette.mean_silhouettes(scored, [numbers])[0])
+    weights = problem.weights
+    sample = None if count is None else silhouette.sample_clusters(numbers, weights, count, seed)
+    rows, shares = sample or (None, None)
+    if sample is None and weights is not None:
+        shares = to_host(normalized(to_host(weights))[0])[0]
+    return float(np.average(_silhouettes(problem, numbers, rows), weights=shares))
 
 
 def davies_bouldin_score(
@@ -168,6 +173,58 @@ def calinski_harabasz_score(
     )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.calinski_harabasz(source, numbers, _count_rows(problem))
+
+
+def mean_silhouettes(
+    problem: Problem, scored: MemorySource, rows: HostArray | None, labellings: list[HostArray]
+) -> HostArray:
+    """Return the score of each labelling of a fit's source `scored`, which holds `rows` or all."""
+    some = slice(None) if rows is None else rows
+    weights = None if problem.weights is None else to_host(problem.weights)[:, some]
+    shares, unit = normalized(weights)
+    if problem.directionless is not None:  # the fit left these rows out, but a score does not
+        labellings = [np.where(problem.directionless[0, some], 0, own) for own in labellings]
+        placed = None if shares is None else beside(shares, scored.block.origin)
+        scored = type(scored)(
+            replace(scored.block, weights=placed), scored.kernels, scored.dtype, unit
+        )
+    least = _least_resolved(problem) if problem.data.kind in ("array", "sparse") else 0.0
+    found = silhouette.silhouettes(scored, labellings, least)
+    if found is None:
+        found = _in_float64(problem, labellings, rows)
+    shares = None if shares is None else shares[0]
+    return np.array([np.average(widths, weights=shares) for widths in found])
+
+
+def _silhouettes(problem: Problem, numbers: HostArray, rows: HostArray | None) -> HostArray:
+    """Return the silhouettes of some `rows` among themselves, or of all."""
+    labellings = [numbers if rows is None else check_labels(numbers[rows], len(rows))]
+    found = _measure(problem, labellings, rows, _least_resolved(problem))
+    return (found or _in_float64(problem, labellings, rows))[0]
+
+
+def _least_resolved(problem: Problem) -> float:
+    view = problem.setup.view
+    narrow = view.unit and problem.data.working_dtype(view) == "float32"
+    return LEAST_FLOAT32_COSINE if narrow else 0.0
+
+
+def _in_float64(
+    problem: Problem, labellings: list[HostArray], rows: HostArray | None
+) -> list[HostArray]:
+    found = _measure(replace(problem, data=problem.data.widened()), labellings, rows, 0.0)
+    assert found is not None
+    return found
+
+
+def _measure(
+    problem: Problem, labellings: list[HostArray], rows: HostArray | None, least: float
+) -> list[HostArray] | None:
+    problem = replace(problem, setup=problem.setup.keeping_zeros())
+    work = len(labellings[0]) ** 2 // problem.data.shape[1] + 1
+    with problem.whole_source(work, silhouette.PASSES) as source:
+        scored = source if rows is None else source.subset(rows[None])
+        return silhouette.silhouettes(scored, labellings, least)
 
 
 def _pose(

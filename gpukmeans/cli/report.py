@@ -181,11 +181,13 @@ def _selection(facts: Facts) -> list[str]:
     rows = [["k", "inertia", "silhouette", ""]]
     for k, inertia, score in zip(ks, facts["inertias"], facts["silhouettes"], strict=True):
         marks = ["best"] * (k == best) + ["elbow"] * (k == facts["elbow_k"])
+        marks += ["outliers"] * (k in facts["outlier_ks"])
         rows.append(
             [str(k), f"{inertia:.6g}", "-" if score is None else f"{score:.3f}", ", ".join(marks)]
         )
     sampled = facts["silhouette_rows"]
     verdict = f"k = {best} has the best silhouette"
+    verdict += " among the fits that part more than outliers" * bool(facts["outlier_ks"])
     verdict += f", estimated from {sampled:,} rows." if sampled else "."
     if best == ks[-1]:
         verdict += f" It is the largest tried, so try -k {best}-{2 * best} too."

@@ -18,9 +18,10 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.utils import check_random_state
 
 from gpukmeans import queries, validation
-from gpukmeans.arrays import Array, at_home, dense_copy, namespace, to_host
+from gpukmeans.arrays import Array, HostArray, at_home, dense_copy, namespace, to_host
 from gpukmeans.clustering import Clustering
 from gpukmeans.devices import gpu_problem, working_on
 from gpukmeans.estimators.intake import take_rows
@@ -29,10 +30,10 @@ from gpukmeans.fitting.starts import is_drawn
 from gpukmeans.inputs.base import Input, Setup
 from gpukmeans.inputs.frames import library_of
 from gpukmeans.interop import adopt
-from gpukmeans.kernels.choice import METRICS
+from gpukmeans.kernels.choice import ALL_METRICS
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.kernels.views import View
-from gpukmeans.support import check_support
+from gpukmeans.support import check_places, check_support
 
 ALGORITHMS = ("lloyd", "elkan")
 
@@ -53,8 +54,10 @@ class Clusterer(
     n_clusters: int
     metric: str
     device: str | None
+    random_state: Any
     cluster_centers_: Array
     labels_: Array
+    _losses = queries.labels_and_costs  # what each row adds to the inertia
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
@@ -121,6 +124,13 @@ class Clusterer(
     def _n_features_out(self) -> int:
         return int(np.shape(self.cluster_centers_)[0])
 
+    @property
+    def _seeded(self) -> dict[str, Any]:
+        """The engine's `random_state`. As in scikit-learn, None is NumPy's global generator."""
+        given = self.random_state
+        shared = given is None or given is np.random
+        return {"random_state": check_random_state(given) if shared else given}
+
     def _check_enough(self, data: Input) -> None:
         n, k = data.shape[1], self.n_clusters
         if isinstance(k, numbers.Integral) and n < k:
@@ -135,23 +145,25 @@ class Clusterer(
         """Return the rows' labels and inertia."""
         (centers, setup), weights = self._prepare(data), data.check_weights(sample_weight)
         with working_on(setup.gpu):
-            labels, costs = data.answer(queries.labels_and_costs, centers, setup)
-            inertia = data.inertia(self._losses(costs), weights)
+            labels, costs = data.answer(self._losses, centers, setup)
+            inertia = data.inertia(costs, weights)
             return data.give_back(labels), float(inertia[0])
-
-    def _losses(self, costs: Array) -> Array:
-        """Return what each row adds to the inertia, from what it would add in k-means."""
-        return costs
 
     def _prepare(self, data: Input) -> tuple[Array, Setup]:
         """Return the centres (1, k, d) as they are now, and the setup for a query of these rows."""
         centers = self._centers()
         validation.check_query(data.shape, False, centers, False)
-        validation.check_option(self.metric, "metric", METRICS)
+        validation.check_option(self.metric, "metric", ALL_METRICS)
         if data.kind == "sparse":
             check_support("predict", data.kind, metric=self.metric)
-        gpu, view = data.choose_gpu(self._query_device()), View(unit=self.metric == "cosine")
-        return centers, Setup(gpu, metric=self.metric, view=view)
+        check_places(self.metric, data.shape[2], data.columns)
+        gpu, view = data.choose_gpu(self._query_device()), View.for_metric(self.metric)
+        return centers, Setup(gpu, metric=self.metric, view=view, medoids=self._given_columns())
+
+    def _given_columns(self) -> HostArray | None:
+        """Return `Setup.medoids`."""
+        check_support("fit", "array", metric=self.metric)
+        return None
 
     def _query_rows(self, X: Any) -> Input:
         if not self.__sklearn_is_fitted__():
@@ -170,10 +182,16 @@ class Clusterer(
         with at_home(centers):
             largest = float(xp.max(xp.abs(centers)))
             usable = self.metric != "cosine" or bool(xp.all(xp.any(centers != 0, axis=1)))
+            latitude = float(xp.max(xp.abs(centers[:, 0]))) if self.metric == "haversine" else 0
         if not largest <= LARGEST_VALUE:
             raise ValueError(
                 f"cluster_centers_ has a NaN, an inf or a value beyond {LARGEST_VALUE:.0e}. "
                 "Set finite centres."
+            )
+        if latitude > 90:
+            raise ValueError(
+                f"cluster_centers_ has a latitude {latitude:g} degrees from the equator. For "
+                "metric='haversine', set latitudes from -90 to 90 and then longitudes."
             )
         if not usable:
             raise ValueError(

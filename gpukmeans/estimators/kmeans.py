@@ -30,13 +30,14 @@ class KMeans(Clusterer):
     verbose : int
         Print each iteration's inertia, which costs a pass over X.
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
+        None draws from NumPy's global generator, which `numpy.random.seed` fixes.
     copy_x : bool
         Changes nothing: X is never written to.
     algorithm : "lloyd" or "elkan"
         Changes nothing: the engine always skips the distances that cannot matter.
     device : None, "cpu", "cuda", "cuda:1" or "auto"
         None works where X lives. An unpickled model whose GPU is missing predicts on the CPU.
-    metric : "euclidean", "cosine", "manhattan" or "chebyshev"
+    metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
     refine : bool
         Search for a lower inertia after Lloyd's algorithm, by merging and splitting clusters.
 
@@ -99,7 +100,7 @@ class KMeans(Clusterer):
             max_iter=self.max_iter,
             tol=self.tol,
             sample_weight=sample_weight,
-            random_state=self.random_state,
+            **self._seeded,
             progress=False,
             callback=_report if self.verbose else None,
         )

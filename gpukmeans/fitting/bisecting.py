@@ -37,6 +37,7 @@ from gpukmeans.kernels.trees import descend
 from gpukmeans.problem import Problem, pose
 from gpukmeans.progress import Progress
 from gpukmeans.sources.memory import MemorySource, inertia_share
+from gpukmeans.support import check_places
 
 
 def fit_bisecting(
@@ -65,6 +66,7 @@ def fit_bisecting(
     Parameters
     ----------
     X : array or sparse matrix of shape (n, d)
+        A dataset or Dask array is loaded, and must fit in memory.
     n_clusters : int
     strategy : "inertia" or "size"
         Split the cluster of the largest inertia, or that with the most rows (or weight). A
@@ -143,6 +145,7 @@ class Tree:
         # The leaves follow the pairs, so that there is a centre even where nothing was split.
         centers = np.concatenate([self.pairs, self.centers])[None]
         validation.check_query(data.shape, data.batched, centers, False)
+        check_places(self.setup.metric, data.shape[2], data.columns)
         setup = replace(self.setup, gpu=data.choose_gpu(device))
         query = functools.partial(_leaves_and_costs if measured else descend, self.children)
         with working_on(setup.gpu):
@@ -208,7 +211,7 @@ def _grow(
 
     def seeded(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
         def from_rows(_: Any, count: int, random_state: np.random.RandomState) -> Any:
-            return init(_rows_of(data, rows), count, random_state=random_state)
+            return init(_rows_of(problem.data, rows), count, random_state=random_state)
 
         own = from_rows if callable(init) else init
         return starting_centers(own, problem, part_of(source, rows), 2, rng, bar.seeding)

@@ -110,7 +110,8 @@ def fit_minibatch(
         from 1,024 or 8 a cluster. A small X is taken whole.
     reassignment_ratio : float, optional
         A centre with less than this share of the heaviest one's weight moves to a random row,
-        which also destroys real clusters that small. By default only centres without rows move.
+        which also destroys real clusters that small. By default only centres without rows move,
+        and with 0 none do.
     n_init : int, optional
         Runs on the sample; the steps start from the best. By default 1, or up to 3 for a few
         clusters in many rows.
@@ -181,7 +182,7 @@ def fit_minibatch(
         best, costs = run.label(state)
         if seeding.refine and not (seen == n and is_drawn(init)):
             best = run.rescue(best, costs, min(n, CORESET * seen))
-    if reassignment_ratio is None:
+    if reassignment_ratio != 0:
         warn_if_unfilled(best.weights, best.sizes)
     with working_on(problem.setup.gpu):
         return as_model(problem, best)
@@ -237,7 +238,7 @@ class _Run:
         """Return the solution, with centres in the data's units, and each row's weighted cost."""
         centers = directions(state.means, self.source.kernels)
         solution, costs = self._measure(centers)
-        if self.policy.reassignment_ratio is None and not solution.weights.all():
+        if self.policy.reassignment_ratio != 0 and not solution.weights.all():
             del solution, costs
             filled = lloyd(self.source, self.source.place(centers), replace(self.rules, max_iter=0))
             return self._measure(filled.centers)
@@ -245,7 +246,7 @@ class _Run:
 
     def rescue(self, best: Solution, costs: Array, count: int) -> Solution:
         """While far rows matter, start again from a sample of `count` rows that favours them."""
-        view, weights = self.problem.setup.view, self.problem.weights
+        view, weights = self.problem.setup.view, self.problem.pulls
         weights = None if weights is None else beside(weights, costs)
         for round_ in range(MOST_RESCUES):
             if best.inertia[0] == 0 or far_share(costs, weights) <= WORTH_A_RESCUE:
@@ -263,16 +264,19 @@ class _Run:
 
     def _history(self) -> tuple[HostArray, int]:
         """Return the steps' figures, as in `Solution`, and the epochs begun."""
-        n, weights = self.source.shape[1], self.problem.weights
+        n, weights = self.source.shape[1], self.problem.pulls
         total = n if weights is None else float(namespace(weights).sum(weights))
         unit = total * inertia_share(self.source.kernels.metric)
         history = np.array([[(step.cost * unit, step.shift, step.rows) for step in self.outcomes]])
+        history[..., 0] += self.problem.fixed_inertia
         return history, math.ceil(len(self.outcomes) * self.size / n)
 
     def _measure(self, centers: Array) -> tuple[Solution, Array]:
-        problem, weights = self.problem, self.problem.weights
+        problem, weights = self.problem, self.problem.pulls
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         labels, costs, inertia, sizes = measure(problem, centers, source=self.source)
+        if problem.directionless is not None:  # no centre can help these rows
+            costs[beside(problem.directionless, costs)] = 0.0
         k, (history, n_iter) = centers.shape[1], self._history()
         masses = (
             sizes if weights is None else to_host(cluster_sums(labels, beside(weights, labels), k))

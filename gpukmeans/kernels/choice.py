@@ -18,9 +18,11 @@ from gpukmeans.kernels.base import Kernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
 from gpukmeans.kernels.norms.passes import Passes
-from gpukmeans.kernels.spherical import SphericalKernels
+from gpukmeans.kernels.precomputed import PRECOMPUTED, AnswerKernels
+from gpukmeans.kernels.spherical import GlobeKernels, SphericalKernels
 
-METRICS = ("euclidean", "cosine", *NORMS)
+METRICS = ("euclidean", "cosine", *NORMS)  # that take rows of any width
+ALL_METRICS = (*METRICS, "haversine", PRECOMPUTED)
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds that array calls finish in the ten seconds that a fit's kernels take to compile.
 WORTH_COMPILING = 2e11
@@ -33,9 +35,13 @@ def choose_kernels(
     kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean", n: int | None = None
 ) -> Kernels:
     """Return the set for about `passes` assignments to k centres of X, or of n rows like X's."""
+    if metric == PRECOMPUTED:
+        return AnswerKernels()
     euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1), n)
     if metric in NORMS:
         return NormKernels(euclidean, metric, norm_passes(euclidean))
+    if metric == "haversine":
+        return GlobeKernels(euclidean)
     return SphericalKernels(euclidean) if metric == "cosine" else euclidean
 
 

@@ -15,6 +15,7 @@ from gpukmeans.devices import working_on
 from gpukmeans.interop import adopt
 from gpukmeans.plot import style
 from gpukmeans.plot.plane import Plane, across_centers, along_columns
+from gpukmeans.support import check_support
 from gpukmeans.wording import quoted
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ def clusters(
 
     One column gives a histogram, and two are drawn as they are. More are projected on the two
     principal components of the centres, after the model's scaling. Over 20,000 rows are drawn as a
-    density image, in which each cell mixes the colours of all its rows.
+    density image, in which each cell mixes the colours of all its rows. Places under
+    `metric="haversine"` are drawn as a map, with longitude across.
 
     Parameters
     ----------
@@ -68,20 +70,26 @@ def clusters(
     if not isinstance(result, Clustering):
         raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned, and then X.")
     data = result._take_in(X)
+    check_support("plot.clusters", data.kind, metric=result.metric)
     if data.batched:
         raise ValueError(
             "A batch of problems cannot be drawn. Pass the model and the rows of one problem."
         )
     labels = to_host(adopt(result.predict(data), "labels"))
     centers = to_host(adopt(result.centers, "centers")).astype(np.float64)
-    (k, d), view, known = centers.shape, result._setup.view, result.columns or data.columns
+    (k, d), view, known = (
+        centers.shape,
+        result._setup.keeping_zeros().view,
+        result.columns or data.columns,
+    )
     with working_on(data.choose_gpu(None)):
         if columns is None and d > 2:
             plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))
         else:
-            names = known or [f"Column {j}" for j in range(d)]
-            chosen = list(range(d)) if columns is None else _positions(columns, known or (), d)
-            plane = along_columns(data, centers, view, names, chosen)
+            names = ["Latitude", "Longitude"] if view.globe else [f"Column {j}" for j in range(d)]
+            usual = [1, 0] if view.globe else list(range(d))
+            chosen = usual if columns is None else _positions(columns, known or (), d)
+            plane = along_columns(data, centers, view, known or names, chosen)
 
     ax = style.axes(ax)
     colors = style.colors(_hues(plane.centers))

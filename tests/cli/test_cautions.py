@@ -48,6 +48,16 @@ def test_places_lie_on_a_sphere(command, rng, header):
     assert command.json("fit a.csv -k 4 --metric euclidean")["scale"] == "zscore"
 
 
+def test_one_mistyped_row_does_not_decide_k(command, rng):
+    X = 8 * rng.normal(size=(4, 3))[np.arange(400) % 4] + rng.normal(size=(400, 3)) / 3
+    X[0] *= 1000
+    write("a,b,c", X)
+    report = command.json("fit a.csv --seed 0 --scale none")
+    assert sorted(report["sizes"]) == [1, 99, 100, 100, 100]
+    assert report["selection"]["outlier_ks"] == [2]
+    assert "more than outliers" in command.text("choose-k a.csv --seed 0 --scale none")
+
+
 def test_predict_fills_gaps_as_the_fit_did(command):
     Path("a.csv").write_text("age,pay\n30,50\n31,52\n60,90\n61,92\n")
     Path("b.csv").write_text("age,pay\n62,\n33,51\n")
