@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-import tempfile
 
 from .runner import ROOT, UNSET
 
@@ -26,17 +25,6 @@ tracemalloc.start()
 fit()
 print(seconds, tracemalloc.get_traced_memory()[1])
 """
-# Prints the seconds for importing everything and fitting once, less those for fitting again.
-START = """
-import time
-start = time.perf_counter()
-import numpy as np, gpukmeans as gk
-X = np.random.default_rng(0).random(({n}, {d}), np.float32)
-gk.fit(X, {k}, max_iter=10, random_state=0)
-first = time.perf_counter()
-gk.fit(X, {k}, max_iter=10, random_state=0)
-print(first - start - (time.perf_counter() - first))
-"""
 SHAPES = [(1_000_000, 3, 64), (200_000, 48, 256), (30_000, 768, 256)]
 
 
@@ -48,7 +36,7 @@ def run(script: str, shape: tuple[int, int, int], **variables: str) -> list[floa
 
 
 def main() -> None:
-    """Print both tables."""
+    """Print the table."""
     print("| Photographs, n × d × k | 2 threads ÷ 1 | Time, 10 × rows | Memory, 10 × rows |")
     print("| --- | --: | --: | --: |")
     for n, d, k in SHAPES:
@@ -56,15 +44,6 @@ def main() -> None:
         ten = run(ITERATE, (10 * n, d, k), OMP_NUM_THREADS="2")
         ratios = (one[0] / two[0], ten[0] / two[0], ten[1] / two[1])
         print(f"| {n:,} × {d} × {k} | " + " | ".join(f"{r:.2f}×" for r in ratios) + " |")
-
-    print("\n| A new process pays for | Seconds |\n| --- | --: |")
-    with tempfile.TemporaryDirectory() as cache:
-        for name, shape in [
-            ("imports and a fit of iris's size", (150, 4, 3)),
-            ("imports and compiling, in its first large fit", SHAPES[1]),
-            ("imports and loading that code later", SHAPES[1]),
-        ]:
-            print(f"| {name} | {run(START, shape, NUMBA_CACHE_DIR=cache)[0]:.2f} |")
 
 
 if __name__ == "__main__":

@@ -21,12 +21,13 @@ cuda_extra() {
     if [ "$driver" -ge 580 ]; then echo cuda13; else echo cuda12; fi
 }
 
-# Installs the checkout with the given extras.
+# Installs the checkout with the given extras, and compiles its CPU kernels if they have changed.
 install_checkout() {
     local IFS=,
     local extras="$*"
     echo "Installing gpukmeans${extras:+[$extras]} into .venv"
     python -m pip install --quiet --disable-pip-version-check --editable ".${extras:+[$extras]}"
+    python -m gpukmeans.kernels.cpu.build
 }
 
 # Runs uv, which fills an environment in a second or two and can choose the lowest versions.

@@ -7,6 +7,7 @@ lowest=$(mktemp -d)
 trap 'rm -rf "$lowest"' EXIT
 uv venv --python "$VIRTUAL_ENV/bin/python" "$lowest"
 uv pip install --python "$lowest" --resolution lowest-direct --editable ".[test]"
+"$lowest/bin/python" -m gpukmeans.kernels.cpu.build
 
 # Beside array-api-compat, scikit-learn 1.6 cannot import its estimator checks without this.
 export SCIPY_ARRAY_API=1

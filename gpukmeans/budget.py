@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
+from gpukmeans import cgroups
 from gpukmeans.arrays import gpu_free_bytes
 from gpukmeans.kernels.base import BYTES_A_ROW
 from gpukmeans.sources.coverage import COVER_BYTES_A_ROW
@@ -37,11 +36,7 @@ def host_bytes() -> int:
     """Return the memory of this machine, or of its container."""
     import psutil
 
-    total = int(psutil.virtual_memory().total)
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):  # no such limit
-            total = min(total, int(Path("/sys/fs/cgroup", name).read_text()))
-    return total
+    return int(min(psutil.virtual_memory().total, cgroups.memory_limit()))
 
 
 def device_bytes(gpu: int | None) -> int:

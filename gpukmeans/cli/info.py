@@ -13,7 +13,7 @@ import gpukmeans as gk
 from gpukmeans import devices
 from gpukmeans.cli import report
 from gpukmeans.cli.messages import explain, printable
-from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.kernels.choice import choose_kernels, cpu_kernels_are_built
 from gpukmeans.threads import allowed_threads
 
 LIBRARIES = ("numpy", "numba", "triton", "polars", "pyarrow", "matplotlib", "scikit-learn", "dask")
@@ -94,6 +94,8 @@ def _cpu() -> dict[str, Any]:
 
         count = report.counted(allowed_threads(), "thread")
         found["name"] += f", {count}, {32 * simd.WIDTH}-bit vectors"
+        if not cpu_kernels_are_built():
+            found["name"] += ", not built (run python -m gpukmeans.kernels.cpu.build)"
     return found
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 PACKAGE = Path(__file__).parents[1]
+BELOW_KERNELS = ("arrays", "cgroups", "cupy_fused", "files", "threads")  # that they import
 BUILT = Path(__file__).with_name("built")  # a folder for each target; see `cpu.build`
 
 
@@ -72,7 +73,7 @@ def chosen() -> Target:
 
 def sources() -> list[Path]:
     """Return every file that a kernel could take code or a constant from."""
-    below = [PACKAGE / f"{name}.py" for name in ("arrays", "cupy_fused", "files", "threads")]
+    below = [PACKAGE / f"{name}.py" for name in BELOW_KERNELS]
     kernels = sorted((PACKAGE / "kernels").rglob("*.py"), key=Path.as_posix)
     return below + [path for path in kernels if path.parent != PACKAGE / "kernels" / "cuda"]
 

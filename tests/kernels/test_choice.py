@@ -10,22 +10,23 @@ from tests.support.backends import BACKENDS, only
 
 
 @pytest.mark.parametrize(
-    ("option", "n", "expected"),
+    ("option", "n", "built", "expected"),
     [
-        ("auto", 150, "numpy-generic"),
-        ("auto", 10**6, "numpy-fused"),
-        ("generic", 10**6, "numpy-generic"),
-        ("fused", 150, "numpy-fused"),
+        ("auto", 150, True, "numpy-fused"),
+        ("auto", 10**6, False, "numpy-generic"),
+        ("auto", 10**8, False, "numpy-fused"),
+        ("generic", 10**8, True, "numpy-generic"),
+        ("fused", 150, False, "numpy-fused"),
     ],
 )
-def test_on_the_cpu(monkeypatch, option, n, expected):
-    monkeypatch.setattr("gpukmeans.kernels.choice._small_work", [0.0])
+def test_on_the_cpu(monkeypatch, option, n, built, expected):
+    monkeypatch.setattr(choice, "cpu_kernels_are_built", lambda: built)
     X = np.broadcast_to(np.float32(0), (1, n, 4))
     assert type(choose_kernels(option, X, 8, 30)) is type(BACKENDS[expected].kernels())
 
 
 def test_one_search_for_k_in_a_small_table_compiles_nothing(monkeypatch, rng):
-    monkeypatch.setattr(choice, "_small_work", [0.0])
+    monkeypatch.setattr(choice, "cpu_kernels_are_built", lambda: False)
     monkeypatch.setitem(sys.modules, "gpukmeans.kernels.cpu", None)  # so importing it fails
     found = gk.choose_k(rng.normal(size=(600, 6)), range(2, 11), scale="zscore", random_state=0)
     assert np.isfinite(found.silhouette).all()

@@ -1,4 +1,4 @@
-"""No result depends on the threads, the vector width, or the calls that came before."""
+"""No result depends on the threads or the vector width."""
 
 import os
 import platform
@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import gpukmeans as gk
-from gpukmeans.kernels import choice
 from gpukmeans.kernels.cpu import threads
 from tests.support.processes import run_python
 
@@ -23,6 +22,7 @@ def bits(result):
 def test_thread_counts_give_the_same_bits(d, k, init, monkeypatch):
     X = np.random.default_rng(0).standard_normal((40_000, d))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("gpukmeans.cgroups.cpu_quota", lambda: 8)
     results = []
     for count in ("1", "2", "5"):
         monkeypatch.setenv("OMP_NUM_THREADS", count)
@@ -40,6 +40,7 @@ def test_calls_that_never_started_keep_no_rows(monkeypatch, rng):
 
     monkeypatch.setattr(threads._pools[0], "submit", submit)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2), raising=False)
+    monkeypatch.setattr("gpukmeans.cgroups.cpu_quota", lambda: 2)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     X = rng.random((40_000, 8))
     gk.fit(X, 20, init="random", max_iter=1, kernels="fused")
@@ -51,17 +52,6 @@ def test_calls_that_never_started_keep_no_rows(monkeypatch, rng):
 
 def test_small_work_takes_no_threads():
     assert threads.thread_count(1000) == 1
-
-
-@pytest.mark.parametrize(("n", "d", "k"), [(150, 4, 3), (1000, 64, 10)])
-def test_small_fits_keep_their_bits_when_the_kernels_change(n, d, k, monkeypatch):
-    X = np.random.default_rng(0).random((n, d))
-    results = []
-    for done, name in ((-np.inf, "generic"), (np.inf, "fused")):
-        monkeypatch.setattr(choice, "_small_work", [done])
-        assert choice.choose_kernels("auto", X[None], k, 30).name == name
-        results.append(bits(gk.fit(X, k, random_state=0)))
-    assert results[0] == results[1]
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names x86 features")
@@ -82,14 +72,3 @@ def test_narrow_vectors(features, width, monkeypatch):
         print(WIDTH)
     """
     assert run_python(script) == str(width)
-
-
-def test_kernels_compile_with_nowhere_to_cache(monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
-    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    script = """
-        import numpy as np
-        from gpukmeans.kernels.cpu import CpuKernels
-        print(CpuKernels().survey(np.eye(3)[None], np.zeros((1, 3))).largest)
-    """
-    assert run_python(script) == "1.0"
