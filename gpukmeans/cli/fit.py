@@ -12,9 +12,6 @@ import numpy as np
 import gpukmeans as gk
 from gpukmeans.cli import facts, inputs, labelled, models, options, outputs, report
 
-# Work below which array calls have scored every pair of rows before Numba has been imported.
-QUICK_PAIRS = 1e8
-
 
 def run(args: argparse.Namespace) -> None:
     """Cluster the input, write what the flags ask for, and report."""
@@ -72,8 +69,6 @@ def _silhouette(rows: inputs.Rows, result: gk.Clustering, settings: dict[str, An
         X, labels = X.take(picks), labels[picks]
     shared = ("scale", "sample_weight", "random_state", "device", "metric", "kernels")
     given = {name: settings[name] for name in shared if name in settings}
-    if len(labels) ** 2 * (X.shape[1] + 16) < QUICK_PAIRS:
-        given.setdefault("kernels", "generic")
     try:
         score = gk.silhouette_score(X, labels, sample_size=size, **given)
     except ValueError:  # the rows, or those drawn, are all in one cluster or each in its own

@@ -40,9 +40,16 @@ def journey(X, centers):
     yield np.where(rng.random(centers.shape) < 0.5, np.nextafter(centers, 0), centers)
 
 
+def used_limbs(parts):
+    """Add up the parts, and drop the limbs of zeros, which only the host's kernels leave out."""
+    sums = host(parts).sum(axis=0)
+    return sums[:, :, sums.any(axis=(0, 1, 3))]
+
+
 def assert_same_state(backend, assigner, totals, reference, expected, centers):
     assert_array_equal(host(assigner.labels), reference.labels, "labels", strict=True)
-    assert_array_equal(host(totals.sums).sum(axis=0), expected.sums[0], "sums", strict=True)
+    sums = map(used_limbs, (totals.sums, expected.sums))
+    assert_array_equal(*sums, "sums", strict=True)
     assert_array_equal(host(totals.moved), expected.moved, "moved", strict=True)
     distances = host(assigner.costs(backend.put(centers)))
     assert_array_equal(distances, reference.costs(centers), "distances", strict=True)

@@ -72,7 +72,9 @@ def test_the_digest_covers_all_that_the_kernels_import():
         import sys
         from gpukmeans.kernels.cpu import build, lowering
         build.kernel_names()
-        print(*(m.__file__ for n, m in sys.modules.items() if n.startswith("gpukmeans.")), sep="\\n")
+        for name, module in sys.modules.items():
+            if name.startswith("gpukmeans."):
+                print(module.__file__)
     """
     imported = set(map(Path, run_python(script).splitlines()))
     assert target.PACKAGE / "kernels" / "swaps.py" in imported
