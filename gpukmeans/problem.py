@@ -129,5 +129,8 @@ def pose(
     setup = Setup(data.choose_gpu(device), kernels, metric, view, limit)
     if scale is not None:
         with working_on(setup.gpu):
-            setup = replace(setup, view=View(*data.scaling(scale, weights, setup), view.unit))
+            view = View(*data.scaling(scale, weights, setup), view.unit)
+        if isinstance(data, DenseInput) and needing_all_rows(function, metric=metric):
+            view = data.narrowed(view)
+        setup = replace(setup, view=view)
     return Problem(data, weights, setup, scale)

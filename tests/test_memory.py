@@ -61,6 +61,26 @@ def test_a_large_batch(shape, options, rng):
     np.testing.assert_array_equal(result.labels, result.predict(X))
 
 
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (gk.fit, {"metric": "manhattan", "max_iter": 2}),
+        (gk.fit, {"metric": "chebyshev", "max_iter": 2}),
+        (gk.fit_bisecting, {"max_iter": 2}),
+        (gk.fit_medoids, {"sample_size": 300}),
+    ],
+)
+def test_a_scaled_copy_that_is_needed_whole(function, options, rng):
+    group = rng.integers(2, size=300_000)
+    X = rng.random((300_000, 128), np.float32) + np.float32(4) * group[:, None].astype(np.float32)
+    X[0] = 1e14  # from the mean, float32 could not tell the other rows apart
+    options = options | {"scale": "zscore", "kernels": "fused", "random_state": 0}
+    result, peak = peak_of(lambda: function(X, 3, **options))
+    assert peak <= promise(X)
+    assert sorted(result.sizes) == sorted([1, *np.bincount(group[1:])])
+    np.testing.assert_array_equal(result.labels, result.predict(X))
+
+
 @only(*NATIVE)
 def test_a_batch_in_groups_is_the_same_fit(backend, rng, monkeypatch):
     X, weights = rng.normal(size=(5, 40, 2)), rng.random((5, 40))

@@ -173,7 +173,8 @@ class Input(ABC):
         Scaled columns keep float64, since one outlier could leave float32 no digits for the rest.
         So do points on the globe, which float32 would move by up to a metre.
         """
-        return self.dtype if view.spread is None and not view.globe else "float64"
+        wide = view.globe or (view.spread is not None and not view.narrow)
+        return "float64" if wide else self.dtype
 
 
 def joined(pieces: Iterable[tuple[Array, ...]], n: int) -> tuple[Array, ...]:

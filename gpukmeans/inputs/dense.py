@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -21,8 +22,10 @@ from gpukmeans.devices import choose_gpu, move
 from gpukmeans.inputs.base import Input, Setup, joined
 from gpukmeans.inputs.reading import Slices, blocks_of, streamed
 from gpukmeans.interop import give_back
-from gpukmeans.kernels.base import promised_bytes
+from gpukmeans.kernels.base import BYTES_BESIDES, promised_bytes
+from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.rounding import SQUARED
+from gpukmeans.kernels.views import View
 from gpukmeans.queries import Query
 from gpukmeans.sources.base import Source
 from gpukmeans.sources.blocks import Naming
@@ -68,6 +71,16 @@ class DenseInput(Input):
                 self._columns(None, setup).extremes()  # refuses what is not finite
                 return scaling.median_and_range(self.rows, weights)
             return scaling.offset_and_spread(scale, self._columns(normalized(weights)[0], setup))
+
+    def narrowed(self, view: View) -> View:
+        """Return a scaled view whose copy of all rows is float32, if float64 would not fit.
+
+        A shift changes no distance. From a median, and unlike a mean, no outlier costs it digits.
+        """
+        fits = 8 * math.prod(self.shape) <= nbytes(self.rows) + BYTES_BESIDES // 2
+        if fits or view.unit or self.dtype != "float32":
+            return view
+        return replace(view, offset=robust_origin(self.rows), narrow=True)
 
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False

@@ -39,6 +39,7 @@ class View:
     unit: bool = False
     globe: bool = False
     keeps_zeros: bool = False  # with `unit`, a row with no direction stays zero instead of NaN
+    narrow: bool = False  # `offset` lies amid the rows, so a fit's copy may be float32
 
     @classmethod
     def for_metric(cls, metric: str) -> View:
