@@ -55,10 +55,11 @@ def spark_rows(vectors: Any) -> HostArray:
             f"Spark's vectors have both {sizes.min()} and {sizes.max()} values. Give them one size."
         )
     rows, sparse = np.zeros((len(sizes), sizes[0])), kinds.to_numpy() == 0
-    stored = values.filter(sparse)
-    rows[~sparse] = values.filter(~sparse).flatten().to_numpy(False).reshape(-1, sizes[0])
-    owners = np.repeat(np.flatnonzero(sparse), stored.value_lengths().fill_null(0).to_numpy())
-    rows[owners, indices.filter(sparse).flatten().to_numpy()] = stored.flatten().to_numpy(False)
+    places = np.flatnonzero(sparse)
+    stored, dense = values.take(places), values.take(np.flatnonzero(~sparse))
+    rows[~sparse] = dense.flatten().to_numpy(False).reshape(-1, sizes[0])
+    owners = np.repeat(places, stored.value_lengths().fill_null(0).to_numpy())
+    rows[owners, indices.take(places).flatten().to_numpy()] = stored.flatten().to_numpy(False)
     return rows
 
 

@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 
 PACKAGE = Path(__file__).parents[1]
 BELOW_KERNELS = ("arrays", "cgroups", "cupy_fused", "files", "threads")  # that they import
+TUNED_LLVM = 19
 BUILT = Path(__file__).with_name("built")  # a folder for each target; see `cpu.build`
 
 
@@ -27,6 +28,12 @@ class Target:
     def instructions(self) -> frozenset[str]:
         """The features that a processor must have."""
         return frozenset(name[1:] for name in self.features.split(",") if name.startswith("+"))
+
+    @property
+    def options(self) -> str:
+        """What LLVM is given. One that does not know a tuning would complain of it."""
+        tuned = self.tuning and llvm.llvm_version_info >= (TUNED_LLVM,)
+        return f"{self.features},{self.tuning}" if tuned else self.features
 
     @property
     def name(self) -> str:

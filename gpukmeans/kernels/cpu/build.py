@@ -42,8 +42,7 @@ def build(targets: Sequence[Target]) -> None:
         for target in stale:
             shutil.rmtree(BUILT / target.name, ignore_errors=True)
             pool = pools.enter_context(ProcessPoolExecutor(workers, spawn))
-            features = ",".join(filter(None, [target.features, target.tuning]))
-            os.environ.update(NUMBA_CPU_NAME=target.cpu, NUMBA_CPU_FEATURES=features)
+            os.environ.update(NUMBA_CPU_NAME=target.cpu, NUMBA_CPU_FEATURES=target.options)
             jobs += [pool.submit(_build_kernel, target, name) for name in kernel_names()]
     for job in jobs:
         job.result()

@@ -32,7 +32,7 @@ def target_machine(target: Target) -> Any:
     family = llvm.Target.from_default_triple()
     return family.create_target_machine(
         target.cpu,
-        ",".join(filter(None, [target.features, target.tuning])),
+        target.options,
         opt=3,
         reloc="static" if family.name.startswith("x86") else "default",
         codemodel="jitdefault",
