@@ -9,9 +9,9 @@ import tempfile
 
 import cupy
 
+from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.kernels.cuda import CudaKernels
 from gpukmeans.kernels.origin import robust_origin
-from gpukmeans.sources.blocks import make_block
 
 from .scaling import run
 

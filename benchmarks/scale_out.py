@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.progress import Progress
+from gpukmeans.backend.progress import Progress
 
 from .features.inputs import mixture
 

@@ -6,8 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import gpukmeans as gk
-from gpukmeans.kernels import target
-from gpukmeans.kernels.cpu import build, jit
+from gpukmeans.kernels.cpu import build
+from gpukmeans.kernels.cpu.runtime import jit, target
 
 package = Path(gk.__file__).parent
 assert package.is_relative_to(Path(sys.prefix)), f"{package} is not the installed copy"

@@ -8,7 +8,7 @@ python="${PYTHON:-$(command -v python || echo python3)}"
 
 "$python" -c '
 import sys
-from gpukmeans.devices import gpu_problem
+from gpukmeans.backend.devices import gpu_problem
 
 if problem := gpu_problem():
     sys.exit(f"The GPU tests cannot run: {problem}.")
@@ -18,6 +18,6 @@ status=0
 
 # CuPy reads this once, and then lowers its float32 products to TF32.
 echo "Again, with CUPY_TF32=1"
-CUPY_TF32=1 "$python" -m pytest -m gpu -q tests/test_contract.py \
+CUPY_TF32=1 "$python" -m pytest -m gpu -q tests/methods/test_promises.py \
     -k "test_hard_case and (near_ties or far_groups or offset_float32 or no_structure)" || status=1
 exit $status

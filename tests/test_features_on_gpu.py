@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gpukmeans as gk
+from gpukmeans.backend.devices import gpu_problem
 from gpukmeans.cli import main
-from gpukmeans.devices import gpu_problem
 from tests.support.backends import SIMULATED, host
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_kernels")]

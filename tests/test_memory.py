@@ -86,7 +86,7 @@ def test_a_batch_in_groups_is_the_same_fit(backend, rng, monkeypatch):
     X, weights = rng.normal(size=(5, 40, 2)), rng.random((5, 40))
     options = {"init": X[:, :3], "sample_weight": weights, "scale": "zscore"}
     whole = backend.fit(X, 3, **options)
-    monkeypatch.setattr("gpukmeans.budget.GROUP_BYTES", 10_000)
+    monkeypatch.setattr("gpukmeans.data.budget.GROUP_BYTES", 10_000)
     grouped = backend.fit(X, 3, **options)
     for name in ("centers", "labels", "n_iter", "sizes"):
         np.testing.assert_array_equal(host(getattr(grouped, name)), host(getattr(whole, name)))

@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
-from gpukmeans.columns import FEWEST_IN_ORDER, are_distinct_and_whole
-from gpukmeans.wording import listing, quoted
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.wording import listing, quoted
+from gpukmeans.data.columns import FEWEST_IN_ORDER, are_distinct_and_whole
 
 FEWEST_OTHERS = 5  # distinct values beside a code; with fewer, the column may be a rating or a flag
 

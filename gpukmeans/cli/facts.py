@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.arrays import HostArray
+from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.inputs import Rows
 from gpukmeans.cli.outputs import STDOUT
-from gpukmeans.tables.reading import name_of
+from gpukmeans.cli.tables.reading import name_of
 
 Facts = dict[str, Any]
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans import devices
+from gpukmeans.backend import devices
+from gpukmeans.backend.threads import allowed_threads
 from gpukmeans.cli import report
 from gpukmeans.cli.messages import explain, printable
 from gpukmeans.kernels.choice import choose_kernels, cpu_kernels_are_built
-from gpukmeans.threads import allowed_threads
 
 LIBRARIES = ("numpy", "numba", "triton", "polars", "pyarrow", "matplotlib", "scikit-learn", "dask")
 
@@ -90,7 +90,7 @@ def _device(device: str, name: str, rows: Any) -> dict[str, Any]:
 def _cpu() -> dict[str, Any]:
     found = _device("cpu", platform.machine(), np.zeros((1, 1, 1)))
     if found["problem"] is None:
-        from gpukmeans.kernels.cpu import simd
+        from gpukmeans.kernels.cpu.runtime import simd
 
         count = report.counted(allowed_threads(), "thread")
         found["name"] += f", {count}, {32 * simd.WIDTH}-bit vectors"

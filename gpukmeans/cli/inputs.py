@@ -17,17 +17,17 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.arrays import HostArray
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.wording import listing
 from gpukmeans.cli.cautions import cautions
 from gpukmeans.cli.outputs import labels_only
-from gpukmeans.columns import place_order
-from gpukmeans.datasets.hdf5 import HDF5
-from gpukmeans.datasets.opening import ROW_FILES, natural_order
-from gpukmeans.tables import features, formats, reading
-from gpukmeans.tables.columns import Columns
-from gpukmeans.tables.table import Hints, Table, array_table, position_name
-from gpukmeans.validation import check_bytes
-from gpukmeans.wording import listing
+from gpukmeans.cli.tables import features, formats, reading
+from gpukmeans.cli.tables.columns import Columns
+from gpukmeans.cli.tables.table import Hints, Table, array_table, position_name
+from gpukmeans.data.columns import place_order
+from gpukmeans.data.formats.hdf5 import HDF5
+from gpukmeans.data.formats.opening import ROW_FILES, natural_order
+from gpukmeans.data.validation import check_bytes
 
 # Larger arrays and embeddings are streamed, which rules out choosing columns and missing values.
 LOADED_BYTES = 2 * 10**9

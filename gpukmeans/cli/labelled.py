@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.files import replacing
 from gpukmeans.cli.inputs import Rows
 from gpukmeans.cli.outputs import labels_only
-from gpukmeans.files import replacing
-from gpukmeans.tables import reading, writing
-from gpukmeans.tables.table import Table, array_table
+from gpukmeans.cli.tables import reading, writing
+from gpukmeans.cli.tables.table import Table, array_table
 
 NO_CLUSTER = -1  # in a .npy file, which cannot leave a value empty
 

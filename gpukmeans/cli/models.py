@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans import storage
 from gpukmeans.cli.inputs import Rows
+from gpukmeans.model import storage
 
 
 def save(model: gk.Clustering, rows: Rows, args: argparse.Namespace) -> None:

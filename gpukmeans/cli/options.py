@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
+from gpukmeans.backend.devices import choose_gpu
 from gpukmeans.cli.inputs import Rows, placing
 from gpukmeans.cli.outputs import new_seed
-from gpukmeans.devices import choose_gpu
-from gpukmeans.selection import USUAL_KS
+from gpukmeans.methods.choose_k import USUAL_KS
 
 SILHOUETTE_ROWS = 10_000  # beyond which it is estimated, since it takes time in their square
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpukmeans.extras import require
-from gpukmeans.files import check_writable, replacing
+from gpukmeans.backend.extras import require
+from gpukmeans.backend.files import check_writable, replacing
 
 STDOUT = "-"
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")

@@ -7,7 +7,7 @@ import argparse
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.arrays import HostArray
+from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli import outputs, report
 from gpukmeans.images.pixels import white
 

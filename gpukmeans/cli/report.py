@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from gpukmeans.backend.wording import listing
 from gpukmeans.cli.messages import printable
-from gpukmeans.wording import listing
 
 Facts = dict[str, Any]
 

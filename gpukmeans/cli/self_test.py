@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.arrays import HostArray
+from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.messages import explain
 from gpukmeans.kernels.rounding import costs
 

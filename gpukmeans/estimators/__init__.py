@@ -1,6 +1,6 @@
 """scikit-learn estimators over the engine. Changing one import replaces scikit-learn's own."""
 
-from gpukmeans.extras import require
+from gpukmeans.backend.extras import require
 
 require("sklearn", "sklearn", "An estimator such as gpukmeans.KMeans")
 

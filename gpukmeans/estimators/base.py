@@ -20,20 +20,20 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpukmeans import queries, validation
-from gpukmeans.arrays import Array, HostArray, at_home, dense_copy, namespace, to_host
-from gpukmeans.clustering import Clustering
-from gpukmeans.devices import gpu_problem, working_on
+from gpukmeans.backend.arrays import Array, HostArray, at_home, dense_copy, namespace, to_host
+from gpukmeans.backend.devices import gpu_problem, working_on
+from gpukmeans.backend.interop import adopt
+from gpukmeans.data import queries, validation
+from gpukmeans.data.kinds.base import Input, Setup
+from gpukmeans.data.kinds.frames import library_of
+from gpukmeans.data.support import check_places, check_support
 from gpukmeans.estimators.intake import take_rows
-from gpukmeans.fitting import results
-from gpukmeans.fitting.starts import is_drawn
-from gpukmeans.inputs.base import Input, Setup
-from gpukmeans.inputs.frames import library_of
-from gpukmeans.interop import adopt
 from gpukmeans.kernels.choice import ALL_METRICS
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.kernels.views import View
-from gpukmeans.support import check_places, check_support
+from gpukmeans.lloyd.starts import is_drawn
+from gpukmeans.model import results
+from gpukmeans.model.clustering import Clustering
 
 ALGORITHMS = ("lloyd", "elkan")
 

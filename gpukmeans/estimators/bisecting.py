@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpukmeans import validation
-from gpukmeans.arrays import Array
-from gpukmeans.devices import working_on
+from gpukmeans.backend.arrays import Array
+from gpukmeans.backend.devices import working_on
+from gpukmeans.data import validation
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import ALGORITHMS, Clusterer, writable
-from gpukmeans.fitting.bisecting import grow_tree
-from gpukmeans.inputs.base import Input
+from gpukmeans.methods.bisecting.fit import grow_tree
 
 STRATEGIES = {"biggest_inertia": "inertia", "largest_cluster": "size"}
 

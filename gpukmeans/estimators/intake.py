@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from gpukmeans.inputs import take_in
-from gpukmeans.inputs.base import Input
-from gpukmeans.inputs.frames import computed, library_of
-from gpukmeans.interop import adopt, holds_arrays
+from gpukmeans.backend.interop import adopt, holds_arrays
+from gpukmeans.data.kinds import take_in
+from gpukmeans.data.kinds.base import Input
+from gpukmeans.data.kinds.frames import computed, library_of
 
 
 def take_rows(estimator: Any, X: Any, reset: bool) -> Input:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpukmeans import validation
+from gpukmeans.data import validation
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import ALGORITHMS, Clusterer, starts
-from gpukmeans.fitting.kmeans import fit
-from gpukmeans.history import Iteration
-from gpukmeans.inputs.base import Input
+from gpukmeans.methods.kmeans import fit
+from gpukmeans.model.history import Iteration
 
 
 class KMeans(Clusterer):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpukmeans import queries
-from gpukmeans.arrays import HostArray, to_host
+from gpukmeans.backend.arrays import HostArray, to_host
+from gpukmeans.backend.interop import adopt
+from gpukmeans.data import queries
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import Clusterer, by_position, writable
-from gpukmeans.fitting.medoids import fit_medoids
-from gpukmeans.inputs.base import Input
-from gpukmeans.interop import adopt
 from gpukmeans.kernels.precomputed import PRECOMPUTED
+from gpukmeans.methods.medoids.fit import fit_medoids
 
 
 class KMedoids(Clusterer):

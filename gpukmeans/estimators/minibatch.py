@@ -7,15 +7,15 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from gpukmeans import validation
-from gpukmeans.arrays import Array, to_host
-from gpukmeans.clustering import Clustering
+from gpukmeans.backend.arrays import Array, to_host
+from gpukmeans.backend.interop import adopt
+from gpukmeans.data import validation
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import Clusterer, starts, writable
 from gpukmeans.estimators.intake import take_rows
-from gpukmeans.fitting.minibatch import MiniBatch, fit_minibatch
-from gpukmeans.fitting.starts import is_drawn
-from gpukmeans.inputs.base import Input
-from gpukmeans.interop import adopt
+from gpukmeans.lloyd.starts import is_drawn
+from gpukmeans.methods.minibatch.fit import MiniBatch, fit_minibatch
+from gpukmeans.model.clustering import Clustering
 
 
 class MiniBatchKMeans(Clusterer):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans import validation
-from gpukmeans.arrays import HostArray, to_host
-from gpukmeans.extras import require
+from gpukmeans.backend.arrays import HostArray, to_host
+from gpukmeans.backend.extras import require
+from gpukmeans.data import validation
 
 FLOAT_SLACK = 1e-3  # beyond 0 to 1, as resizing leaves it
 BITS_TAG, ORIENTATION_TAG, PLANAR_TAG = 258, 274, 284  # of TIFF and EXIF

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans import validation
-from gpukmeans.arrays import HostArray
-from gpukmeans.clustering import Clustering
-from gpukmeans.fitting.kmeans import fit
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.data import validation
 from gpukmeans.images.pixels import load, white
 from gpukmeans.images.result import Quantized
+from gpukmeans.methods.kmeans import fit
+from gpukmeans.model.clustering import Clustering
 
 FLOAT_LEVELS = 65535  # floats closer than one of these steps count as one colour in the fit
 TABLE_BYTES = 3  # colours this short look their index up in a table of all of them

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
-from gpukmeans.extras import require
-from gpukmeans.files import PathLike, replacing
-from gpukmeans.history import frozen
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.extras import require
+from gpukmeans.backend.files import PathLike, replacing
 from gpukmeans.images.pixels import pillow, profile_space, white
+from gpukmeans.model.history import frozen
 
 PNG_COLORS = 256  # the most that a PNG's palette holds
 DIM = 2**14  # a 16-bit image below this would keep fewer than 64 levels at 8 bits

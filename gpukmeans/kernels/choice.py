@@ -13,11 +13,11 @@ from typing import cast
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import Array
-from gpukmeans.kernels.base import Kernels
+from gpukmeans.backend.arrays import Array
+from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.generic.norms import Passes
 from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
-from gpukmeans.kernels.norms.passes import Passes
 from gpukmeans.kernels.precomputed import PRECOMPUTED, AnswerKernels
 from gpukmeans.kernels.spherical import GlobeKernels, SphericalKernels
 
@@ -77,7 +77,7 @@ def euclidean_kernels(
 @functools.cache
 def cpu_kernels_are_built() -> bool:
     """Return whether the package holds machine code for this processor."""
-    from gpukmeans.kernels.target import chosen
+    from gpukmeans.kernels.cpu.runtime.target import chosen
 
     return chosen().seal.exists()
 
@@ -86,7 +86,8 @@ def norm_passes(euclidean: Kernels) -> MakePasses:
     """Return the passes that go with a set. Fused ones are imported only now that they are used."""
     if euclidean.name == "generic":
         return Passes
-    package = importlib.import_module(f"{type(euclidean).__module__}.norms")
+    home = type(euclidean).__module__
+    package = importlib.import_module(f"{home}.norms" + ".passes" * home.endswith("cpu"))
     return cast("MakePasses", package.passes_for)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, namespace
+from gpukmeans.backend.arrays import Array, HostArray, namespace
 
 RADIUS = 6371.0088
 

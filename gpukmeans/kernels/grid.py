@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from gpukmeans.arrays import Array, assign, namespace
+from gpukmeans.backend.arrays import Array, assign, namespace
 
 SIGNIFICAND_BITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 # Keeps every unit a normal float64. Anything smaller cannot change a squared distance.

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 
-from gpukmeans.arrays import Array, namespace
+from gpukmeans.backend.arrays import Array, namespace
 
 
 def group_size(k: int, tile: int, most_groups: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, as_float64, to_host
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, to_host
 
 # The origin only has to lie amid the rows: it keeps rechecks rare and changes no label.
 ORIGIN_ROWS = 31

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from gpukmeans.arrays import Array, assign, namespace, tiles
-from gpukmeans.kernels.base import Block, Kernels
+from gpukmeans.backend.arrays import Array, assign, namespace, tiles
+from gpukmeans.kernels.contract import Block, Kernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.globe import arcs
 from gpukmeans.kernels.rounding import SQUARED

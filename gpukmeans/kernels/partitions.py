@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from gpukmeans.arrays import Array, HostArray
+from gpukmeans.backend.arrays import Array, HostArray
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gpukmeans.arrays import Array, namespace
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import Array, namespace
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.partitions import Partition, Separation
 

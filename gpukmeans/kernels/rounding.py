@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import Array, as_float64, namespace
+from gpukmeans.backend.arrays import Array, as_float64, namespace
 
 # Outside these magnitudes, sums of squares overflow or underflow float64.
 LARGEST_VALUE = 1e140
@@ -31,7 +31,7 @@ def ordered_sum(terms: Array) -> Array:
     xp, d = namespace(terms), terms.shape[-1]
     whole = d - d % LANES  # columns that are added at once
     if whole and is_cupy_array(terms):
-        from gpukmeans.cupy_fused import add_in_order
+        from gpukmeans.backend.cupy_fused import add_in_order
 
         lanes = add_in_order([terms[..., i : i + LANES] for i in range(0, whole, LANES)])
         lanes = lanes.copy() if whole == LANES < d else lanes

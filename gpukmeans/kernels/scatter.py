@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import Array, namespace, segment_add
+from gpukmeans.backend.arrays import Array, namespace, segment_add
 from gpukmeans.kernels.grid import Grid
 
 # Off the host, values this far below the largest keep all their bits.

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, dtype_name, namespace, tiles, to_host
-from gpukmeans.kernels.base import Block, Report, Totals, Update, Updater
+from gpukmeans.backend.arrays import Array, HostArray, beside, dtype_name, namespace, tiles, to_host
+from gpukmeans.kernels.contract import Block, Report, Totals, Update, Updater
 from gpukmeans.kernels.globe import RADIUS, arcs
 from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.rounding import sq_shifts

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Assigner, Block, Frame, Kernels, Updater
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Assigner, Block, Frame, Kernels, Updater
 from gpukmeans.kernels.views import View
 
 

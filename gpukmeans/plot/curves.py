@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpukmeans.arrays import to_host
-from gpukmeans.clustering import Clustering
-from gpukmeans.interop import adopt
-from gpukmeans.labelling import as_array, check_labels
+from gpukmeans.backend.arrays import to_host
+from gpukmeans.backend.interop import adopt
+from gpukmeans.data.labels import as_array, check_labels
+from gpukmeans.methods.choose_k import Selection
+from gpukmeans.methods.scores.score import silhouette_samples
+from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
-from gpukmeans.scores import silhouette_samples
-from gpukmeans.selection import Selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

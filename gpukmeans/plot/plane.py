@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import HOST_TILE, HostArray, as_float64, beside, namespace, to_host
-from gpukmeans.inputs.base import Input
-from gpukmeans.inputs.pieces import dense_pieces
+from gpukmeans.backend.arrays import HOST_TILE, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.data.kinds.base import Input
+from gpukmeans.data.kinds.pieces import dense_pieces
 from gpukmeans.kernels.globe import unwrapped
 from gpukmeans.kernels.views import View
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gpukmeans.arrays import HostArray, to_host
-from gpukmeans.clustering import Clustering
-from gpukmeans.devices import working_on
-from gpukmeans.interop import adopt
+from gpukmeans.backend.arrays import HostArray, to_host
+from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.wording import quoted
+from gpukmeans.data.support import check_support
+from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
 from gpukmeans.plot.plane import Plane, across_centers, along_columns
-from gpukmeans.support import check_support
-from gpukmeans.wording import quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
-from gpukmeans.extras import require
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.extras import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

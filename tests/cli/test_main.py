@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpukmeans as gk
-from gpukmeans.tables import writing
+from gpukmeans.cli.tables import writing
 from tests.support.processes import ROOT, run_python
 
 

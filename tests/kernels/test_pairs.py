@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpukmeans.arrays import namespace
+from gpukmeans.backend.arrays import namespace
 from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.wrapper import WrappedKernels
 from tests.support.backends import COMPILED, CPU, host, only

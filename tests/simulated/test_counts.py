@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import gpukmeans as gk
-from gpukmeans.algorithms import sampled_medoids
-from gpukmeans.sources.memory import MemorySource
+from gpukmeans.data.sources.memory import MemorySource
+from gpukmeans.methods.medoids import sampled as sampled_medoids
 from tests.support.backends import BACKENDS
 from tests.support.cases import mixture
 from tests.support.counting import count, triton_at_any_size
@@ -58,7 +58,7 @@ def test_a_silhouette(n, most):
 
 DEFAULT_FIT = """
 import simulated_gpu, numpy as np, gpukmeans as gk
-from gpukmeans.algorithms import search
+from gpukmeans.lloyd import search
 from tests.support.counting import count, triton_at_any_size
 
 def counted_round(*arguments, refine_once=search.refine_once):

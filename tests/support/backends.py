@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import gpukmeans as gk
-from gpukmeans.devices import gpu_problem
+from gpukmeans.backend.devices import gpu_problem
+from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.origin import robust_origin
-from gpukmeans.sources.blocks import make_block
 
 # Triton's interpreter takes up to a second for each tile of 128 rows.
 INTERPRETED_ROWS = 135

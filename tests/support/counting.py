@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 
-from gpukmeans.kernels.base import Totals
+from gpukmeans.kernels.contract import Totals
 from gpukmeans.kernels.cpu import CpuKernels
 from gpukmeans.kernels.cuda import CudaKernels
 from gpukmeans.kernels.cuda.assigner import CudaAssigner

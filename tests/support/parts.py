@@ -1,6 +1,6 @@
 """Helpers for sources in parts."""
 
-from gpukmeans.inputs import reading
+from gpukmeans.data.sources import local as reading
 
 
 def count_reads(monkeypatch):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpukmeans.validation import center_dtype
+from gpukmeans.data.validation import center_dtype
 from tests.support import oracle
 from tests.support.backends import REFERENCE, host
 from tests.support.cases import mixture

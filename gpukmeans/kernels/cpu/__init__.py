@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cpu.absorbing import absorb
-from gpukmeans.kernels.cpu.assign import CpuAssigner
-from gpukmeans.kernels.cpu.nearest import MOST_NEAREST, nearest_centers
-from gpukmeans.kernels.cpu.pairs import distance_matrix
-from gpukmeans.kernels.cpu.rows import readable
-from gpukmeans.kernels.cpu.seeds import MOST_TRIALS, greedy_seeds
-from gpukmeans.kernels.cpu.separation import separations
-from gpukmeans.kernels.cpu.survey import survey
-from gpukmeans.kernels.cpu.totals import CpuTotaller
-from gpukmeans.kernels.cpu.unsurveyed import label
-from gpukmeans.kernels.cpu.update import CpuUpdater
+from gpukmeans.kernels.cpu.assign.assigner import CpuAssigner
+from gpukmeans.kernels.cpu.assign.one_pass import label
+from gpukmeans.kernels.cpu.assign.totals import CpuTotaller
+from gpukmeans.kernels.cpu.assign.update import CpuUpdater
+from gpukmeans.kernels.cpu.column_stats import survey
+from gpukmeans.kernels.cpu.pairs.matrix import distance_matrix
+from gpukmeans.kernels.cpu.pairs.nearest import MOST_NEAREST, nearest_centers
+from gpukmeans.kernels.cpu.pairs.separation import separations
+from gpukmeans.kernels.cpu.runtime.rows import readable
+from gpukmeans.kernels.cpu.seeding import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.views import apply_view
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.generic.survey import with_exponents
+from gpukmeans.kernels.generic.column_stats import with_exponents
 from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
 from gpukmeans.kernels.views import View
 

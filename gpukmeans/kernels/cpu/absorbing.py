@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
-from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F64, I32, Kernel, opener
-from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded, read
-from gpukmeans.kernels.cpu.threads import run, thread_count
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.kernels.cpu.runtime import simd
+from gpukmeans.kernels.cpu.runtime.jit import F64, I32, Kernel, opener
+from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded, read
+from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
 from gpukmeans.kernels.partitions import Absorbed
 
 # The rows are cut into parts by their number alone, so the thread count changes no bit. Each part

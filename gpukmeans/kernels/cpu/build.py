@@ -16,11 +16,11 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
+from gpukmeans.backend.threads import allowed_threads
 from gpukmeans.kernels import cpu
-from gpukmeans.kernels.cpu import machine_code
-from gpukmeans.kernels.cpu.jit import KERNELS
-from gpukmeans.kernels.target import BUILT, PORTABLE, Target, runnable
-from gpukmeans.threads import allowed_threads
+from gpukmeans.kernels.cpu.runtime import machine_code
+from gpukmeans.kernels.cpu.runtime.jit import KERNELS
+from gpukmeans.kernels.cpu.runtime.target import BUILT, PORTABLE, Target, runnable
 
 MOST_WORKERS = 8  # each compiles the shared routines again, and takes some hundred megabytes
 

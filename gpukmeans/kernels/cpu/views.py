@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray
-from gpukmeans.kernels.cpu import simd
-from gpukmeans.kernels.cpu.jit import F32, F64, Kernel, opener
-from gpukmeans.kernels.cpu.rows import Rows, aligned, locate, padded, read
-from gpukmeans.kernels.cpu.threads import run, thread_count
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.kernels.cpu.runtime import simd
+from gpukmeans.kernels.cpu.runtime.jit import F32, F64, Kernel, opener
+from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded, read
+from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
 from gpukmeans.kernels.views import View
 
 CHUNK_VALUES = 2**14

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.cuda.assigner import CudaAssigner
+from gpukmeans.kernels.cuda.column_stats import survey
 from gpukmeans.kernels.cuda.rows import sq_lengths
 from gpukmeans.kernels.cuda.seeds import greedy_seeds
-from gpukmeans.kernels.cuda.survey import survey
 from gpukmeans.kernels.cuda.update import CudaUpdater
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.views import View

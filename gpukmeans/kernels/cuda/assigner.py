@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array
-from gpukmeans.kernels.base import Block, Bounds, Totals
+from gpukmeans.backend.arrays import Array
+from gpukmeans.kernels.contract import Block, Bounds, Totals
 from gpukmeans.kernels.cuda.boxes import BoxSearch, suits_boxes
 from gpukmeans.kernels.cuda.rows import ceil_div, own_sq_distances, power_of_two, row_arguments
 from gpukmeans.kernels.cuda.runtime import xp

@@ -8,7 +8,7 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from gpukmeans.kernels.cuda.halves import (
+from gpukmeans.kernels.cuda.float16 import (
     CHANGED,
     CLAMPED,
     MOVES,

@@ -12,8 +12,8 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import Array
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cuda.curve import curve_order
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, widen

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from gpukmeans.kernels.base import Block
-from gpukmeans.kernels.cuda.halves import LANES, MOST_GROUPS, image_width
+from gpukmeans.kernels.contract import Block
+from gpukmeans.kernels.cuda.float16 import LANES, MOST_GROUPS, image_width
 from gpukmeans.kernels.cuda.rows import ceil_div
 from gpukmeans.kernels.cuda.tiling import Tiling
 from gpukmeans.kernels.groups import group_size

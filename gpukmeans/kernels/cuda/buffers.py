@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.kernels.cuda.budget import Budget
-from gpukmeans.kernels.cuda.halves import LANES, SUMMARY
+from gpukmeans.kernels.cuda.float16 import LANES, SUMMARY
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two
 from gpukmeans.kernels.cuda.runs import COUNTERS
 from gpukmeans.kernels.cuda.runtime import upload, xp

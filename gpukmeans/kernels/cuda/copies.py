@@ -5,7 +5,7 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from gpukmeans.kernels.cuda.halves import BLANK
+from gpukmeans.kernels.cuda.float16 import BLANK
 
 SEARCHED = tl.constexpr(256)  # norms compared at a time
 

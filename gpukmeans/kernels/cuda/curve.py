@@ -6,7 +6,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array
+from gpukmeans.backend.arrays import Array
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import block_rows, ceil_div, row_arguments, widen
 from gpukmeans.kernels.cuda.runtime import xp

@@ -15,7 +15,7 @@ import triton
 import triton.language as tl
 
 from gpukmeans.kernels.cuda.bounds import UP, farthest, reach, score_error
-from gpukmeans.kernels.cuda.halves import CHANGED, LANES, SPLIT_COLUMNS, SUMMARY, read_norms
+from gpukmeans.kernels.cuda.float16 import CHANGED, LANES, SPLIT_COLUMNS, SUMMARY, read_norms
 from gpukmeans.kernels.cuda.rows import locate
 
 WORST = tl.constexpr(2**31 - 1)

@@ -22,9 +22,9 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from gpukmeans.files import redirect_cache
+from gpukmeans.backend.files import redirect_cache
+from gpukmeans.backend.threads import allowed_threads
 from gpukmeans.kernels.cuda.runtime import INTERPRETED, Card, current_card, xp
-from gpukmeans.threads import allowed_threads
 
 POINTERS = {
     "float64": "*fp64", "float32": "*fp32", "float16": "*fp16", "bfloat16": "*bf16", "bool": "*u8",

@@ -13,12 +13,12 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array, Tile, dense_copy, tiles
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import Array, Tile, dense_copy, tiles
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, row_arguments, widen
 from gpukmeans.kernels.cuda.runtime import xp
-from gpukmeans.kernels.norms.passes import Passes
+from gpukmeans.kernels.generic.norms import Passes
 
 # Rows and centres in a tile. Four float64 sums for each pair must fit in the registers.
 TILE_ROWS, TILE_CENTERS = 128, 16

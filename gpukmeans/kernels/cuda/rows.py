@@ -8,7 +8,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array
+from gpukmeans.backend.arrays import Array
 from gpukmeans.kernels.cuda.launch import Launch, Options, Stride
 from gpukmeans.kernels.cuda.runtime import xp
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import triton
 
-from gpukmeans.arrays import Array, HostArray, send
+from gpukmeans.backend.arrays import Array, HostArray, send
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 xp: Any = np

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, download, to_host
-from gpukmeans.kernels.base import Block
-from gpukmeans.kernels.cuda import halves, runs
+from gpukmeans.backend.arrays import Array, HostArray, download, to_host
+from gpukmeans.kernels.contract import Block
+from gpukmeans.kernels.cuda import float16 as halves
+from gpukmeans.kernels.cuda import runs
 from gpukmeans.kernels.cuda.bounds import EVERYWHERE, accumulator_error, plan
 from gpukmeans.kernels.cuda.budget import share, spare_bytes
 from gpukmeans.kernels.cuda.buffers import center_buffers, event_buffers, image_buffers, row_buffers

@@ -13,8 +13,8 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array, HostArray, dtype_name, to_host
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import Array, HostArray, dtype_name, to_host
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two, row_arguments
 from gpukmeans.kernels.cuda.runtime import current_card, upload, xp

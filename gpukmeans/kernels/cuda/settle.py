@@ -12,7 +12,7 @@ import triton.language as tl
 
 from gpukmeans.kernels.cuda.bounds import UP
 from gpukmeans.kernels.cuda.filter import LANE_BITS, LIMIT, lowest_bit, lowest_lane
-from gpukmeans.kernels.cuda.halves import CHANGED, LANES, SUMMARY
+from gpukmeans.kernels.cuda.float16 import CHANGED, LANES, SUMMARY
 from gpukmeans.kernels.cuda.rows import locate, sq_distance
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array
+from gpukmeans.backend.arrays import Array
 from gpukmeans.kernels.cuda.launch import Launch, Stride
 from gpukmeans.kernels.cuda.rows import block_rows, ceil_div, power_of_two, row_arguments
 from gpukmeans.kernels.cuda.runtime import xp

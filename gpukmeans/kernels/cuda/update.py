@@ -6,8 +6,8 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Block, Report, Totals, Update
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Block, Report, Totals, Update
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, power_of_two
 from gpukmeans.kernels.cuda.runtime import Download, upload, xp

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, namespace, take_rows
-from gpukmeans.kernels.base import Assigner, Block, Frame, Updater
+from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows
+from gpukmeans.kernels.contract import Assigner, Block, Frame, Updater
 from gpukmeans.kernels.generic.absorbing import absorb
 from gpukmeans.kernels.generic.assign import GenericAssigner
+from gpukmeans.kernels.generic.column_stats import survey, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
 from gpukmeans.kernels.generic.separation import Members, separations
 from gpukmeans.kernels.generic.separation_products import PRODUCTS_FROM_ROWS, measure_by_products
-from gpukmeans.kernels.generic.survey import survey, with_exponents
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.update import update
 from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller

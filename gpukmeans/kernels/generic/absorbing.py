@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     HOST_TILE,
     Array,
     HostArray,

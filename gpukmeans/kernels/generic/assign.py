@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     GPU_TILE,
     Array,
     Tile,
@@ -17,7 +17,7 @@ from gpukmeans.arrays import (
     true_places,
     with_entries,
 )
-from gpukmeans.kernels.base import Block, Bounds, Totals
+from gpukmeans.kernels.contract import Block, Bounds, Totals
 from gpukmeans.kernels.generic.filter import CONTESTED, WIDEST_BOUND, Filter, float32_error
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.generic.totals import GenericTotaller

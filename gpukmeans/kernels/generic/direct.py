@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import HostArray, as_float64
+from gpukmeans.backend.arrays import HostArray, as_float64
 from gpukmeans.kernels.rounding import (
     LARGEST_VALUE,
     UNIT64,

@@ -7,8 +7,17 @@ from typing import Any
 
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import Array, Tile, as_float64, assign, namespace, roots, smallest, tiles
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import (
+    Array,
+    Tile,
+    as_float64,
+    assign,
+    namespace,
+    roots,
+    smallest,
+    tiles,
+)
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
 
@@ -40,7 +49,7 @@ def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[T
 
 def _from_gaps(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
     """Take all columns at once, in one launch for each tile of a GPU's."""
-    from gpukmeans import cupy_fused
+    from gpukmeans.backend import cupy_fused
 
     points = as_float64(points)
     measure = cupy_fused.summed_gaps if metric == "manhattan" else cupy_fused.widest_gaps

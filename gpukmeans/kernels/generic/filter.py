@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     Tile,
@@ -26,7 +26,7 @@ from gpukmeans.arrays import (
     sq_norms,
     tiles,
 )
-from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.room import Room, room_for
 from gpukmeans.kernels.rounding import UNIT32, contest_limit, product_error, tf32_product_error
 

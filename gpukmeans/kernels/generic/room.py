@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gpukmeans.arrays import free_bytes, nbytes
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import free_bytes, nbytes
+from gpukmeans.kernels.contract import Block
 
 # That others hold: labels, an earlier run's labels, costs, weights, and k-means||'s owners.
 ROW_BYTES = 28

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     Array,
     Tile,
     as_float64,
@@ -16,7 +16,7 @@ from gpukmeans.arrays import (
     tiles,
     with_entries,
 )
-from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.rounding import sq_distances
 
 

@@ -6,8 +6,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, namespace, over_rows, take_rows, tiles
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    beside,
+    namespace,
+    over_rows,
+    take_rows,
+    tiles,
+)
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import SEED_TIE, UNIT64, product_error
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, download, namespace
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import Array, HostArray, beside, download, namespace
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.partitions import Partition, Separation
 
 TEMPORARIES = 12  # float64 arrays of the largest size that the block's allowance must hold

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
@@ -24,7 +24,7 @@ from gpukmeans.arrays import (
     take_rows,
     to_host,
 )
-from gpukmeans.kernels.base import BYTES_A_ROW, Block
+from gpukmeans.kernels.contract import BYTES_A_ROW, Block
 from gpukmeans.kernels.generic.distances import RELATIVE_ERROR
 from gpukmeans.kernels.generic.room import MOST_SCRATCH
 from gpukmeans.kernels.generic.separation import Members, cut

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     Array,
     Tile,
     as_float64,
@@ -14,7 +14,7 @@ from gpukmeans.arrays import (
     take_rows,
     tiles,
 )
-from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.rounding import sq_distances
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array_api_compat import is_cupy_array
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
@@ -14,7 +14,7 @@ from gpukmeans.arrays import (
     dtype_name,
     namespace,
 )
-from gpukmeans.kernels.base import Block, Report, Totals, Update
+from gpukmeans.kernels.contract import Block, Report, Totals, Update
 from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
 from gpukmeans.kernels.rounding import ordered_sum
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Assigner, Block, Kernels, Updater
-from gpukmeans.kernels.norms.passes import Passes
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Assigner, Block, Kernels, Updater
+from gpukmeans.kernels.generic.norms import Passes
 from gpukmeans.kernels.norms.seeds import seeds_by_cost
 from gpukmeans.kernels.norms.steps import NormAssigner, NormUpdater
 from gpukmeans.kernels.pairs import pair_distances

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
-from gpukmeans.kernels.norms.passes import Passes
+from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
+from gpukmeans.kernels.generic.norms import Passes
 
 QUICK_PASSES = 2  # while clusters still change, more are better spent on another iteration
 # Once no row moves, or quick steps shift the centres by less than `fit`'s default `tol`, the loop

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpukmeans.arrays import Array, HostArray, as_float64, beside, over_rows, take_rows, to_host
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    beside,
+    over_rows,
+    take_rows,
+    to_host,
+)
+from gpukmeans.kernels.generic.norms import Passes, whole_scale
 from gpukmeans.kernels.generic.seeds import draw
-from gpukmeans.kernels.norms.passes import Passes, whole_scale
 
 
 def seeds_by_cost(

@@ -7,10 +7,10 @@ from typing import cast
 
 import numpy as np
 
-from gpukmeans.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
-from gpukmeans.kernels.base import Block, Bounds, Report, Totals, Update
+from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
+from gpukmeans.kernels.contract import Block, Bounds, Report, Totals, Update
+from gpukmeans.kernels.generic.norms import Passes, whole_scale
 from gpukmeans.kernels.norms.chebyshev import Descent
-from gpukmeans.kernels.norms.passes import Passes, whole_scale
 from gpukmeans.kernels.rounding import sq_shifts
 
 

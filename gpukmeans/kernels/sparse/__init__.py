@@ -6,13 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from gpukmeans.arrays import Array, HostArray
-from gpukmeans.kernels.base import Assigner, Block, Frame
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Assigner, Block, Frame
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.sparse import distances, seeds, survey
+from gpukmeans.kernels.sparse import column_stats as survey
+from gpukmeans.kernels.sparse import distances, seeds
 from gpukmeans.kernels.sparse.assign import SparseAssigner
+from gpukmeans.kernels.sparse.measuring import Ruler
 from gpukmeans.kernels.sparse.rows import SparseRows
-from gpukmeans.kernels.sparse.ruler import Ruler
 from gpukmeans.kernels.views import View
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from gpukmeans.arrays import Array, as_float64, namespace, segment_add
-from gpukmeans.kernels.base import Block, Bounds, Totals
+from gpukmeans.backend.arrays import Array, as_float64, namespace, segment_add
+from gpukmeans.kernels.contract import Block, Bounds, Totals
+from gpukmeans.kernels.sparse.measuring import Ruler
 from gpukmeans.kernels.sparse.rows import spans
-from gpukmeans.kernels.sparse.ruler import Ruler
 
 
 class SparseAssigner:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpukmeans.kernels.base import Kernels
+from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.sparse import SparseKernels
 from gpukmeans.kernels.spherical import SphericalKernels
 
@@ -13,7 +13,7 @@ def sparse_kernels(kernels: str, on_gpu: bool, metric: str) -> Kernels:
     On the CPU, "auto" is fused at any size: wide centres make even a few rows worth it.
     """
     if kernels != "generic" and not on_gpu:
-        from gpukmeans.kernels.cpu.sparse import CpuSparseKernels, CpuSphericalKernels
+        from gpukmeans.kernels.cpu.sparse.kernels import CpuSparseKernels, CpuSphericalKernels
 
         fused = CpuSparseKernels()
         return CpuSphericalKernels(fused) if metric == "cosine" else fused

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from gpukmeans.arrays import Array, smallest
+from gpukmeans.backend.arrays import Array, smallest
 from gpukmeans.kernels.generic.distances import RELATIVE_ERROR
-from gpukmeans.kernels.sparse.ruler import Ruler
+from gpukmeans.kernels.sparse.measuring import Ruler
 
 
 def all_distances(metric: str, ruler: Ruler, dtype: Any) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.arrays import (
+from gpukmeans.backend.arrays import (
     GPU_TILE,
     HOST_TILE,
     Array,
@@ -20,7 +20,7 @@ from gpukmeans.arrays import (
     namespace,
     to_host,
 )
-from gpukmeans.kernels.base import Block, promised_bytes
+from gpukmeans.kernels.contract import Block, promised_bytes
 from gpukmeans.kernels.rounding import LANES, ordered_sum
 from gpukmeans.kernels.sparse.sums import RUN, SumTree, owners, sums_in_order
 

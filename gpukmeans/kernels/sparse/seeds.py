@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpukmeans.arrays import Array, HostArray, beside, namespace
-from gpukmeans.kernels.base import Block
+from gpukmeans.backend.arrays import Array, HostArray, beside, namespace
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.seeds import draw, first_lowest
 from gpukmeans.kernels.rounding import SEED_TIE, UNIT64, product_error
+from gpukmeans.kernels.sparse.measuring import Ruler
 from gpukmeans.kernels.sparse.rows import SparseRows, spans, sq_gaps
-from gpukmeans.kernels.sparse.ruler import Ruler
 
 # From m of the rows, their (m, n) `Ruler.scores` to all rows, and their own (m,) ‖x‖².
 Scores = Callable[[Array], tuple[Array, Array]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.arrays import FEW_VALUES, Array, beside, download, namespace, to_host
+from gpukmeans.backend.arrays import FEW_VALUES, Array, beside, download, namespace, to_host
 
 RUN = 8  # terms that one level of a `SumTree` adds; longer runs pad short rows more
 # Segments still under way, below which the host adds their terms sooner than a step is launched.

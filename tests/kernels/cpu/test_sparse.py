@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import gpukmeans as gk
-from gpukmeans.inputs.base import Setup
-from gpukmeans.inputs.sparse import SparseInput
-from gpukmeans.kernels.base import Totals
-from gpukmeans.problem import pose
+from gpukmeans.data.kinds.base import Setup
+from gpukmeans.data.kinds.sparse import SparseInput
+from gpukmeans.data.problem import pose
+from gpukmeans.kernels.contract import Totals
 from tests.support.checks import assert_same_bits
 from tests.support.sparse import documents, each_metric
 
@@ -19,7 +19,7 @@ def test_any_number_of_threads_gives_the_same_bits(metric, monkeypatch, rng):
     X, weights = documents(400, 203), rng.random(400)
     options = {"metric": metric, "sample_weight": weights, "random_state": 0}
     alone = gk.fit(X, 9, **options)
-    monkeypatch.setattr("gpukmeans.kernels.cpu.threads.WORTH_A_THREAD", 500)
+    monkeypatch.setattr("gpukmeans.kernels.cpu.runtime.threads.WORTH_A_THREAD", 500)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(5), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert_same_bits(gk.fit(X, 9, **options), alone)

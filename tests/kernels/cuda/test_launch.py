@@ -26,7 +26,7 @@ runtime.INTERPRETER = card = runtime.Card(0, {arch}, 100, {shared})
 
 from gpukmeans.kernels.cuda import CudaKernels, assigner, budget, launch, search, seeds
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.sources.blocks import make_block
+from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.kernels.origin import robust_origin
 
 built = []

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gpukmeans.kernels.base import Block
+from gpukmeans.kernels.contract import Block
 from tests.support.backends import TRITON, host, only
 from tests.support.steps import assert_steps_match, batch_problem, journey
 

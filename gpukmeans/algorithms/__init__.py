@@ -1,1 +1,0 @@
-"""The algorithms, written once for every device, kernel set and source."""

@@ -1,0 +1,1 @@
+"""Array helpers, devices, other libraries' arrays, threads and atomic writes."""

@@ -1,0 +1,1 @@
+"""From the caller's X to rows that the algorithms can work on."""

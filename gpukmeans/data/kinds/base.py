@@ -1,0 +1,194 @@
+"""What the front ends may ask of X, whatever its kind."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, over_rows, to_host
+from gpukmeans.backend.devices import choose_gpu, working_on
+from gpukmeans.data import validation
+from gpukmeans.data.budget import Sizes, check_answer_fits
+from gpukmeans.data.queries import Labelling, Query, with_zero_rows
+from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, usable_frame
+from gpukmeans.data.sources.part import Plan
+from gpukmeans.data.sources.precomputed import to_medoids
+from gpukmeans.data.sources.tallies import tally
+from gpukmeans.data.support import KINDS
+from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.kernels.contract import Kernels
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.kernels.views import View
+
+# Array calls are slow at distances, so these are worth the fused kernels as soon as a fit is.
+DISTANCE_PASSES = 30
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where and how rows are measured."""
+
+    gpu: int | None = None
+    kernels: str = "auto"
+    metric: str = "euclidean"
+    view: View = PLAIN
+    memory_limit: int | None = None
+    medoids: HostArray | None = None  # (k,) for "precomputed": the centres' columns in a query
+
+    def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
+        """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
+        return choose_kernels(self.kernels, X, k, passes, self.metric, n)
+
+    def keeping_zeros(self) -> Setup:
+        """Return the setup in which a row with no direction is viewed as zeros."""
+        return replace(self, view=replace(self.view, keeps_zeros=self.view.unit))
+
+    def answer(
+        self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
+    ) -> tuple[Array, ...]:
+        """Run `query` on some of n rows, on the working device, and centres in the data's units."""
+        with suppress(NoDirectionError):
+            return self._answer(query, X, centers, naming, n)
+        return self.keeping_zeros()._answer(query, X, centers, naming, n)
+
+    def _answer(
+        self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None
+    ) -> tuple[Array, ...]:
+        labelling = query if isinstance(query, Labelling) else None
+        kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
+        if self.medoids is not None:
+            X = centers = to_medoids(X, self.medoids, naming)
+        centers = beside(centers, X)
+        centers = kernels.view(centers, self.view, "float64") if self.view else centers
+        rows = kernels.view(X, self.view, "float64") if self.view else X
+        if labelling and (found := kernels.label(rows, centers, labelling.costed)):
+            answer = labelling.finish(self.metric, *found)
+        else:
+            frame = usable_frame(X, self.view, naming, kernels.survey(rows, robust_origin(centers)))
+            answer = query(kernels, block_in(frame, rows, None), centers)
+        return with_zero_rows(answer, rows) if self.view.keeps_zeros else answer
+
+
+class Input(ABC):
+    """The caller's X. Methods that take a `Setup` run with its GPU current."""
+
+    kind: str  # "array", or one of `support.KINDS`
+    original: Any  # as the caller gave it
+    shape: tuple[int, int, int]  # (batch, n, d)
+    dtype: str  # of the centres
+    batched: bool = False
+    columns: tuple[str, ...] | None = None
+    on_gpu: bool = False
+
+    def choose_gpu(self, device: str | None) -> int | None:
+        """Return the GPU that `device` names for these rows, or None for the CPU."""
+        return choose_gpu(device, None)
+
+    def check_weights(self, sample_weight: Any) -> Array | None:
+        """Return the weights in the form that the other methods take."""
+        return validation.check_weights(sample_weight, self.shape)
+
+    def in_memory(self, limit: int | None, purpose: str) -> Input:
+        """Return the input with all its rows at hand, for `purpose`, within `limit` bytes."""
+        return self
+
+    def widened(self) -> Input:
+        """Return the same rows, to be viewed and measured in float64."""
+        wide = copy.copy(self)
+        wide.dtype = "float64"
+        return wide
+
+    def give_back(self, array: Array) -> Array:
+        """Return a result (batch, ...) in the caller's library, less a batch axis that X lacked."""
+        return to_host(array)[0]
+
+    @abstractmethod
+    def scaling(
+        self, scale: str, weights: Array | None, setup: Setup
+    ) -> tuple[HostArray, HostArray]:
+        """Return each column's (batch, d) offset and spread."""
+
+    @abstractmethod
+    def source(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
+    ) -> AbstractContextManager[Source]:
+        """Return the viewed rows, ready for about `passes` assignments to k centres.
+
+        With `whole`, the source is a `MemorySource` even if that takes a copy.
+        """
+
+    @abstractmethod
+    def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
+        """Return the results of `query` over all rows. See `Setup.answer`."""
+
+    def ask(self, query: Query, centers: Array, setup: Setup, row_bytes: int) -> list[Array]:
+        """Return `answer` in the caller's library, unless its `row_bytes` a row cannot fit."""
+        with working_on(setup.gpu):
+            if self.kind != "dask":
+                check_answer_fits(self.shape, row_bytes, setup.gpu if self.on_gpu else None)
+            return [self.give_back(result) for result in self.answer(query, centers, setup)]
+
+    def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
+        """Yield `answer` for one stretch of rows after another."""
+        yield self.answer(query, centers, setup)
+
+    def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
+        """Yield the rows as they are, in (batch, m, d) blocks on the working device."""
+        raise ValueError(f"X cannot be read in dense blocks, because it is {KINDS[self.kind]}.")
+
+    def plan(self, setup: Setup, k: int, passes: int, naming: Naming) -> Plan:
+        """Return the plan of a source in parts."""
+        kernels = functools.partial(setup.choose_kernels, k=k, passes=passes, n=self.shape[1])
+        return Plan(kernels, setup.view, self.working_dtype(setup.view), naming, self.shape[1])
+
+    def totals(
+        self, labels: Array, costs: Array, weights: Array | None, k: int
+    ) -> tuple[HostArray, HostArray]:
+        """Return the (batch,) inertias and (batch, k) sizes from an answer's labels and costs."""
+        return self.inertia(costs, weights), to_host(tally(labels, None, k))
+
+    def inertia(self, costs: Array, weights: Array | None) -> HostArray:
+        """Return the (batch,) inertias from an answer's costs, which it may weight in place."""
+        if weights is not None:
+            costs *= beside(weights, costs)
+        return to_host(over_rows(namespace(costs).sum, costs))
+
+    def row_sizes(self, stored: int, setup: Setup, dtype: str | None = None) -> Sizes:
+        """Return the sizes of a row that takes `stored` bytes, and whose view may have `dtype`."""
+        d = setup.view.width(self.shape[2])
+        each = np.dtype(dtype or self.working_dtype(setup.view)).itemsize
+        return Sizes(stored, d * each * bool(setup.view), d)
+
+    def working_dtype(self, view: View) -> str:
+        """Return the dtype of the viewed rows and of the centres during a fit.
+
+        Scaled columns keep float64, since one outlier could leave float32 no digits for the rest.
+        So do points on the globe, which float32 would move by up to a metre.
+        """
+        wide = view.globe or (view.spread is not None and not view.narrow)
+        return "float64" if wide else self.dtype
+
+
+def joined(pieces: Iterable[tuple[Array, ...]], n: int) -> tuple[Array, ...]:
+    """Return the answers for consecutive rows as arrays of all n, holding one piece at a time."""
+    results: tuple[Array, ...] = ()
+    start = 0
+    for piece in pieces:
+        count, xp = piece[0].shape[1], namespace(piece[0])
+        if count == n:
+            return piece
+        results = results or tuple(
+            xp.empty((part.shape[0], n, *part.shape[2:]), dtype=part.dtype) for part in piece
+        )
+        for result, part in zip(results, piece, strict=True):
+            result[:, start : start + count, ...] = part
+        start += count
+    return results

@@ -1,0 +1,94 @@
+"""Rows on disk: files, and Zarr or HDF5 arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+from gpukmeans.backend.arrays import Array, HostArray, beside, to_host
+from gpukmeans.data import scaling, validation
+from gpukmeans.data.budget import block_rows, default_budget
+from gpukmeans.data.formats import Dataset
+from gpukmeans.data.kinds.base import Input, Setup, joined
+from gpukmeans.data.kinds.dense import DenseInput
+from gpukmeans.data.kinds.loaded import LoadedInput, check_loadable
+from gpukmeans.data.moments import Columns, Measure
+from gpukmeans.data.queries import Query
+from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.blocks import Naming
+from gpukmeans.data.sources.local import blocks_of, streamed
+from gpukmeans.data.sources.weights import normalized
+
+
+class DatasetInput(Input):
+    """See `Input`."""
+
+    kind = "dataset"
+
+    def __init__(self, X: Any, dataset: Dataset, columns: tuple[str, ...] | None = None) -> None:
+        """Wrap X, which `dataset` reads. If it names its columns, they must be `columns`."""
+        like = validation.check_layout(dataset.shape, dataset.dtype)
+        self.original, self.dataset, self.columns = X, dataset, dataset.columns
+        self.shape, self.dtype = like.shape, validation.center_dtype(like)
+        self._stored = dataset.shape[1] * dataset.dtype.itemsize
+        self._naming = Naming(0, dataset.locate, dataset.columns)
+        if columns is not None and self.columns not in (None, columns):
+            raise ValueError(
+                f"X has the columns {list(self.columns or ())}, but the model was fitted on "
+                f"{list(columns)}. Pass those to open_dataset as columns=[...]."
+            )
+
+    def in_memory(self, limit: int | None, purpose: str) -> Input:
+        """See `Input.in_memory`."""
+        check_loadable(self.shape[1] * self._stored, limit, purpose)
+        return LoadedInput(self.dataset.read(0, self.shape[1]), self, self._naming)
+
+    def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
+        """See `Input.blocks`."""
+        sizes = self.row_sizes(self._stored, setup, "float64")
+        budget = None if setup.memory_limit is None else setup.memory_limit // 2
+        return blocks_of(self.dataset, block_rows(sizes, budget), setup.gpu, self._naming)
+
+    def scaling(
+        self, scale: str, weights: Array | None, setup: Setup
+    ) -> tuple[HostArray, HostArray]:
+        """See `Input.scaling`."""
+        shares = normalized(weights)[0]
+
+        def sweep(measure: Measure) -> Iterator[Any]:
+            for rows, naming in self.blocks(setup):
+                span = slice(naming.first, naming.first + rows.shape[1])
+                yield measure(
+                    rows, None if shares is None else beside(shares[:, span], rows), naming
+                )
+
+        return scaling.offset_and_spread(
+            scale, Columns(sweep, self.shape[1], shares, setup.kernels)
+        )
+
+    def source(
+        self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
+    ) -> AbstractContextManager[Source]:
+        """See `Input.source`. Rows that fit are read once."""
+        n, sizes = self.shape[1], self.row_sizes(self._stored, setup)
+        budget = setup.memory_limit or default_budget(setup.gpu)
+        # The rows reach a GPU through the host's memory.
+        room = min(budget, setup.memory_limit or default_budget(None))
+        if sizes.whole(1, n, k, weights is not None) <= room:
+            dense = DenseInput(self.dataset.read(0, n), self.columns)
+            dense.naming = self._naming
+            return dense.whole(weights, setup, k, passes, room - n * sizes.stored)
+        plan = self.plan(setup, k, passes, self._naming)
+        return streamed(self.dataset, weights, setup, plan, k, sizes, budget)
+
+    def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
+        """See `Input.answers`."""
+        for rows, naming in self.blocks(setup):
+            answer = setup.answer(query, rows, centers, naming, self.shape[1])
+            del rows  # before the next block is asked for
+            yield tuple(map(to_host, answer))
+
+    def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
+        """See `Input.answer`."""
+        return joined(self.answers(query, centers, setup), self.shape[1])

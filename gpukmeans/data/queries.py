@@ -1,0 +1,95 @@
+"""What a model can be asked about each row."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gpukmeans.backend.arrays import Array, namespace
+from gpukmeans.data.sources.blocks import zero_rows
+from gpukmeans.data.sources.memory import inertia_share
+from gpukmeans.kernels.contract import Block, Kernels
+from gpukmeans.kernels.pairs import as_distances
+
+# From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
+Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
+
+
+def distances(dtype: str, kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
+    """Return each row's distance to every centre."""
+    return (kernels.distances(block, centers, getattr(namespace(centers), dtype)),)
+
+
+def nearest(count: int, dtype: str) -> Query:
+    """Return the query for the indices and distances of each row's `count` nearest centres."""
+    if count == 1:
+        return Labelling(True, functools.partial(_with_distance, dtype))
+    return functools.partial(_ranked, count, dtype)
+
+
+def _ranked(
+    count: int, dtype: str, kernels: Kernels, block: Block, centers: Array
+) -> tuple[Array, Array]:
+    return kernels.nearest(block, centers, count, getattr(namespace(centers), dtype))
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """A query whose answer follows from each row's label, and if `costed` its `rounding.costs`."""
+
+    costed: bool
+    finish: Callable[..., tuple[Array, ...]]  # of the metric and those arrays
+
+    def __call__(self, kernels: Kernels, block: Block, centers: Array) -> tuple[Array, ...]:
+        """See `Query`."""
+        assigner = kernels.assigner(block, centers.shape[1])
+        assigner.assign(centers)
+        costs = [assigner.costs(centers)] if self.costed else []
+        return self.finish(kernels.metric, assigner.labels, *costs)
+
+
+def _alone(metric: str, labels: Array) -> tuple[Array]:
+    return (labels,)
+
+
+def _with_inertia(metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+    share = inertia_share(metric)
+    return labels, costs if share == 1 else costs * share
+
+
+def _with_loss(metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+    return labels, as_distances(metric, costs)
+
+
+def _with_distance(dtype: str, metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+    xp = namespace(costs)
+    return labels[..., None], xp.astype(as_distances(metric, costs), getattr(xp, dtype))[..., None]
+
+
+labels = Labelling(False, _alone)
+# With what each row adds to the inertia at a weight of 1.
+labels_and_costs = Labelling(True, _with_inertia)
+# Likewise for medoids, whose inertia adds up distances.
+labels_and_distances = Labelling(True, _with_loss)
+
+
+def directionless(kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
+    """Return which rows are all zero."""
+    return (zero_rows(block.X),)
+
+
+def with_zero_rows(answer: tuple[Array, ...], rows: Array) -> tuple[Array, ...]:
+    """Return a cosine query's `answer` with the zero `rows` at distance 1 from every centre.
+
+    Its integers are indices, which the tie puts in order, and the rest are distances or costs.
+    """
+    zero = zero_rows(rows)
+    xp, results = namespace(zero), []
+    for result in answer:
+        tied = xp.ones(1, dtype=result.dtype)
+        if xp.isdtype(result.dtype, "integral"):
+            tied = xp.arange(math.prod(result.shape[2:]), dtype=result.dtype)
+        results.append(xp.where(zero if result.ndim == 2 else zero[..., None], tied, result))
+    return tuple(results)

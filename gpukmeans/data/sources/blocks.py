@@ -1,0 +1,180 @@
+"""Survey rows, refuse those that cannot be clustered, and make a block of the rest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    dtype_name,
+    few_to_host,
+    namespace,
+    tiles,
+    to_host,
+)
+from gpukmeans.kernels.contract import Block, Frame, Kernels
+from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.kernels.rounding import LARGEST_VALUE, SMALLEST_SPREAD
+from gpukmeans.kernels.sparse.rows import SparseRows
+from gpukmeans.kernels.views import View
+
+PLAIN = View()
+
+
+class NoDirectionError(ValueError):
+    """A row is all zero under cosine. Callers try again with `View.keeps_zeros`."""
+
+
+@dataclass(frozen=True)
+class Naming:
+    """How an error names a place in some rows."""
+
+    first: int = 0  # the number that the first of them has in X
+    row: Callable[[int], str] = "row {}".format
+    columns: tuple[str, ...] | None = None
+    problem: int | None = None  # the number of the first, where they are some of a batch
+
+    def __call__(self, row: int, column: int | None = None) -> str:
+        """Return such as "row 3, column 'age'"."""
+        if column is None:
+            return self.row(self.first + row)
+        return f"{self(row)}, column {column if self.columns is None else self.columns[column]!r}"
+
+
+NUMBERED = Naming()
+
+
+def make_block(
+    X: Array,
+    weights: Array | None,
+    kernels: Kernels,
+    origin: HostArray | None = None,
+    *,
+    view: View = PLAIN,
+    dtype: str = "float64",
+    naming: Naming = NUMBERED,
+    limit: int | None = None,
+) -> Block:
+    """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1]."""
+    rows = kernels.view(X, view, dtype) if view else X
+    frame = kernels.survey(rows, robust_origin(rows) if origin is None else origin)
+    return block_in(usable_frame(X, view, naming, frame), rows, weights, limit)
+
+
+def joint_exponents(frames: list[Frame]) -> frozenset[int] | None:
+    """Return `Frame.exponents` for the rows of all the frames."""
+    if all(frame.exponents is None for frame in frames):
+        return None
+    spans = (
+        frame.exponents or range(math.frexp(frame.smallest)[1], math.frexp(frame.largest)[1] + 1)
+        for frame in frames
+    )
+    return frozenset().union(*spans)
+
+
+def usable_frame(X: Array, view: View, naming: Naming, frame: Frame) -> Frame:
+    """Return the `frame` of X's view, or refuse X."""
+    if not (frame.largest <= LARGEST_VALUE and math.isfinite(np.maximum.reduce(frame.radius))):
+        refuse(X, view, naming)
+    return frame
+
+
+def block_in(frame: Frame, rows: Array, weights: Array | None, limit: int | None = None) -> Block:
+    """Return the block of rows that have been surveyed."""
+    grid = grid_for(frame, dtype_name(rows), rows.shape[1], lightest(weights))
+    return Block(rows, weights, frame, grid, limit=limit)
+
+
+def grid_for(frame: Frame, dtype: str, n: int, lightest: float | None) -> Grid:
+    """Return the grid for n rows in `frame`."""
+    grid = Grid.covering(frame.largest, frame.smallest, dtype, n, lightest)
+    return grid if frame.exponents is None else grid.thinned(frame.exponents, dtype, lightest)
+
+
+def lightest(weights: Array | None) -> float | None:
+    """Return the least of (batch, n) weights above zero."""
+    if weights is None:
+        return None
+    weights = few_to_host(weights)
+    xp = namespace(weights)
+    parts = (weights[tile] for tile in tiles(weights, 1))
+    return min(float(xp.min(xp.where(part > 0, part, 1.0))) for part in parts)
+
+
+def check_spread(radius: HostArray) -> None:
+    """Refuse rows so close together that all their squared distances would be zero."""
+    if any(0 < each < SMALLEST_SPREAD for each in radius.tolist()):
+        raise ValueError(
+            f"X's values differ by less than {SMALLEST_SPREAD:.0e}, so their squared distances "
+            "underflow float64. Multiply X by a constant first."
+        )
+
+
+def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE) -> NoReturn:
+    """Raise the error for the first value of X whose view is not finite, or is too large."""
+    xp = namespace(X)
+    for problems, rows in tiles(X, 4 * X.shape[2]):
+        values = as_float64(X[problems, rows, :])
+        seen = view.of(problems).apply(values) if view else values
+        faults = xp.nonzero(~(xp.abs(seen) <= largest))
+        if faults[0].shape[0] == 0:
+            continue
+        b, row, column = (int(axis[0]) for axis in faults)
+        batched = X.shape[0] > 1 or naming.problem is not None
+        problem = f" of problem {(naming.problem or 0) + problems.start + b}" if batched else ""
+        given = to_host(values[b, row, :])
+        if view.unit and not view.keeps_zeros and np.isfinite(given).all():
+            raise NoDirectionError(f"X has no direction at {naming(rows.start + row)}{problem}.")
+        if view.globe and np.isfinite(given).all():
+            raise ValueError(
+                f"X has {given[0]:.9g} at {naming(rows.start + row, 0)}{problem}, but a latitude "
+                "lies from -90 to 90. For metric='haversine', pass latitude and then longitude, "
+                "in degrees."
+            )
+        column = int(np.argmin(np.isfinite(given))) if view.unit or view.globe else column
+        raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
+    raise ValueError("X changed while it was being read. Do not write to it during the call.")
+
+
+def zero_rows(X: Array) -> Array:
+    """Return which (batch, n) of the dense or sparse rows are all zero."""
+    if not isinstance(X, SparseRows):
+        xp = namespace(X)
+        found = xp.empty(X.shape[:2], dtype=xp.bool)
+        for tile in tiles(X, X.shape[2]):
+            found[tile] = xp.all(X[(*tile, ...)] == 0, axis=2)
+        return found
+    xp = namespace(X.data)
+    zeros_before = xp.searchsorted(xp.nonzero(X.data == 0)[0], X.indptr)
+    return (zeros_before[1:] - zeros_before[:-1] == X.lengths)[None, :]
+
+
+def check_directions(directed: HostArray, scaled: bool, naming: Naming = NUMBERED) -> None:
+    """Refuse a problem in which none of the (batch, n) rows is `directed` and has weight."""
+    usable = directed.any(axis=1)
+    if not usable.all():
+        batched = len(directed) > 1 or naming.problem is not None
+        problem = f" in problem {(naming.problem or 0) + usable.argmin()}" * batched
+        raise ValueError(
+            f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, so "
+            "metric='cosine' finds no direction. Pass other rows, or use metric='euclidean'."
+        )
+
+
+def bad_value(value: float, place: str) -> str:
+    """Return the message for a value that is not finite, or is too large."""
+    if math.isfinite(value):
+        return (
+            f"X has {value:g} at {place}, and squared distances overflow float64 beyond "
+            f"{LARGEST_VALUE:.0e}. Drop such values, or divide X by a constant."
+        )
+    fault = "a NaN" if math.isnan(value) else f"an infinite value ({value})"
+    return f"X has {fault} at {place}. Drop or fill missing values first."

@@ -1,0 +1,237 @@
+"""Rows in parts that need not share one memory. Only O(k·d) values come back from each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    beside,
+    dense_copy,
+    download,
+    dtype_name,
+    namespace,
+    to_host,
+)
+from gpukmeans.data.sources import weights as weighting
+from gpukmeans.data.sources.blocks import check_spread, grid_for, joint_exponents, lightest
+from gpukmeans.data.sources.memory import MemorySource, as_centers, inertia_share
+from gpukmeans.data.sources.part import Part, Plan, Stamp
+from gpukmeans.data.sources.ranking import leaders, leading_rows
+from gpukmeans.kernels.contract import Block, Frame, Kernels, Totals, Update
+from gpukmeans.kernels.generic.seeds import first_lowest
+from gpukmeans.kernels.origin import origin_rows, robust_origin
+
+Task = Callable[..., Any]  # a method of `Part`
+
+
+class Parts(Protocol):
+    """Runs tasks beside the parts, none of which is empty."""
+
+    edges: list[int]  # the first row of each, and then the number of rows
+
+    def take(self, rows: HostArray) -> Array:
+        """Return the (1, m, d) values of these (m,) rows as they are stored, beside the driver."""
+
+    def map(self, plan: Plan, task: Task, *arguments: Any) -> list[Any]:
+        """Return the result of `task` on every part, in order."""
+
+    def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[Array, ...]:
+        """Return the sums of the tuples that `map` would, added in an order that never varies.
+
+        They may be on the host or on the driver's GPU.
+        """
+
+    def some(self, plan: Plan, task: Task, shared: Any, own: Mapping[int, Any]) -> list[Any]:
+        """Return `task(part, shared, own[index])` for each index. It seldom needs the rows."""
+
+
+class PartedSource:
+    """See `Source`. There is one problem, and its weights, if any, are all on the host."""
+
+    sparse, streamed = False, True
+
+    def __init__(
+        self, parts: Parts, plan: Plan, weights: HostArray | None, weight_unit: HostArray | float
+    ) -> None:
+        """Survey the parts. Each has its share of `weights`, which are normalised."""
+        self.parts, self.weights, n = parts, weights, plan.rows
+        sample = parts.take(np.arange(*origin_rows(n).indices(n)))
+        self.kernels: Kernels = plan.kernels(sample)
+        sample = plan.view.apply(sample, plan.dtype) if plan.view else sample
+        self.shape, self.weighted = (1, n, sample.shape[2]), weights is not None
+        self.inertia_unit = np.full(1, weight_unit * inertia_share(self.kernels.metric))
+        # If the sample has a fault, the part that holds it says where.
+        plan = replace(plan, origin=np.nan_to_num(robust_origin(sample), posinf=0, neginf=0))
+        self.frame = _merged(parts.map(plan, Part.survey), np.diff(parts.edges) / n)
+        check_spread(self.frame.radius)
+        grid = grid_for(self.frame, dtype_name(sample), n, lightest(weights))
+        self.plan = replace(plan, frame=self.frame, grid=grid)
+        self.block = Block(sample, None, self.frame, grid)  # all that an updater asks of the rows
+        self.stamps = itertools.count()
+
+    def take(self, rows: Array) -> Array:
+        """See `Source.take`."""
+        values, plan = self.parts.take(to_host(rows)[0]), self.plan
+        return plan.view.apply(values, plan.dtype) if plan.view else dense_copy(values, plan.dtype)
+
+    def sample(self, rows: HostArray, weights: Array) -> MemorySource:
+        """See `Source.sample`."""
+        return MemorySource.of(self.take(rows), weights, self.kernels, self.plan.dtype)
+
+    def place(self, points: Array) -> Array:
+        """See `Source.place`."""
+        return as_centers(points, self.block.origin, self.kernels, self.plan.dtype)
+
+    def farthest(self, point: Array, count: int) -> HostArray:
+        """See `Source.farthest`."""
+        found = self.parts.map(self.plan, Part.outermost, point, count)
+        rows, costs = map(np.concatenate, zip(*found, strict=True))
+        picks = leading_rows(costs[None], lambda places: self.take(rows[places]), count)[0][0]
+        return np.resize(rows[picks], (1, count))
+
+    def draw(self, uniforms: HostArray) -> HostArray:
+        """See `Source.draw`."""
+        return weighting.draw_rows(self.weights, self.shape, uniforms)
+
+    def draw_distinct(self, count: int, seed: int) -> HostArray:
+        """See `Source.draw_distinct`."""
+        return weighting.draw_distinct(self.weights, self.shape, count, seed)
+
+    def greedy_seeds(
+        self, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    ) -> Array:
+        """See `Source.greedy_seeds`. It takes two passes a seed."""
+        coverage, seeds = self.coverage(), [int(first[0])]
+        point = self.take(first[None])
+        for draws in uniforms:
+            coverage.add(point)
+            rows = coverage.draw(draws, first)
+            candidates = self.take(rows)
+            left = to_host(
+                self.parts.total(self.plan, Part.remaining, coverage.points, candidates)[0]
+            )
+            best = int(first_lowest(left[None])[0, 0])
+            seeds.append(int(rows[0, best]))
+            point = candidates[:, best : best + 1]
+            tick()
+        return np.array([seeds])
+
+    def assignment(self, k: int) -> PartedAssignment:
+        """See `Source.assignment`."""
+        return PartedAssignment(self, k)
+
+    def coverage(self) -> PartedCoverage:
+        """See `Source.coverage`."""
+        return PartedCoverage(self)
+
+
+class PartedAssignment:
+    """See `Assignment`. The parts report changes, and the running totals are kept here."""
+
+    labels = None
+
+    def __init__(self, source: PartedSource, k: int) -> None:
+        self._source, self._parts, self._plan = source, source.parts, source.plan
+        self._updater = source.kernels.updater(source.block, k)
+        self._at: Stamp | None = None
+        self._totals = Totals(0, 0)
+
+    def step(self, centers: Array, unless: Array | None = None) -> None:
+        """See `Assignment.step`."""
+        if unless is not None and bool(unless.any()):
+            return
+        now = Stamp(next(self._source.stamps), centers)
+        sums, moved = self._parts.total(self._plan, Part.step, now, self._at)
+        self._at, before = now, self._totals
+        self._totals = Totals(
+            before.sums + beside(sums[None], centers), before.moved + beside(moved, centers)
+        )
+
+    def update(self, centers: Array, running: HostArray) -> Update:
+        """See `Assignment.update`."""
+        return self._updater(self._totals, centers, running)
+
+    def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
+        """See `Assignment.inertia`."""
+        totals = self._parts.total(self._plan, Part.inertia, self._at, centers, by_cluster)
+        inertia, costs = download(*totals)
+        return inertia, costs
+
+    def sizes(self, weights: HostArray) -> HostArray:
+        """See `Assignment.sizes`."""
+        if self._source.weights is None:
+            return weights.astype(np.int64)
+        return to_host(self._parts.total(self._plan, Part.sizes, self._at)[0])
+
+    def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
+        """See `Assignment.costliest`."""
+        found = self._parts.map(self._plan, Part.costliest, self._at, centers, int(counts[0]))
+        rows, costs = map(np.concatenate, zip(*found, strict=True))
+        return [rows[leaders(np.zeros(len(rows), np.int64), costs, counts)]]
+
+
+class PartedCoverage:
+    """See `Coverage`."""
+
+    _totals: HostArray  # each part's cost
+
+    def __init__(self, source: PartedSource) -> None:
+        self._source, self._parts, self._plan = source, source.parts, source.plan
+        self.points = Stamp(next(source.stamps), None)
+
+    def add(self, points: Array) -> None:
+        """See `Coverage.add`."""
+        if self.points.centers is not None:
+            points = namespace(points).concat([self.points.centers, points], axis=1)
+        self.points = Stamp(self.points.number, points)
+        self._totals = np.array(download(*self._parts.map(self._plan, Part.cover, self.points)))
+
+    def draw(self, uniforms: HostArray, fallback: HostArray) -> HostArray:
+        """See `Coverage.draw`. A uniform picks a part, and what is left of it picks the row."""
+        rows = np.full(uniforms.shape, fallback[0])
+        costly = np.flatnonzero(self._totals)
+        if costly.size == 0:
+            return rows
+        totals = self._totals[costly]
+        ends = totals.cumsum()
+        targets = uniforms[0] * ends[-1]
+        picks = np.minimum(ends.searchsorted(targets, side="right"), len(ends) - 1)
+        within = np.clip(1 - (ends[picks] - targets) / totals[picks], 0, 1)
+        order = np.argsort(picks, kind="stable")
+        places, starts = np.unique(picks[order], return_index=True)
+        own = dict(zip(costly[places].tolist(), np.split(within[order], starts[1:]), strict=True))
+        rows[0, order] = np.concatenate(self._parts.some(self._plan, Part.draw, self.points, own))
+        return rows
+
+    def weights(self) -> HostArray:
+        """See `Coverage.weights`."""
+        totals = self._parts.total(self._plan, Part.owned, self.points, self._source.weighted)[0]
+        return to_host(totals).astype(np.float64)
+
+
+def add_up(*results: tuple[Array, ...]) -> tuple[Array, ...]:
+    """Return the sums of tuples, item by item."""
+    return tuple(sum(items[1:], items[0]) for items in zip(*results, strict=True))
+
+
+def _merged(frames: list[Frame], shares: HostArray) -> Frame:
+    """Return the frame of parts with one origin that hold these shares of the rows."""
+    means = np.concatenate([frame.mean for frame in frames])
+    mean = (shares[:, None] * means).sum(axis=0)
+    variances = [frame.variance[0] for frame in frames] + ((means - mean) ** 2).mean(axis=1)
+    return Frame(
+        origin=frames[0].origin,
+        radius=np.max([frame.radius for frame in frames], axis=0),
+        mean=mean[None],
+        variance=(shares * variances).sum(keepdims=True),
+        largest=max(frame.largest for frame in frames),
+        smallest=min(frame.smallest for frame in frames),
+        exponents=joint_exponents(frames),
+    )

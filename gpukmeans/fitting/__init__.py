@@ -1,1 +1,0 @@
-"""`fit` and its siblings: each checks its arguments, runs an algorithm and returns a model."""

@@ -1,0 +1,186 @@
+"""What every kernel set provides, and the records that cross that boundary.
+
+Every array has a leading batch axis: X is (batch, n, d) and centres are (batch, k, d).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from gpukmeans.backend.arrays import Array, HostArray, beside, nbytes
+from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.views import View
+
+# The memory promise: X's size, plus this much a row, plus a constant.
+BYTES_A_ROW = 32
+BYTES_BESIDES = 100_000_000
+
+
+def promised_bytes(size: int, shape: tuple[int, ...]) -> int:
+    """Return the working memory that is promised for an X of `size` bytes."""
+    return size + BYTES_A_ROW * shape[0] * shape[1] + BYTES_BESIDES
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where the data lie. All on the host; `radius` is not finite if a value is not."""
+
+    origin: HostArray  # (batch, d) float64: a point amid the rows, made of values that they hold
+    radius: HostArray  # (batch,) at least max |x - origin| over all values, to rounding
+    mean: HostArray  # (batch, d) less the origin
+    variance: HostArray  # (batch,) mean of the column variances
+    largest: float  # max |x|
+    smallest: float  # min |x| over values other than zero; inf if there is none
+    exponents: frozenset[int] | None = None  # of those values, where they span a vast range
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows in one device's memory. Kernels never write to them."""
+
+    X: Array  # (batch, n, d), any real dtype, strides and byte order
+    weights: Array | None  # (batch, n) dense float64 in [0, 1]
+    frame: Frame
+    grid: Grid
+    limit: int | None = None  # stands in for the promised allowance
+    # Losing it costs only time, and a block made by `replace` starts without.
+    cache: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def origin(self) -> Array:
+        """The frame's origin, beside X."""
+        return beside(self.frame.origin, self.X)
+
+    @property
+    def allowance(self) -> int:
+        """Bytes of working memory that the block may use in all."""
+        return promised_bytes(nbytes(self.X), self.X.shape) if self.limit is None else self.limit
+
+
+@dataclass
+class Bounds:
+    """Room for pruning bounds that outlive an assigner, for rows that are read for each step."""
+
+    floats: int  # for each row
+    held: Any = None  # whatever the kernel set left there, if it has a use for the room
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Exact sums of each cluster's rows. They stay valid until the next step.
+
+    `sums[p, b, j, l]` holds limb `l` (see `Grid`) of the sum of weight × row over cluster `j`,
+    then in a last column that of weight × `grid.one`. Parts `p` simply add up: they let threads
+    and atomics work without meeting.
+    """
+
+    sums: Array  # (parts, batch, k, limbs, d + 1) int64
+    moved: Array  # (batch,) int64: label changes in all steps so far, first labels included
+
+
+@dataclass(frozen=True)
+class Report:
+    """The figures of one update, on the host."""
+
+    weights: HostArray  # (batch, k) each cluster's total weight
+    shifts: HostArray  # (batch, k) squared distance from each centre to its new place
+    # (batch, k) Σ w (‖x − c‖² − ‖x − origin‖²) over each cluster, at the centres before the update.
+    # Their sum differs from the inertia by a constant, and needs no pass over the rows.
+    potentials: HostArray
+    moved: HostArray  # (batch,) as in `Totals`
+
+
+@dataclass(frozen=True)
+class Update:
+    """New centres, which a GPU may still be computing."""
+
+    centers: Array  # a new array. Empty clusters and problems not running keep their centres
+    has_empty: Array  # (batch,) true for a running problem with a cluster of no weight
+    report: Callable[[], Report]  # waits for the device
+    # An updater whose moves depend on its earlier ones gives what it has learnt, and lets a new
+    # one that has the same totals and centres take that over.
+    learnt: Callable[[], HostArray] | None = None
+    learn: Callable[[HostArray], None] | None = None
+
+
+class Updater(Protocol):
+    """Turns totals into centres."""
+
+    def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
+        """Move the centres of the problems where `running` (batch,) is true to their means."""
+
+
+class Assigner(Protocol):
+    """Labels one block's rows against one set of k centres after another.
+
+    A label is the lowest index that minimises `rounding.costs`. Centres are dense, float32
+    or float64 whatever X is, and may move any distance between calls.
+    """
+
+    @property
+    def labels(self) -> Array:
+        """(batch, n) int32, from the latest call. The next call may overwrite them."""
+
+    def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
+        """Start from these labels, if any, for `costs` or for one step that totals changes.
+
+        `bounds` are new, or were lent to the step that gave the labels.
+        """
+
+    def assign(self, centers: Array) -> None:
+        """Label the rows. An assigner is used either through this or through `step`."""
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        """Label the rows and total each cluster.
+
+        Problems where `unless` (batch,) is true keep their labels. If there is one, the caller
+        steps again, so the others may keep theirs too.
+        """
+
+    def costs(self, centers: Array) -> Array:
+        """Return a new (batch, n) array of `rounding.costs` to the labelled centres."""
+
+
+class Kernels(Protocol):
+    """One implementation of the primitives. All give the same labels and the same sums."""
+
+    name: str
+    metric: str
+
+    def view(self, X: Array, view: View, dtype: str) -> Array:
+        """See `View.apply`."""
+
+    def survey(self, X: Array, origin: HostArray) -> Frame:
+        """Measure X in one pass."""
+
+    def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
+        """Return the labels of rows that have no frame, and if `costed` their `rounding.costs`.
+
+        None leaves them to a survey and an assigner, as it must if a value may have to be refused.
+        """
+
+    def assigner(self, block: Block, k: int) -> Assigner:
+        """Return a fresh assigner for k centres."""
+
+    def updater(self, block: Block, k: int) -> Updater:
+        """Return an updater for totals on the block's grid."""
+
+    def greedy_seeds(
+        self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    ) -> Array:
+        """Return the (batch, k) row indices of greedy k-means++, starting from rows `first`.
+
+        Each of the k - 1 steps turns `uniforms[step]` (batch, trials) into candidate rows, drawn
+        in proportion to weight × squared distance to the nearest seed, and keeps the one that
+        lowers that sum most. With nothing left to draw it repeats `first`. `tick` is called often.
+        Once there are 16 seeds, steps whose picks lie far apart may be taken together.
+        """
+
+    def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
+        """Return the (batch, n, k) distances in the metric."""
+
+    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        """Return the (batch, n, count) indices and distances of the nearest centres, in order."""

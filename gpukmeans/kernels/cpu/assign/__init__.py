@@ -1,0 +1,1 @@
+"""Label rows, total their clusters and move the centres."""

@@ -1,0 +1,67 @@
+"""Send each row down a binary tree of centres, reading it once."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.kernels.cpu.runtime import simd
+from gpukmeans.kernels.cpu.runtime.exact import norm_cost, sq_distances_to_two
+from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, opener
+from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded
+from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
+
+SQUARES, SUM, LARGEST = 0, 1, 2
+NORMS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": SUM, "chebyshev": LARGEST}
+
+
+class Descent(Rows):
+    """The arguments of `_descend`. An item is a row."""
+
+    norm: int
+    width: int  # d, rounded up to whole vectors
+    pairs: F64  # (splits, 2, width)
+    children: I64  # (splits, 2)
+    labels: I32  # (n,)
+    scratch: F64  # (threads, width + 8)
+
+
+_open = opener(Descent)
+
+
+@Kernel
+def _descend(address: int, thread: int, first: int, end: int) -> None:
+    job = _open(address)
+    d, width = job.d, job.width
+    buffer = simd.advance(job.scratch, thread * (width + 8))
+    for i in range(first, end):
+        row, form = locate(job, 0, i, d, buffer)
+        split = 0
+        while split >= 0:
+            pair = simd.advance(job.pairs, 2 * split * width)
+            if job.norm == SQUARES:
+                left, right = sq_distances_to_two(row, form, pair, width, d)
+            else:
+                left = norm_cost(row, form, pair, d, job.norm == LARGEST)
+                right = norm_cost(row, form, simd.advance(pair, width), d, job.norm == LARGEST)
+            side = right < left
+            split = job.children[2 * split + side]
+        job.labels[i] = ~split
+
+
+def descend(children: HostArray, metric: str, X: HostArray, pairs: HostArray) -> HostArray:
+    """See `kernels.trees.descend`. Distances have the bits of `rounding.costs`."""
+    _, n, d = X.shape
+    job = Descent(X)
+    job.norm, job.width = NORMS[metric], padded(d, 8)
+    job.pairs = aligned((pairs.shape[1], job.width), np.float64)
+    job.pairs[:, :d] = pairs[0]
+    job.children = np.ascontiguousarray(children, np.int64)
+    labels = job.labels = np.empty((1, n), np.int32)
+    cost = n * (32 + d // 2) * math.log2(len(children) + 1)
+    threads = thread_count(cost)
+    job.scratch = aligned((threads, job.width + 8), np.float64)
+    run(_descend, job, n, cost, threads)
+    return labels

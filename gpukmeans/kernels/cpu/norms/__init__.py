@@ -1,0 +1,1 @@
+"""The Manhattan and Chebyshev kernels."""

@@ -1,0 +1,1 @@
+"""Kernels over the distances between all rows of two sets."""

@@ -1,0 +1,1 @@
+"""What every CPU kernel is built on: compiling, loading, vectors, threads and reading rows."""

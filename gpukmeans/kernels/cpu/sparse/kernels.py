@@ -1,0 +1,182 @@
+"""Fused CPU kernels for sparse rows. They replace the generic passes, and none of the rules."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.kernels.contract import Block, Report, Totals, Update, Updater
+from gpukmeans.kernels.cpu import CpuKernels
+from gpukmeans.kernels.cpu.sparse import rows as sparse_rows
+from gpukmeans.kernels.cpu.sparse.costs import Costs
+from gpukmeans.kernels.cpu.sparse.exact import exact_distances
+from gpukmeans.kernels.cpu.sparse.means import Clusters
+from gpukmeans.kernels.cpu.sparse.scores import CONTESTED, Product
+from gpukmeans.kernels.rounding import LANES, UNIT64
+from gpukmeans.kernels.sparse import SparseKernels
+from gpukmeans.kernels.sparse.assign import SparseAssigner
+from gpukmeans.kernels.sparse.measuring import Ruler
+from gpukmeans.kernels.sparse.rows import SparseRows
+from gpukmeans.kernels.sparse.seeds import Scores
+from gpukmeans.kernels.spherical import SphericalKernels
+
+
+class CpuRuler(Ruler):
+    """See `Ruler`."""
+
+    def __init__(self, X: SparseRows, centers: Array, product: Product | None = None) -> None:
+        """Take over a `product` that holds the centres, with norms that are plain sums."""
+        super().__init__(X, _readable(centers))
+        if product is not None:
+            self._product = product
+            self.gamma += (X.d / LANES + 4) * UNIT64
+
+    def label(self, labels: Array, rows: Array | None = None) -> None:
+        """See `Ruler.label`."""
+        if rows is None:
+            self._product.label(labels, self.gamma, self.widening)
+            rows = np.flatnonzero(labels == CONTESTED)
+        if len(rows):
+            super().label(labels, rows)
+
+    def scores(self, rows: Array, by_terms: bool) -> tuple[Array, Array]:
+        """See `Ruler.scores`."""
+        scores = np.empty((len(rows), len(self.centers)))
+        return scores, self._product.score(rows, scores)
+
+    def exact(self, rows: Array, chosen: Array) -> Array:
+        """See `Ruler.exact`."""
+        return exact_distances(self.X, self.centers, rows, chosen)
+
+    def _footprints(self, rows: Array) -> Array:
+        return np.full(len(rows), len(self.centers))
+
+    def _split_costs(self, rows: Array, chosen: Array) -> Array:
+        return self._costs.between(rows, chosen)
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return Costs(self.X, self.centers)
+
+    @cached_property
+    def _norms(self) -> Array:
+        return self._costs.norms
+
+    @cached_property
+    def _product(self) -> Product:
+        product = Product(self.X, len(self.centers), self.centers.dtype)
+        product.pack(self.centers, self._norms[1] + self._norms[2])
+        return product
+
+
+@dataclass(frozen=True)
+class _OwnTotals(Totals):
+    """Totals that know their assigner, which can update from them without visiting every column."""
+
+    assigner: CpuSparseAssigner
+
+
+class CpuSparseAssigner(SparseAssigner):
+    """See `Assigner`."""
+
+    _latest: HostArray | None = None  # the centres that `update` last made, which are read-only
+    _product: Product | None = None  # holds them
+
+    def ruler(self, centers: Array) -> Ruler:
+        """See `SparseAssigner.ruler`."""
+        return CpuRuler(self._block.X, centers)
+
+    def assign(self, centers: Array) -> None:
+        """See `Assigner.assign`."""
+        product = self._product if centers is self._latest else None
+        CpuRuler(self._block.X, centers, product).label(self.labels[0])
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        """See `Assigner.step`."""
+        totals = super().step(centers, unless)
+        return _OwnTotals(totals.sums, totals.moved, self)
+
+    def update(self, centers: Array, running: HostArray, spherical: bool) -> Update:
+        """See `Updater`."""
+        old, clusters = _readable(centers), self._clusters
+        if centers is not self._latest:
+            clusters.include(old)
+        if running[0] and (self._product is None or self._product.table.dtype != old.dtype):
+            self._product = Product(self._block.X, self._k, old.dtype)
+            clusters.fill(self._product)
+        new = clusters.update(old, bool(running[0]), spherical)
+        if running[0]:
+            new.flags.writeable, self._latest = False, new
+        weights, shifts, potentials = clusters.figures[:, None, :].copy()
+        report = Report(weights, shifts, potentials, self._moved.copy())
+        return Update(new, running > weights.all(axis=1), lambda: report)
+
+    def _move(self, rows: Array, old: Array, new: Array) -> None:
+        self._clusters.move(rows, old, new)
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        return Clusters(self._block, self._k)
+
+    @cached_property
+    def _sums(self) -> Array:
+        return self._clusters.sums[None, None, :, :, : self._block.X.d + 1]
+
+
+class CpuSparseKernels(SparseKernels, CpuKernels):
+    """See `Kernels`."""
+
+    _unit_rows = staticmethod(sparse_rows.unit_rows)
+    _survey = staticmethod(sparse_rows.survey)
+    _assigner = CpuSparseAssigner
+    ruler = CpuRuler
+
+    def updater(self, block: Block, k: int) -> Updater:
+        """See `Kernels.updater`."""
+        return _updater(functools.partial(super().updater, block, k), spherical=False)
+
+    def _scores_to_rows(self, X: SparseRows, most: int) -> Scores:
+        """Write the candidates straight into the table, so that no step costs O(d)."""
+        product, rows = Product(X, most, X.dtype), np.arange(X.shape[1])
+        scores = np.empty((most, len(rows)))
+
+        def to_rows(candidates: HostArray) -> tuple[HostArray, HostArray]:
+            stored = [slice(X.indptr[i], X.indptr[i + 1]) for i in candidates]
+            for j, own in enumerate(stored):
+                product.table[product.slots[own], j] = X.data[own]
+                product.center_norms[j] = np.square(X.data[own], dtype=np.float64).sum()
+            product.score(rows, scores.T)
+            for j, own in enumerate(stored):
+                product.table[product.slots[own], j] = 0
+            return scores[: len(candidates)], product.center_norms[: len(candidates)]
+
+        return to_rows
+
+
+class CpuSphericalKernels(SphericalKernels):
+    """See `SphericalKernels`."""
+
+    def updater(self, block: Block, k: int) -> Updater:
+        """See `Kernels.updater`."""
+        return _updater(functools.partial(super().updater, block, k), spherical=True)
+
+
+def _updater(make_dense: Callable[[], Updater], spherical: bool) -> Updater:
+    """Return an updater that leaves to the dense one only totals that were made elsewhere."""
+    dense = functools.cache(make_dense)
+
+    def update(totals: Totals, centers: Array, running: HostArray) -> Update:
+        if isinstance(totals, _OwnTotals):
+            return totals.assigner.update(centers, running, spherical)
+        return dense()(totals, centers, running)
+
+    return update
+
+
+def _readable(centers: HostArray) -> HostArray:
+    return np.ascontiguousarray(centers, np.float32 if centers.dtype == np.float32 else np.float64)

@@ -1,0 +1,48 @@
+"""The choices that steer Lloyd's loop, and the one stop rule."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.kernels.contract import Frame
+
+STOPS = ("shift", "max-shift", "inertia", "labels")
+EMPTIES = ("farthest", "random", "split", "keep")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """See the arguments of `fit`."""
+
+    max_iter: int = 300
+    tol: float = 1e-4
+    stop: str = "shift"
+    empty: str = "farthest"
+    seed: tuple[int, ...] = (0,)
+
+    def generator(self, *purpose: int) -> np.random.Generator:
+        """Return the random numbers for one purpose, which no earlier draw affects.
+
+        So a fit that resumes from a checkpoint draws what it would have drawn.
+        """
+        return np.random.default_rng((*self.seed, *purpose))
+
+    def settled(
+        self, frame: Frame, shifts: HostArray, inertias: tuple[HostArray, HostArray] | None
+    ) -> HostArray:
+        """Return which problems may stop, from their centres' (batch, k) squared shifts.
+
+        `inertias` are those before and after the iteration, which only `stop="inertia"` needs.
+        """
+        settled: HostArray
+        if self.stop == "max-shift":
+            settled = np.sqrt(shifts.max(axis=1)) <= self.tol
+        elif inertias is not None:
+            settled = inertias[0] - inertias[1] <= self.tol * inertias[0]
+        else:
+            allowed = self.tol * frame.variance if self.stop == "shift" else 0.0
+            settled = np.add.reduce(shifts, axis=1) <= allowed
+        return settled

@@ -1,0 +1,60 @@
+"""Check `init`, and make starting centres from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, namespace
+from gpukmeans.data import validation
+from gpukmeans.data.kinds.base import Input
+from gpukmeans.data.kinds.frames import from_frame, library_of
+from gpukmeans.data.problem import Problem
+from gpukmeans.data.sources.base import Source
+from gpukmeans.lloyd.seeding import SEEDINGS, Tick
+
+
+def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Array:
+    """Return `init` as a name, a callable, or centres (batch, k, d) in the data's units."""
+    if isinstance(init, str):
+        validation.check_option(init, "init", SEEDINGS)
+    elif library_of(init):
+        init = from_frame(init, data.columns, "init").original
+    return init if is_drawn(init) else validation.check_centers(init, data.shape, data.dtype, k)
+
+
+def check_refine(refine: Any, init: Any, sparse: bool) -> bool:
+    """Return whether to refine. On sparse rows it triples the time and gains next to nothing."""
+    validation.check_option(refine, "refine", ("auto", True, False))
+    return is_drawn(init) and not sparse if refine == "auto" else bool(refine)
+
+
+def is_drawn(init: Any) -> bool:
+    """Return whether `init` makes centres, rather than holds them."""
+    return isinstance(init, str) or callable(init)
+
+
+def starting_centers(
+    init: Any, problem: Problem, source: Source, k: int, rng: np.random.Generator, tick: Tick
+) -> Array:
+    """Return centres in the source's view, from a checked `init`."""
+    if isinstance(init, str):
+        return SEEDINGS[init](source, k, rng, tick)
+    data, view = problem.data, problem.setup.view
+    if callable(init):
+        chosen = init(data.original, k, random_state=np.random.RandomState(rng.integers(2**32)))
+        init = validation.check_centers(chosen, data.shape, data.dtype, k)
+    # Placing the centres brings them to unit length, where the metric wants that.
+    unplaced = replace(view, unit=False)
+    centers = source.place(unplaced.apply(init) if unplaced else init)
+    if view and not bool(namespace(centers).all(namespace(centers).isfinite(centers))):
+        raise ValueError(
+            "init has a latitude beyond 90 degrees. Pass latitude and then longitude."
+            if view.globe
+            else "init has a centre that is all zero, which has no direction for metric='cosine', "
+            "or one too far from X to scale. Pass other centres."
+        )
+    return centers

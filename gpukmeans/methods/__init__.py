@@ -1,0 +1,1 @@
+"""Each method's public function, beside its algorithm."""

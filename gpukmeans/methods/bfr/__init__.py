@@ -1,0 +1,1 @@
+"""One-pass k-means, after Bradley, Fayyad and Reina."""

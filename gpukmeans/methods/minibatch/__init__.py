@@ -1,0 +1,1 @@
+"""Mini-batch k-means, on stored rows and on streams."""

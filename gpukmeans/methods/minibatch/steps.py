@@ -1,0 +1,309 @@
+"""Mini-batch k-means (Sculley, 2010): each centre is the running mean of the rows it was given."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
+from gpukmeans.kernels.contract import Block, Kernels
+from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.pairs import underlying
+from gpukmeans.kernels.views import View
+from gpukmeans.lloyd.merging import cheapest_groups, cheapest_partners, pooled
+from gpukmeans.lloyd.moves import ward
+from gpukmeans.lloyd.rules import Rules
+from gpukmeans.lloyd.sampling import sample
+from gpukmeans.lloyd.search import search
+from gpukmeans.lloyd.seeding import Tick, kmeans_plusplus
+
+# A larger sample finds a better minimum, and clustering it takes some 20 passes over it.
+LEAST_SAMPLE, LEAST_A_CENTER = 1024, 8
+MOST_SAMPLE, MOST_A_CENTER = 2**14, 256  # beyond both, it gains nothing more
+ROWS_A_SAMPLED = 24  # then the sample takes about as long as the last pass
+FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed costs hide
+# Closer convergence would only fit the sample's noise. A rule on the shift would stop at once if
+# one cluster were far off.
+SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
+RUNNING = np.ones(1, bool)
+COVERING, SAMPLING = 9, 10  # purposes of random numbers
+# A small batch gets no room for pruning caches, which one step cannot repay. A large one keeps it,
+# since its threads need room too.
+SMALL_BATCH = 4096
+ROWS_A_REASSIGNMENT = 10  # a centre, between looks at the light ones; as in scikit-learn
+# A batch's rows get a centre of their own if joining theirs costs this many times the cheapest
+# merge. In many dimensions noise alone makes both costs about equal.
+NOVELTY = 2.0
+FAR_ROWS = 4  # are then tried as centres too, since a mean may mix far rows with near ones
+# Those may all belong to one new group, so rounds of as many are drawn from those still far.
+FAR_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Policy:
+    """When centres jump rather than drift. See the arguments of `MiniBatch`."""
+
+    reassignment_ratio: float | None = None
+    regroup: bool = False
+
+
+@dataclass(frozen=True)
+class Means:
+    """The state between steps, which a step replaces and never changes."""
+
+    means: Array  # (1, k, d) float64, so that small steps are not rounded away. Cosine: unscaled
+    counts: HostArray  # (k,) the weight behind each mean
+    sizes: HostArray  # (k,) the rows behind each mean
+    unchecked: int = 0  # rows since the light centres were last looked at
+    cheapest: float = 0.0  # what a merge cost when that was last worked out
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The figures of one step."""
+
+    cost: float  # the batch's weighted mean, before the centres moved
+    shift: float  # summed and squared
+    rows: int
+
+
+def sample_size(k: int, n: int, d: int) -> int:
+    """Return the default number of rows, of n, from which k centres start."""
+    affordable = max(n // ROWS_A_SAMPLED, FREE_WORK // ((d + 16) * (k + 16)))
+    useful = max(MOST_SAMPLE, MOST_A_CENTER * k)
+    size = max(LEAST_SAMPLE, LEAST_A_CENTER * k, min(affordable, useful))
+    return n if n < 1.8 * size else size  # so few are quicker taken whole than stepped through
+
+
+def seeded(
+    source: Source,
+    count: int,
+    draw: Callable[[Source, np.random.Generator], Array],
+    n_init: int,
+    refine: bool,
+    seed: tuple[int, ...],
+    tick: Tick,
+) -> Means:
+    """Return the state after a fit to `count` rows, from the centres that `draw` picks."""
+    rules, count = replace(SAMPLE_RULES, seed=seed), min(count, source.shape[1])
+    rows = source if count == source.shape[1] else sample(source, count, rules.generator(SAMPLING))
+    start = functools.partial(draw, rows)
+    found = search(rows, start, rules, n_init=n_init, refine=refine, observe=lambda _: tick())
+    # A far cluster of little weight may rest on many rows, and should be no easier to move.
+    counts = np.maximum(found.weights[0] * (count / found.weights.sum()), found.sizes[0])
+    counts *= found.weights[0] > 0
+    return Means(as_float64(found.centers), counts, np.zeros(len(counts), np.int64))
+
+
+def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
+    """Return the state after the better of two fits to `rows`: from `centers`, and from afresh."""
+    starts, k = [centers], centers.shape[1]
+
+    def draw(rows: Source, rng: np.random.Generator) -> Array:
+        return starts.pop() if starts else kmeans_plusplus(rows, k, rng, tick)
+
+    return seeded(rows, rows.shape[1], draw, 2, True, rules.seed, tick)
+
+
+def directions(means: Array, kernels: Kernels) -> Array:
+    """Return the centres that `means` stand for: themselves, or for cosine their directions."""
+    if kernels.metric != "cosine":
+        return means
+    return kernels.view(means, View(unit=True), "float64")
+
+
+def assignment_of(batch: MemorySource, k: int, once: bool = True) -> MemoryAssignment:
+    """Return the assignment for one step on `batch`, or many. Its update gives plain means."""
+    # Means of unit rows can be added up only before they are scaled to unit length themselves.
+    block, plain = batch.block, underlying(batch.kernels)
+    if once and isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
+        block = Block(block.X, block.weights, block.frame, block.grid, limit=0)
+    return batch.assigning(block, plain, k)
+
+
+def step(
+    state: Means,
+    batch: MemorySource,
+    assignment: MemoryAssignment,
+    mass: float,
+    policy: Policy,
+    seed: tuple[int, ...],
+) -> tuple[Means, Outcome]:
+    """Give each row of `batch`, whose weights count as `mass` in all, to its nearest centre."""
+    xp, kernels, k = namespace(state.means), batch.kernels, len(state.counts)
+    centers = directions(state.means, kernels)
+    assignment.step(centers)
+    update = assignment.update(centers, RUNNING)
+    weights = update.report().weights
+    sizes, total = assignment.sizes(weights)[0], weights.sum()
+    cost = assignment.inertia(centers)[0][0] / total
+    gained = weights[0] * (mass / total)
+
+    gaps = update.centers - state.means
+    squares = to_host(xp.vecdot(gaps, gaps))[0]
+    if policy.regroup and k > 1:
+        state, novel = _novelties(state, ward(state.counts, gained, squares, squared=True))
+        if len(novel):
+            far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
+            extra = [xp.take(update.centers, beside(novel, gaps), axis=1), batch.take(far[None])]
+            extra += _uncovered(batch, [centers, extra[1]], seed)
+            state = _widened(state, extra)
+            wider = assignment_of(batch, len(state.counts))
+            state, outcome = step(state, batch, wider, mass, Policy(0.0), seed)
+            return _narrowed(state, k), replace(outcome, cost=cost)
+    counts = state.counts + gained
+    rates = gained / np.maximum(counts, math.ulp(0.0))
+    means = state.means + gaps * beside(rates[:, None], gaps)
+    rows, shift = batch.shape[1], float(squares @ rates**2)
+    new = Means(means, counts, state.sizes + sizes, state.unchecked + rows, state.cheapest)
+    if kernels.metric == "cosine":  # rows that cancel out leave no direction
+        pointing = xp.any(new.means != 0, axis=2, keepdims=True)
+        new = replace(new, means=xp.where(pointing, new.means, centers))
+    if policy.reassignment_ratio is None:
+        new = _refill(new, batch, assignment, centers)
+    elif new.unchecked >= ROWS_A_REASSIGNMENT * k or not state.counts.all():
+        new = _reassign(new, batch, centers, policy, cost * mass, seed)
+    if new.means is not means:
+        shift = float(xp.sum((new.means - state.means) ** 2))
+    return new, Outcome(cost, shift, rows)
+
+
+def _novelties(state: Means, strains: HostArray) -> tuple[Means, HostArray]:
+    """Return which clusters' new rows may deserve a centre, given the cost of adding them."""
+    if strains.max() > NOVELTY * state.cheapest:  # merges mostly get dearer, so look only now
+        costs = cheapest_partners(state.means, state.counts, GenericKernels())[1]
+        state = replace(state, cheapest=float(costs.min()))
+    return state, np.flatnonzero(strains > NOVELTY * state.cheapest)
+
+
+def _uncovered(batch: MemorySource, points: list[Array], seed: tuple[int, ...]) -> list[Array]:
+    """Return rounds of rows, each drawn by its cost at the `points` and the rounds before."""
+    coverage, rng = batch.coverage(), np.random.default_rng((*seed, COVERING))
+    latest = batch.place(namespace(points[0]).concat(list(map(as_float64, points)), axis=1))
+    rounds = []
+    for _ in range(FAR_ROUNDS):
+        coverage.add(latest)
+        latest = batch.take(coverage.draw(rng.random((1, FAR_ROWS)), np.zeros(1, np.int64)))
+        rounds.append(latest)
+    return rounds
+
+
+def _widened(state: Means, extra: list[Array]) -> Means:
+    """Return the state with more centres, each array (1, m, d), that have no rows yet."""
+    means = namespace(state.means).concat([state.means, *map(as_float64, extra)], axis=1)
+    more = (0, means.shape[1] - len(state.counts))
+    return Means(means, np.pad(state.counts, more), np.pad(state.sizes, more), state.unchecked)
+
+
+def _narrowed(state: Means, k: int) -> Means:
+    """Return the state after the cheapest merges that leave k centres."""
+    means, weights, sizes = to_host(state.means)[0], state.counts, state.sizes
+    while len(means) > k:
+        # One join can make another cheap, so half of them wait for the next round.
+        points, joins = beside(means[None], state.means), (len(means) - k + 1) // 2
+        groups = cheapest_groups(points, weights, joins, GenericKernels())
+        means, weights = pooled(means, weights, groups)
+        sizes = np.bincount(groups, sizes).astype(np.int64)
+    return Means(beside(means[None], state.means), weights, sizes, state.unchecked)
+
+
+def _refill(
+    state: Means, batch: MemorySource, assignment: MemoryAssignment, centers: Array
+) -> Means:
+    """Move centres that no row has chosen onto the batch's costliest rows."""
+    if state.counts.all() or state.unchecked < ROWS_A_REASSIGNMENT * len(state.counts):
+        return state
+    unused = np.flatnonzero(state.counts == 0)
+    rows = assignment.costliest(centers, np.array([len(unused)]))[0]
+    return _moved(replace(state, unchecked=0), unused[: len(rows)], batch, rows)
+
+
+def _reassign(
+    state: Means,
+    batch: MemorySource,
+    centers: Array,
+    policy: Policy,
+    cost: float,
+    seed: tuple[int, ...],
+) -> Means:
+    """Move light centres onto random rows, up to half of a batch that has this `cost` at `centers`.
+
+    Rows are drawn by cost: a centre on a much repeated row would leave another without any.
+    """
+    assert policy.reassignment_ratio is not None
+    counts = state.counts.copy()
+    state = Means(state.means, counts, state.sizes, 0, state.cheapest)
+    light = counts < policy.reassignment_ratio * counts.max()
+    if policy.regroup and light.any() and len(counts) > 1:
+        # A small group of earlier rows keeps its centre if no place in this batch could repay it.
+        light &= cheapest_partners(state.means, counts, GenericKernels())[1] < cost
+    most = min(int(np.count_nonzero(light)), batch.shape[1] // 2, len(counts) - 1)
+    if most == 0 or cost == 0:
+        return state
+    coverage = batch.coverage()
+    coverage.add(batch.place(centers))
+    uniforms = np.random.default_rng(seed).random((1, most))
+    rows = to_host(coverage.draw(uniforms, np.zeros(1, np.int64)))[0]
+    values = map(np.ndarray.tobytes, to_host(batch.take(rows[None]))[0])
+    rows = np.array(list(dict(zip(values, rows, strict=True)).values()))  # one of equal rows
+    moving = np.lexsort((counts, ~light))[: len(rows)]
+    counts[moving] = np.delete(counts, moving).min()  # or they would be moved again at once
+    return _moved(state, moving, batch, rows)
+
+
+def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArray) -> Means:
+    """Return the state with these clusters' means on these rows of the batch."""
+    if len(rows) == 0:
+        return state
+    xp, picks = namespace(state.means), np.arange(len(state.counts))
+    picks[clusters] = len(picks) + np.arange(len(rows))
+    points = xp.concat([state.means, as_float64(batch.take(rows[None]))], axis=1)
+    return replace(state, means=xp.take(points, beside(picks, points), axis=1))
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When a run of steps ends. See the arguments of `fit_minibatch`."""
+
+    steps: int
+    shift: float  # at most this ends the run, unless it is 0
+    patience: int | None
+    smoothing: float  # the share that a batch has in the running cost, if that is under 1
+    least_gain: float  # the share of the cost by which a step must lower it, to count as improving
+
+
+def descend(
+    state: Means,
+    batches: Iterable[tuple[MemorySource, MemoryAssignment]],
+    policy: Policy,
+    stopping: Stopping,
+    seed: tuple[int, ...],
+    observe: Callable[[Outcome], None],
+) -> tuple[Means, list[Outcome], bool]:
+    """Step through `batches`. Return the state, each step's figures, and whether it settled.
+
+    The costs returned are smoothed over the steps, from the second on.
+    """
+    outcomes: list[Outcome] = []
+    best, stale, share = np.inf, 0, min(1.0, stopping.smoothing)
+    for batch, assignment in itertools.islice(batches, stopping.steps):
+        own = (*seed, len(outcomes))
+        state, outcome = step(state, batch, assignment, batch.shape[1], policy, own)
+        if len(outcomes) > 1:  # the first cost tells only of the starting centres
+            last = outcomes[-1].cost
+            outcome = Outcome(last + share * (outcome.cost - last), outcome.shift, outcome.rows)
+        if outcomes:
+            improved = outcome.cost < best * (1 - stopping.least_gain)
+            best, stale = (outcome.cost, 0) if improved else (best, stale + 1)
+        outcomes.append(outcome)
+        observe(outcome)
+        if stale == stopping.patience or (stopping.shift > 0 and outcome.shift <= stopping.shift):
+            return state, outcomes, True
+    return state, outcomes, False

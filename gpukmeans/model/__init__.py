@@ -1,0 +1,1 @@
+"""The result of a fit: its queries, its profiles and its file."""
