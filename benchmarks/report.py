@@ -136,10 +136,10 @@ def _seeding(table: Table) -> str:
     lines = []
     for workload, row in table.items():
         for name, record in row.items():
-            beside = ["-", "-"]
+            to_device_of = ["-", "-"]
             if iterations := record.get("iterate_seconds"):
-                beside = [_duration(iterations), _times(record["seconds"] / iterations)]
-            lines.append([workload, name, _time_cell(record), *beside])
+                to_device_of = [_duration(iterations), _times(record["seconds"] / iterations)]
+            lines.append([workload, name, _time_cell(record), *to_device_of])
     header = ["Workload", "Library", "Seeding", f"{STEPS} iterations", "Seeding over iterations"]
     return _grid(header, lines)
 

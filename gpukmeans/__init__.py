@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from gpukmeans.methods.choose_k import choose_k as choose_k
     from gpukmeans.methods.kmeans import fit as fit
     from gpukmeans.methods.medoids.fit import fit_medoids as fit_medoids
-    from gpukmeans.methods.minibatch.fit import MiniBatch as MiniBatch
     from gpukmeans.methods.minibatch.fit import fit_minibatch as fit_minibatch
+    from gpukmeans.methods.minibatch.stream import MiniBatch as MiniBatch
     from gpukmeans.methods.scores.score import calinski_harabasz_score as calinski_harabasz_score
     from gpukmeans.methods.scores.score import davies_bouldin_score as davies_bouldin_score
     from gpukmeans.methods.scores.score import silhouette_samples as silhouette_samples

@@ -63,19 +63,19 @@ def gpu_free_bytes() -> int:
     return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
 
-def at_home(array: Array) -> AbstractContextManager[Any]:
+def with_device_of(array: Array) -> AbstractContextManager[Any]:
     """Return a context in which the GPU of `array`, if any, is current, as CuPy requires."""
     on_gpu = not isinstance(array, np.ndarray) and is_cupy_array(array)
     return array.device if on_gpu else nullcontext()
 
 
-def beside(values: Array, like: Array) -> Array:
+def to_device_of(values: Array, like: Array) -> Array:
     """Return `values` in the library and on the device of `like`."""
     if isinstance(values, np.ndarray) and isinstance(like, np.ndarray):
         return values
     if is_cupy_array(values) and not (is_cupy_array(like) and values.device == like.device):
         values = values.get()
-    with at_home(like):
+    with with_device_of(like):
         if is_cupy_array(like) and isinstance(values, np.ndarray):
             return send(values)
         return namespace(like).asarray(values)
@@ -126,7 +126,7 @@ def dense_copy(array: Array, dtype: str) -> Array:
     xp = namespace(array)
     if isinstance(array, np.ndarray):
         return array.astype(dtype, order="C")
-    with at_home(array):
+    with with_device_of(array):
         if is_cupy_array(array) and dtype_name(array) in (dtype, "float16"):
             return array.astype(dtype, order="C")
         wide = as_float64(array)
@@ -187,12 +187,12 @@ def roots(squares: Array) -> Array:
 def take_rows(X: Array, indices: Array) -> Array:
     """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
     if isinstance(X, np.ndarray) and len(X) == 1 and X.flags.c_contiguous:  # several times quicker
-        return X[0].take(beside(indices, X), axis=0)
+        return X[0].take(to_device_of(indices, X), axis=0)
     xp = namespace(X)
-    with at_home(X):
+    with with_device_of(X):
         if is_cupy_array(X) and len(X) == 1:  # one launch instead of six
-            return X[0].take(beside(indices, X), axis=0)
-        where = (xp.arange(X.shape[0])[:, None], beside(indices, X))
+            return X[0].take(to_device_of(indices, X), axis=0)
+        where = (xp.arange(X.shape[0])[:, None], to_device_of(indices, X))
         if isinstance(X, np.ndarray) or is_cupy_array(X):
             return X[where]
     return X[(*(axis[..., None] for axis in where), xp.arange(X.shape[2]))]

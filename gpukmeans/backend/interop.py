@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_jax_array, is_torch_array
 
-from gpukmeans.backend.arrays import Array, at_home, beside, dtype_name, namespace, to_host
+from gpukmeans.backend.arrays import (
+    Array,
+    dtype_name,
+    namespace,
+    to_device_of,
+    to_host,
+    with_device_of,
+)
 from gpukmeans.backend.devices import choose_gpu, working_on
 
 
@@ -39,8 +46,8 @@ def adopt(values: Any, name: str) -> Array:
     if holds_arrays(values):
         rows = [adopt(row, f"Item {i} of {name}") for i, row in enumerate(values)]
         if len({row.shape for row in rows}) == 1:
-            with at_home(rows[0]):
-                return namespace(rows[0]).stack([beside(row, rows[0]) for row in rows])
+            with with_device_of(rows[0]):
+                return namespace(rows[0]).stack([to_device_of(row, rows[0]) for row in rows])
         values = list(map(to_host, rows))
     try:
         array = np.asarray(values)
@@ -105,5 +112,5 @@ def give_back(result: Array, original: Any) -> Array:
         array = jax.dlpack.from_dlpack(result) if is_cupy_array(result) else to_host(result)
         return jax.device_put(array, min(original.devices(), key=lambda device: device.id))
     if is_cupy_array(original) or hasattr(original, "__array_namespace__"):
-        return beside(result, original)
+        return to_device_of(result, original)
     return to_host(result)

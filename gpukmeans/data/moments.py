@@ -9,10 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, as_float64, beside, namespace, tiles, to_host
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    namespace,
+    tiles,
+    to_device_of,
+    to_host,
+)
 from gpukmeans.data.sources.blocks import PLAIN, Naming, lightest, refuse
 from gpukmeans.kernels.choice import euclidean_kernels
-from gpukmeans.kernels.contract import Block, Frame
+from gpukmeans.kernels.contract import Block, ColumnStats
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.views import View
 
@@ -91,11 +99,13 @@ def _sums(
             own = as_float64(weights[tile])
             values = xp.where(own[..., None] > 0, values, 0.0)
         if middle is not None:
-            values -= beside(middle[tile[0], None], X)
+            values -= to_device_of(middle[tile[0], None], X)
             values *= values
         zeros = np.zeros((values.shape[0], d))
-        frame = Frame(zeros, zeros[:, 0] + LARGEST_TERM, zeros, zeros[:, 0], LARGEST_TERM, 0.0)
-        totaller = kernels.totaller(Block(values, own, frame, grid), 1)
+        stats = ColumnStats(
+            zeros, zeros[:, 0] + LARGEST_TERM, zeros, zeros[:, 0], LARGEST_TERM, 0.0
+        )
+        totaller = kernels.totaller(Block(values, own, stats, grid), 1)
         parts = totaller.total(xp.zeros(values.shape[:2], dtype=xp.int32))
         sums[tile[0]] += to_host(parts).sum(axis=0)[:, 0]
     return sums

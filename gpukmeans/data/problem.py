@@ -13,7 +13,7 @@ from gpukmeans.backend.arrays import Array, HostArray, to_host
 from gpukmeans.backend.devices import move, working_on
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import check_fit_fits, check_limbs_fit
-from gpukmeans.data.kinds import take_in
+from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.scaling import SCALES
@@ -95,7 +95,7 @@ class Problem:
         return 1.0 if self.weights is None else to_host(self.weights)
 
 
-def pose(
+def make_problem(
     function: str,
     X: Any,
     *,
@@ -110,7 +110,7 @@ def pose(
 
     That takes a pass over X, so check the function's other arguments first.
     """
-    data = take_in(X)
+    data = as_input(X)
     validation.check_option(metric, "metric", ALL_METRICS)
     validation.check_option(kernels, "kernels", KERNELS)
     if scale is not None:

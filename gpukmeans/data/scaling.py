@@ -6,7 +6,15 @@ import math
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, as_float64, beside, namespace, tiles, to_host
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    namespace,
+    tiles,
+    to_device_of,
+    to_host,
+)
 from gpukmeans.data.moments import Columns
 from gpukmeans.data.sources.blocks import lightest
 from gpukmeans.kernels.grid import LIGHTEST_WEIGHT
@@ -38,7 +46,7 @@ def _quartiles(columns: Array, weights: Array | None) -> HostArray:
     xp, (d, n) = namespace(columns), columns.shape
     if weights is None:
         places, fractions = _places(n)
-        picks, found = beside(places.astype(np.int64), columns), []
+        picks, found = to_device_of(places.astype(np.int64), columns), []
         for _, strip in tiles(columns[None, ...], 2 * n):
             values = as_float64(columns[strip, :])
             # CuPy has a much faster sort for one axis alone.
@@ -51,7 +59,7 @@ def _quartiles(columns: Array, weights: Array | None) -> HostArray:
         # Whole numbers of steps add up exactly, in whatever order a GPU takes them.
         step = 2.0 ** (math.frexp(float(xp.sum(weights / unit)))[1] - 52)
         places, fractions = _places(float(xp.sum(xp.round(weights / unit / step))) * step)
-        marks, found = beside(places / step, weights), []
+        marks, found = to_device_of(places / step, weights), []
         for j in range(d):
             order = xp.argsort(as_float64(columns[j, :]))
             ends = xp.take(weights, order)

@@ -14,11 +14,11 @@ import numpy as np
 from gpukmeans.backend.arrays import (
     Array,
     as_float64,
-    at_home,
     dense_copy,
     dtype_name,
     namespace,
     over_rows,
+    with_device_of,
 )
 from gpukmeans.backend.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
@@ -165,7 +165,7 @@ def check_weights(sample_weight: Any, shape: tuple[int, ...]) -> Array | None:
             f"sample_weight has shape {tuple(given.shape)}, but X has {n} rows. "
             f"Give one weight a row: shape {(n,) if batch == 1 else (batch, n)}."
         )
-    with at_home(given):
+    with with_device_of(given):
         return _usable(namespace(given).broadcast_to(as_float64(given), (batch, n)))
 
 
@@ -196,7 +196,7 @@ def check_centers(init: Any, shape: tuple[int, ...], dtype: str, k: int) -> Arra
             "n_clusters to match."
         )
     xp, limit = namespace(given), min(LARGEST_VALUE, float(np.finfo(dtype).max))
-    with np.errstate(over="ignore"), at_home(given):
+    with np.errstate(over="ignore"), with_device_of(given):
         centers = dense_copy(xp.broadcast_to(given, (batch, k, d)), dtype)
         usable = bool(xp.all(xp.abs(centers) <= limit))
     if not usable:

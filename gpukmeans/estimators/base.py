@@ -20,7 +20,14 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpukmeans.backend.arrays import Array, HostArray, at_home, dense_copy, namespace, to_host
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    dense_copy,
+    namespace,
+    to_host,
+    with_device_of,
+)
 from gpukmeans.backend.devices import gpu_problem, working_on
 from gpukmeans.backend.interop import adopt
 from gpukmeans.data import queries, validation
@@ -179,7 +186,7 @@ class Clusterer(
                 f"cluster_centers_ has shape {tuple(given.shape)}. Give it one row a centre."
             )
         xp, centers = namespace(given), dense_copy(given, validation.center_dtype(given))
-        with at_home(centers):
+        with with_device_of(centers):
             largest = float(xp.max(xp.abs(centers)))
             usable = self.metric != "cosine" or bool(xp.all(xp.any(centers != 0, axis=1)))
             latitude = float(xp.max(xp.abs(centers[:, 0]))) if self.metric == "haversine" else 0

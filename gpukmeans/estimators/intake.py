@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from gpukmeans.backend.interop import adopt, holds_arrays
-from gpukmeans.data.kinds import take_in
+from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import computed, library_of
 
@@ -33,7 +33,7 @@ def take_rows(estimator: Any, X: Any, reset: bool) -> Input:
 
 def _input(estimator: Any, X: Any) -> Input:
     if library_of(X) and not hasattr(X, "__len__"):
-        return take_in(X)  # which says to collect a lazy frame
+        return as_input(X)  # which says to collect a lazy frame
     shape = getattr(X, "shape", ())
     if len(shape) != 2 or 0 in shape:
         if hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):  # it may be on a GPU
@@ -42,9 +42,9 @@ def _input(estimator: Any, X: Any) -> Input:
     if isinstance(X, np.ndarray) and X.dtype.kind in "OcSU":
         return _converted(estimator, X)
     if library_of(X) == "pandas" and all(getattr(t, "fill_value", 1) == 0 for t in X.dtypes):
-        return take_in(X.sparse.to_coo())
+        return as_input(X.sparse.to_coo())
     try:
-        return take_in(X)
+        return as_input(X)
     except TypeError as refusal:
         if not library_of(X):
             raise
@@ -57,4 +57,4 @@ def _input(estimator: Any, X: Any) -> Input:
 def _converted(estimator: Any, X: Any) -> Input:
     """Let scikit-learn convert X, or refuse it in the words that its users know."""
     options = {"accept_sparse": True, "ensure_all_finite": False, "input_name": "X"}
-    return take_in(check_array(X, dtype=[np.float64, np.float32], estimator=estimator, **options))
+    return as_input(check_array(X, dtype=[np.float64, np.float32], estimator=estimator, **options))

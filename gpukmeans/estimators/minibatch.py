@@ -14,7 +14,8 @@ from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import Clusterer, starts, writable
 from gpukmeans.estimators.intake import take_rows
 from gpukmeans.lloyd.starts import is_drawn
-from gpukmeans.methods.minibatch.fit import MiniBatch, fit_minibatch
+from gpukmeans.methods.minibatch.fit import fit_minibatch
+from gpukmeans.methods.minibatch.stream import MiniBatch
 from gpukmeans.model.clustering import Clustering
 
 

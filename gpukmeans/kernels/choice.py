@@ -16,7 +16,7 @@ from array_api_compat import is_cupy_array
 from gpukmeans.backend.arrays import Array
 from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.generic.norms import Passes
+from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
 from gpukmeans.kernels.precomputed import PRECOMPUTED, AnswerKernels
 from gpukmeans.kernels.spherical import GlobeKernels, SphericalKernels
@@ -64,7 +64,7 @@ def euclidean_kernels(
         # Handling a row costs about as much as 16 more columns and 16 more centres.
         work = passes * math.prod(X.shape[:2]) * (X.shape[2] + 16) * (k + 16)
         if kernels == "fused" or work >= WORTH_COMPILING or cpu_kernels_are_built():
-            from gpukmeans.kernels.cpu import CpuKernels
+            from gpukmeans.kernels.cpu.kernels import CpuKernels
 
             return CpuKernels()
     else:
@@ -85,9 +85,9 @@ def cpu_kernels_are_built() -> bool:
 def norm_passes(euclidean: Kernels) -> MakePasses:
     """Return the passes that go with a set. Fused ones are imported only now that they are used."""
     if euclidean.name == "generic":
-        return Passes
+        return NormPasses
     home = type(euclidean).__module__
-    package = importlib.import_module(f"{home}.norms" + ".passes" * home.endswith("cpu"))
+    package = importlib.import_module(f"{home}.norms".replace("kernels.norms", "norms.passes"))
     return cast("MakePasses", package.passes_for)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, nbytes
+from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.views import View
 
@@ -25,7 +25,7 @@ def promised_bytes(size: int, shape: tuple[int, ...]) -> int:
 
 
 @dataclass(frozen=True)
-class Frame:
+class ColumnStats:
     """Where the data lie. All on the host; `radius` is not finite if a value is not."""
 
     origin: HostArray  # (batch, d) float64: a point amid the rows, made of values that they hold
@@ -43,7 +43,7 @@ class Block:
 
     X: Array  # (batch, n, d), any real dtype, strides and byte order
     weights: Array | None  # (batch, n) dense float64 in [0, 1]
-    frame: Frame
+    stats: ColumnStats
     grid: Grid
     limit: int | None = None  # stands in for the promised allowance
     # Losing it costs only time, and a block made by `replace` starts without.
@@ -51,8 +51,8 @@ class Block:
 
     @cached_property
     def origin(self) -> Array:
-        """The frame's origin, beside X."""
-        return beside(self.frame.origin, self.X)
+        """The column statistics' origin, on the device of X."""
+        return to_device_of(self.stats.origin, self.X)
 
     @property
     def allowance(self) -> int:
@@ -153,11 +153,11 @@ class Kernels(Protocol):
     def view(self, X: Array, view: View, dtype: str) -> Array:
         """See `View.apply`."""
 
-    def survey(self, X: Array, origin: HostArray) -> Frame:
+    def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
         """Measure X in one pass."""
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
-        """Return the labels of rows that have no frame, and if `costed` their `rounding.costs`.
+        """Return the labels of unchecked rows, and if `costed` their `rounding.costs`.
 
         None leaves them to a survey and an assigner, as it must if a value may have to be refused.
         """

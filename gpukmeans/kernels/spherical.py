@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dtype_name, namespace, tiles, to_host
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    dtype_name,
+    namespace,
+    tiles,
+    to_device_of,
+    to_host,
+)
 from gpukmeans.kernels.contract import Block, Report, Totals, Update, Updater
 from gpukmeans.kernels.globe import RADIUS, arcs
 from gpukmeans.kernels.pairs import pair_distances
@@ -48,7 +56,7 @@ class SphericalKernels(WrappedKernels):
             xp = namespace(centers)
             units = self.on_sphere(means.centers, dtype_name(centers))
             moves = xp.any(means.centers != centers, axis=2, keepdims=True) & ~xp.isnan(units)
-            new = xp.where(moves & beside(running, centers)[:, None, None], units, centers)
+            new = xp.where(moves & to_device_of(running, centers)[:, None, None], units, centers)
             shifts = sq_shifts(new, centers)
 
             def report() -> Report:

@@ -11,12 +11,12 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    at_home,
-    beside,
     dense_copy,
     namespace,
     tiles,
+    to_device_of,
     to_host,
+    with_device_of,
 )
 from gpukmeans.kernels.globe import to_places, to_points
 from gpukmeans.kernels.rounding import ordered_sum
@@ -68,15 +68,18 @@ class View:
         `sq_lengths` is for a kernel set that has a quicker way to the same bits.
         """
         xp = namespace(X)
-        with np.errstate(all="ignore"), at_home(X):  # faults surface in the survey that follows
+        with (
+            np.errstate(all="ignore"),
+            with_device_of(X),
+        ):  # faults surface in the survey that follows
             result = xp.empty((*X.shape[:2], self.width(X.shape[2])), dtype=getattr(xp, dtype))
             for tile in tiles(X, 4 * X.shape[2]):
                 values = as_float64(X[(*tile, ...)])
                 if self.offset is not None and self.spread is not None:
-                    values = values - beside(self.offset[tile[0], None], X)
-                    values /= beside(self.spread[tile[0], None], X)
+                    values = values - to_device_of(self.offset[tile[0], None], X)
+                    values /= to_device_of(self.spread[tile[0], None], X)
                 if self.globe:
-                    values = beside(to_points(to_host(values)), X)
+                    values = to_device_of(to_points(to_host(values)), X)
                 if self.unit:  # dividing by the largest value first avoids overflow
                     largest = xp.max(xp.abs(values), axis=-1, keepdims=True)
                     values = values / largest
@@ -88,9 +91,9 @@ class View:
     def undo(self, centers: Array, dtype: str) -> Array:
         """Return centres (batch, k, d) in the data's own units."""
         if self.globe:
-            centers = beside(to_places(to_host(centers)), centers)
+            centers = to_device_of(to_places(to_host(centers)), centers)
         if self.offset is not None and self.spread is not None:
-            with at_home(centers):
-                centers = as_float64(centers) * beside(self.spread[:, None], centers)
-                centers += beside(self.offset[:, None], centers)
+            with with_device_of(centers):
+                centers = as_float64(centers) * to_device_of(self.spread[:, None], centers)
+                centers += to_device_of(self.offset[:, None], centers)
         return dense_copy(centers, dtype)

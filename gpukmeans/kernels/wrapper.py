@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.contract import Assigner, Block, Frame, Kernels, Updater
+from gpukmeans.kernels.contract import Assigner, Block, ColumnStats, Kernels, Updater
 from gpukmeans.kernels.views import View
 
 
@@ -22,9 +22,9 @@ class WrappedKernels:
         """See `Kernels.view`."""
         return self.euclidean.view(X, view, dtype)
 
-    def survey(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.survey`."""
-        return self.euclidean.survey(X, origin)
+    def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
+        """See `Kernels.column_stats`."""
+        return self.euclidean.column_stats(X, origin)
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
         """See `Kernels.label`."""

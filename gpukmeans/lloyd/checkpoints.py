@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, to_host
+from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.backend.files import PathLike, check_writable, open_archive, remove_drafts, replacing
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.loop import Solution
@@ -97,7 +97,7 @@ def _unflatten(kind: Any, arrays: dict[str, HostArray], prefix: str, like: Array
         if name in _RECORDS and f"{name}.n_iter" in arrays:
             value = _unflatten(_RECORDS[name], arrays, f"{name}.", like)
         elif value is not None and name == "centers":
-            value = beside(value, like)
+            value = to_device_of(value, like)
         elif value is not None and (name in _LISTS or value.ndim == 0):
             value = list(value) if value.ndim else value.item()
         values[name] = value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Assignment, Source
 from gpukmeans.kernels.rounding import SQUARED
 
@@ -72,5 +72,5 @@ def nudges(
 
 
 def _placed(centers: Array, places: Array, moved: HostArray) -> tuple[Array, HostArray]:
-    centers = namespace(centers).where(beside(moved, centers)[..., None], places, centers)
+    centers = namespace(centers).where(to_device_of(moved, centers)[..., None], places, centers)
     return centers, np.asarray(moved.any(axis=1))

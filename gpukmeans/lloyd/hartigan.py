@@ -16,7 +16,9 @@ MOST_VALUES = 2**13  # rows × clusters × columns; at this size a look costs le
 LEAST_GAIN = 1e-9  # of the row's own cost, so that rounding moves none
 
 
-def polished(source: Source, centers: Array, wanted: HostArray) -> tuple[Array, HostArray] | None:
+def hartigan_move(
+    source: Source, centers: Array, wanted: HostArray
+) -> tuple[Array, HostArray] | None:
     """Return centres of lower inertia, and the `wanted` problems that have them, if any do."""
     (batch, n, d), k = source.shape, centers.shape[1]
     if batch * n * k * d > MOST_VALUES or source.weighted or source.kernels.metric != "euclidean":

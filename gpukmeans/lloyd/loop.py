@@ -68,7 +68,7 @@ def iterate(
         trace.record(report)
         centers, refilled = _refill(source, assignment, centers, rules, trace, report.weights)
         inertias = None if inertia is None else (inertia, inertia := assignment.inertia(centers)[0])
-        settled = rules.settled(source.frame, report.shifts, inertias) | (trace.moved[-1] == 0)
+        settled = rules.settled(source.stats, report.shifts, inertias) | (trace.moved[-1] == 0)
         if np.count_nonzero(settled):
             trace.running = trace.running & (refilled | ~settled)
         if observe is not None:

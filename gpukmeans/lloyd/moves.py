@@ -17,10 +17,10 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     download,
     namespace,
     tiles,
+    to_device_of,
     to_host,
 )
 from gpukmeans.data.sources.base import Source
@@ -93,7 +93,7 @@ def _merges(source: Source, solution: Solution, squared: bool) -> tuple[HostArra
     """Return each cluster's (batch, k) cheapest partner, and the cost of joining the two."""
     points = as_float64(solution.centers)
     xp, (batch, k, _) = namespace(points), points.shape
-    masses, numbers = beside(solution.weights, points), xp.arange(k)
+    masses, numbers = to_device_of(solution.weights, points), xp.arange(k)
     partners, costs = np.empty((batch, k), np.int64), np.empty((batch, k))
     for tile in tiles(points, k):
         gaps = _sq_gaps(points[(*tile, ...)], points[tile[0], ...], source.kernels.name)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, beside, namespace
+from gpukmeans.backend.arrays import HostArray, namespace, to_device_of
 from gpukmeans.lloyd.loop import Solution
 
 
@@ -40,7 +40,7 @@ def _either(old: Solution, new: Solution, wins: HostArray) -> Solution:
         if kept is None or fresh is None:
             merged[field.name] = None
             continue
-        chosen = beside(wins.reshape(-1, *[1] * (kept.ndim - 1)), kept)
+        chosen = to_device_of(wins.reshape(-1, *[1] * (kept.ndim - 1)), kept)
         merged[field.name] = namespace(kept).where(chosen, fresh, kept)
     return Solution(**merged)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
-from gpukmeans.kernels.contract import Frame
+from gpukmeans.kernels.contract import ColumnStats
 
 STOPS = ("shift", "max-shift", "inertia", "labels")
 EMPTIES = ("farthest", "random", "split", "keep")
@@ -31,7 +31,7 @@ class Rules:
         return np.random.default_rng((*self.seed, *purpose))
 
     def settled(
-        self, frame: Frame, shifts: HostArray, inertias: tuple[HostArray, HostArray] | None
+        self, stats: ColumnStats, shifts: HostArray, inertias: tuple[HostArray, HostArray] | None
     ) -> HostArray:
         """Return which problems may stop, from their centres' (batch, k) squared shifts.
 
@@ -43,6 +43,6 @@ class Rules:
         elif inertias is not None:
             settled = inertias[0] - inertias[1] <= self.tol * inertias[0]
         else:
-            allowed = self.tol * frame.variance if self.stop == "shift" else 0.0
+            allowed = self.tol * stats.variance if self.stop == "shift" else 0.0
             settled = np.add.reduce(shifts, axis=1) <= allowed
         return settled

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.data.sources.base import Assignment, Source
-from gpukmeans.lloyd.hartigan import polished
+from gpukmeans.lloyd.hartigan import hartigan_move
 from gpukmeans.lloyd.loop import Solution, conclude, iterate
 from gpukmeans.lloyd.refine import refine_once, regroup_once
 from gpukmeans.lloyd.regrouping import can_regroup
@@ -150,7 +150,7 @@ class _Run:
             learn(state.learnt)
         centers = iterate(source, assignment, state.centers, rules, trace, watching)
         while self.refine and len(trace) + 1 < rules.max_iter:
-            if (found := polished(source, centers, running & ~trace.running)) is None:
+            if (found := hartigan_move(source, centers, running & ~trace.running)) is None:
                 break
             centers, trace.running = found
             assignment.step(centers)

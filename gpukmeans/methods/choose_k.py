@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, beside, to_host
+from gpukmeans.backend.arrays import HostArray, to_device_of, to_host
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import queries, validation
-from gpukmeans.data.kinds import take_features
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.kinds import as_features
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.support import check_support
@@ -151,7 +151,7 @@ def choose_k(
     3           1.5      0.8981  best, elbow
     4             1      0.5972
     """
-    data = take_features(X, columns)
+    data = as_features(X, columns)
     check_support("choose_k", data.kind)
     counts = _check_ks(ks, data.shape[1])
     if isinstance(silhouette_rows, str):
@@ -165,7 +165,7 @@ def choose_k(
     if not is_drawn(init):
         raise ValueError("init holds centres, which fixes k. Name a method instead, or use fit.")
     check_init(init, data, counts[-1])
-    problem = pose(
+    problem = make_problem(
         "choose_k",
         data,
         device=device,
@@ -310,7 +310,7 @@ def _in_memory(problem: Problem, source: Source, rows: HostArray | None) -> Memo
         return own
     rows = np.arange(count) if rows is None else rows
     X, weights = source.take(rows[None]), problem.weights
-    weights = None if weights is None else beside(to_host(weights)[:, rows], X)
+    weights = None if weights is None else to_device_of(to_host(weights)[:, rows], X)
     kernels = problem.setup.choose_kernels(X, count, silhouette.PASSES)
     return MemorySource.of(X, weights, kernels, problem.data.working_dtype(problem.setup.view))
 

@@ -13,8 +13,8 @@ from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import validation
-from gpukmeans.data.kinds import take_features
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.kinds import as_features
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.batches import groups, united
 from gpukmeans.lloyd.loop import Solution
@@ -108,7 +108,7 @@ def fit(
     >>> sorted(result.centers[:, 0].tolist()), result.inertia
     ([0.5, 10.5], 1.0)
     """
-    data = take_features(X, columns)
+    data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
@@ -128,7 +128,7 @@ def fit(
         options |= {"max_iter": rules.max_iter, "tol": rules.tol, "stop": stop, "empty": empty}
         saved = Checkpoint(checkpoint, options, rules.seed[0], random_state is not None)
         rules = replace(rules, seed=(saved.seed,))
-    problem = pose(
+    problem = make_problem(
         "fit",
         data,
         device=device,

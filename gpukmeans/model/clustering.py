@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
-from gpukmeans.backend.arrays import Array, HostArray, at_home, to_host
+from gpukmeans.backend.arrays import Array, HostArray, to_host, with_device_of
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.interop import adopt
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import LABEL_BYTES
-from gpukmeans.data.kinds import take_in
+from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.queries import Query
 from gpukmeans.data.support import check_places, check_support
@@ -86,7 +86,7 @@ class Clustering:
         file as they are found, and come back as a read-only memory map of it. A file that holds
         rows as wide as X's, such as one of its shards, is never replaced.
         """
-        data = self._take_in(X)
+        data = self._as_input(X)
         if out is None:
             return self._ask(queries.labels, data, device, LABEL_BYTES)[0]
         centers, setup = self._prepare(data, device)
@@ -96,7 +96,7 @@ class Clustering:
 
     def transform(self, X: Any, *, device: str | None = None) -> Array:
         """Return the (n, k) distances from each row to each centre, in the model's metric."""
-        data = self._take_in(X)
+        data = self._as_input(X)
         dtype, k = self._dtype(data), self._centers.shape[-2]
         query = functools.partial(queries.distances, dtype)
         return self._ask(query, data, device, k * np.dtype(dtype).itemsize)[0]
@@ -107,7 +107,7 @@ class Clustering:
         They are in order of distance, the lowest index first on a tie.
         """
         count = validation.check_count(n, "n", self._centers.shape[-2], "centres")
-        data = self._take_in(X)
+        data = self._as_input(X)
         query = queries.nearest(count, self._dtype(data))
         indices, distances = self._ask(query, data, device, 12 * count)
         return indices, distances
@@ -130,7 +130,7 @@ class Clustering:
               0     2    0.5        0.5        0.5
               1     2    0.5         11          2
         """
-        rows = self._take_in(data)
+        rows = self._as_input(data)
         check_support("profile", rows.kind, metric=self.metric)
         profiles.check_profiled(rows)
         labels = self.predict(rows, device=device)
@@ -162,8 +162,8 @@ class Clustering:
     def _centers(self) -> Array:
         return adopt(vars(self)["centers"], "centers")
 
-    def _take_in(self, X: Any) -> Input:
-        data = take_in(X, self.columns)
+    def _as_input(self, X: Any) -> Input:
+        data = as_input(X, self.columns)
         if data.kind == "sparse":  # a query takes every other kind a block at a time
             check_support("predict", data.kind, metric=self.metric, scale=self.scale)
         return data
@@ -228,7 +228,7 @@ class _Guarded:
 
 def _copied(array: Array) -> Array:
     if is_cupy_array(array):
-        with at_home(array):
+        with with_device_of(array):
             return array.copy()
     return array.clone() if is_torch_array(array) else array
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, to_host
+from gpukmeans.backend.arrays import Array, HostArray, dense_copy, to_device_of, to_host
 from gpukmeans.backend.interop import adopt
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
@@ -91,9 +91,9 @@ def _summaries(
     for rows in dense_pieces(data, PIECE_VALUES):
         rows, stop = rows[None, ...], start + rows.shape[0]
         kernels = euclidean_kernels("auto", rows, 1, PASSES, data.shape[1])
-        own, start = beside(labels[None, start:stop], rows), stop
+        own, start = to_device_of(labels[None, start:stop], rows), stop
         if meridians is not None:
-            rows, middles = dense_copy(rows, "float64"), beside(meridians[to_host(own)], rows)
+            rows, middles = dense_copy(rows, "float64"), to_device_of(meridians[to_host(own)], rows)
             rows[..., 1] = unwrapped(rows[..., 1], middles)
         found, _ = found.absorbed(kernels, rows, None, own)
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.data.kinds import take_features, take_in
+from gpukmeans.data.kinds import as_features, as_input
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.problem import Problem
 from gpukmeans.model.clustering import Clustering
@@ -17,9 +17,9 @@ def is_empty(block: Any) -> bool:
     return len(shape) == 2 and shape[0] == 0
 
 
-def take_in_block(block: Any, width: int | None, columns: tuple[str, ...] | None) -> Input:
+def block_input(block: Any, width: int | None, columns: tuple[str, ...] | None) -> Input:
     """Return the input of a block that must have the width and columns of earlier ones, if any."""
-    data = take_features(block, columns) if width is None else take_in(block, columns)
+    data = as_features(block, columns) if width is None else as_input(block, columns)
     if width not in (None, data.shape[2]):
         raise ValueError(
             f"The block has {data.shape[2]} columns, but the earlier ones had {width}. "

@@ -117,7 +117,7 @@ def silhouette(
         raise TypeError("X is a Clustering. Pass the rows first: silhouette(X, result).")
     if isinstance(labels, Clustering):
         metric, scale = metric or labels.metric, scale or labels.scale
-        X = labels._take_in(X)
+        X = labels._as_input(X)
         labels = labels.predict(X, device=device)
     found = silhouette_samples(X, labels, metric=metric or "euclidean", scale=scale, device=device)
     values = to_host(adopt(found, "silhouette"))

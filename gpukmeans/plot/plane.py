@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HOST_TILE, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.backend.arrays import (
+    HOST_TILE,
+    HostArray,
+    as_float64,
+    namespace,
+    to_device_of,
+    to_host,
+)
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.pieces import dense_pieces
 from gpukmeans.kernels.globe import unwrapped
@@ -103,9 +110,9 @@ def _project(
     for piece in dense_pieces(data):
         xp, count = namespace(piece), piece.shape[0]
         rows = view.apply(piece[None, ...])[0, ...] if view else as_float64(piece)
-        rows = rows - beside(origin, rows)
-        points[:, start : start + count] = to_host(beside(directions.T.copy(), rows) @ rows.T)
-        total += to_host(beside(np.ones(count), rows) @ rows)
+        rows = rows - to_device_of(origin, rows)
+        points[:, start : start + count] = to_host(to_device_of(directions.T.copy(), rows) @ rows.T)
+        total += to_host(to_device_of(np.ones(count), rows) @ rows)
         flat = xp.reshape(rows, (-1,))
         squares += float(flat @ flat)
         start += count
@@ -118,7 +125,7 @@ def _project_sparse(
     rows = X.tocsr().astype(np.float64)
     squares = to_host(rows.multiply(rows).sum(axis=1)).ravel()
     factors = np.where(squares > 0, squares, 1) ** -0.5 if unit else np.ones(len(squares))
-    points = to_host(rows @ beside(directions, rows.data)).T * factors
-    mean = to_host(rows.T @ beside(factors, rows.data)) / len(factors)
+    points = to_host(rows @ to_device_of(directions, rows.data)).T * factors
+    mean = to_host(rows.T @ to_device_of(factors, rows.data)) / len(factors)
     variance = np.mean(squares * factors**2) - mean @ mean
     return points - (origin @ directions)[:, None], float(variance)

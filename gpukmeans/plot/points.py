@@ -69,7 +69,7 @@ def clusters(
     style.matplotlib()
     if not isinstance(result, Clustering):
         raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned, and then X.")
-    data = result._take_in(X)
+    data = result._as_input(X)
     check_support("plot.clusters", data.kind, metric=result.metric)
     if data.batched:
         raise ValueError(

@@ -27,8 +27,8 @@ def test_without_cupy_only_auto_falls_back(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setattr("gpukmeans.backend.devices.is_cupy_array", lambda _: False)
     with pytest.raises(ValueError, match=r"CuPy cannot be imported.*pip install .gpukmeans\[cuda"):
-        gk.devices.choose_gpu("cuda", CASE.X)
-    assert gk.devices.choose_gpu("auto", CASE.X) is None
+        gk.backend.devices.choose_gpu("cuda", CASE.X)
+    assert gk.backend.devices.choose_gpu("auto", CASE.X) is None
 
 
 @pytest.mark.skipif(not no_gpu_reason(), reason="needs a machine without a GPU")

@@ -107,7 +107,7 @@ def test_survey(backend, name):
     rows = backend.rows(MOST_ROWS)
     X = (batch_problem(rows, 17, 8) if name == "batch" else problem(CASES[name](), rows))[0]
     origin = robust_origin(X)
-    frame = backend.kernels().survey(backend.put(X), origin)
+    frame = backend.kernels().column_stats(backend.put(X), origin)
 
     values = X.astype(np.float64)
     shifted = values - origin[:, None]
@@ -125,7 +125,7 @@ def test_survey_notices_a_value_that_is_not_finite(backend, value, place):
     X = batch_problem(backend.rows(1000), 17, 8)[0]
     origin = robust_origin(X)
     X[1][place] = value
-    assert not np.isfinite(backend.kernels().survey(backend.put(X), origin).radius[1])
+    assert not np.isfinite(backend.kernels().column_stats(backend.put(X), origin).radius[1])
 
 
 @pytest.mark.parametrize(

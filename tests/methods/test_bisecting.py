@@ -155,8 +155,8 @@ def test_a_few_far_rows_get_a_cluster(backend, rng):
 def test_a_far_group_does_not_cut_later_splits_short(rng):
     X = rng.normal(size=(400, 2))
     alone = gk.fit_bisecting(X, 4, init=ends)
-    beside = gk.fit_bisecting(np.vstack([X, [[1e6, 0]]]), 5, init=ends)
-    assert_allclose(beside.centers[:4], alone.centers)
+    to_device_of = gk.fit_bisecting(np.vstack([X, [[1e6, 0]]]), 5, init=ends)
+    assert_allclose(to_device_of.centers[:4], alone.centers)
 
 
 def test_a_seed_repeats_and_restarts_help(rng, tmp_path):

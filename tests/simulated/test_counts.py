@@ -100,11 +100,11 @@ def test_sampled_medoids_wait_no_more_often_for_more_clusters():
     )
 
     def waits(k):
-        def survey():
-            sampled_medoids._survey(source, np.arange(k))[1]()
+        def find_candidates():
+            sampled_medoids._loss_and_candidates(source, np.arange(k))[1]()
             sampled_medoids.nearest_rows(source, source.take(np.arange(k)[None]), np.arange(k))
 
-        return count(survey).synchronizations
+        return count(find_candidates).synchronizations
 
     waits(2)
     assert 0 < waits(100) <= waits(4) + 2

@@ -72,7 +72,7 @@ class Backend:
             return GenericKernels()
         if self.name in TRITON:
             return importlib.import_module("gpukmeans.kernels.cuda").CudaKernels()
-        return importlib.import_module("gpukmeans.kernels.cpu").CpuKernels()
+        return importlib.import_module("gpukmeans.kernels.cpu.kernels").CpuKernels()
 
     def block(self, X, weights=None):
         """Return the block of NumPy rows (batch, n, d) and weights (batch, n) in [0, 1]."""

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from gpukmeans.kernels.contract import Totals
-from gpukmeans.kernels.cpu import CpuKernels
+from gpukmeans.kernels.cpu.kernels import CpuKernels
 from gpukmeans.kernels.cuda import CudaKernels
 from gpukmeans.kernels.cuda.assigner import CudaAssigner
 from simulated_gpu import interpreter
@@ -46,9 +46,9 @@ def _host_block(block):
 
 
 class _Shadowed(CudaKernels):
-    def survey(self, X, origin):
-        super().survey(X, origin)
-        return CpuKernels().survey(on_host(X), origin)
+    def column_stats(self, X, origin):
+        super().column_stats(X, origin)
+        return CpuKernels().column_stats(on_host(X), origin)
 
     def assigner(self, block, k):
         return _ShadowedAssigner(block, k)

@@ -95,8 +95,8 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
             "Choose one with --columns."
         )
     if vectors:
-        beside = {name: "beside the vectors" for name in names if name != vectors[0]}
-        return _gather(columns, vectors, beside | excluded)
+        to_device_of = {name: "beside the vectors" for name in names if name != vectors[0]}
+        return _gather(columns, vectors, to_device_of | excluded)
     reasons = {
         name: excluded.get(name) or _reason(columns, names, j) for j, name in enumerate(names)
     }

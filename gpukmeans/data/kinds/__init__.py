@@ -19,7 +19,7 @@ from gpukmeans.data.kinds.sparse import SparseInput
 from gpukmeans.data.kinds.stored import DatasetInput
 
 
-def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
+def as_input(X: Any, columns: tuple[str, ...] | None = None) -> Input:
     """Return the checked input that wraps X. A table gives only these `columns`, in this order."""
     if isinstance(X, Input):
         return X
@@ -39,12 +39,12 @@ def take_in(X: Any, columns: tuple[str, ...] | None = None) -> Input:
     return DenseInput(X) if dataset is None else DatasetInput(X, dataset, columns)
 
 
-def take_features(X: Any, columns: Sequence[str] | None) -> Input:
-    """As `take_in`, for rows that no model has chosen the columns of yet."""
+def as_features(X: Any, columns: Sequence[str] | None) -> Input:
+    """As `as_input`, for rows that no model has chosen the columns of yet."""
     names = validation.check_columns(columns)
     if library_of(X):
         return features_of(X, names)
-    data = take_in(X)
+    data = as_input(X)
     if names not in (None, data.columns):
         advice = "Pass them to open_dataset" if data.columns else "Slice X, or pass a data frame"
         raise ValueError(f"columns={columns!r} picks from a data frame, and X is none. {advice}.")

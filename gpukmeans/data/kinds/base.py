@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, over_rows, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, over_rows, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, working_on
 from gpukmeans.data import validation
 from gpukmeans.data.budget import Sizes, check_answer_fits
 from gpukmeans.data.queries import Labelling, Query, with_zero_rows
 from gpukmeans.data.sources.base import Source
-from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, usable_frame
+from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, checked_stats
 from gpukmeans.data.sources.part import Plan
 from gpukmeans.data.sources.precomputed import to_medoids
 from gpukmeans.data.sources.tallies import tally
@@ -66,14 +66,16 @@ class Setup:
         kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         if self.medoids is not None:
             X = centers = to_medoids(X, self.medoids, naming)
-        centers = beside(centers, X)
+        centers = to_device_of(centers, X)
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         rows = kernels.view(X, self.view, "float64") if self.view else X
         if labelling and (found := kernels.label(rows, centers, labelling.costed)):
             answer = labelling.finish(self.metric, *found)
         else:
-            frame = usable_frame(X, self.view, naming, kernels.survey(rows, robust_origin(centers)))
-            answer = query(kernels, block_in(frame, rows, None), centers)
+            stats = checked_stats(
+                X, self.view, naming, kernels.column_stats(rows, robust_origin(centers))
+            )
+            answer = query(kernels, block_in(stats, rows, None), centers)
         return with_zero_rows(answer, rows) if self.view.keeps_zeros else answer
 
 
@@ -158,7 +160,7 @@ class Input(ABC):
     def inertia(self, costs: Array, weights: Array | None) -> HostArray:
         """Return the (batch,) inertias from an answer's costs, which it may weight in place."""
         if weights is not None:
-            costs *= beside(weights, costs)
+            costs *= to_device_of(weights, costs)
         return to_host(over_rows(namespace(costs).sum, costs))
 
     def row_sizes(self, stored: int, setup: Setup, dtype: str | None = None) -> Sizes:

@@ -16,7 +16,7 @@ import numpy as np
 from array_api_compat import is_cupy_array
 from dask.highlevelgraph import HighLevelGraph
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dtype_name, to_host
+from gpukmeans.backend.arrays import Array, HostArray, dtype_name, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, parse_device, working_on
 from gpukmeans.data import scaling, validation
 from gpukmeans.data.budget import default_budget
@@ -185,7 +185,7 @@ def _summed(costs: Array, weights: HostArray | None) -> Array:
 
 def _measure(measure: Measure, block: Array, weights: HostArray | None, first: int) -> Any:
     rows = as_rows(block, choose_gpu(None, block))
-    return measure(rows, None if weights is None else beside(weights, rows), Naming(first))
+    return measure(rows, None if weights is None else to_device_of(weights, rows), Naming(first))
 
 
 def _answer(

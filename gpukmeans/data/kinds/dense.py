@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.backend.arrays import Array, HostArray, at_home, beside, nbytes, to_host
+from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of, to_host, with_device_of
 from gpukmeans.backend.devices import choose_gpu, move
 from gpukmeans.backend.interop import give_back
 from gpukmeans.data import scaling, validation
@@ -70,8 +70,8 @@ class DenseInput(Input):
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
         """See `Input.scaling`. The rows are measured where they are."""
-        with at_home(self.rows):
-            weights = None if weights is None else beside(weights, self.rows)
+        with with_device_of(self.rows):
+            weights = None if weights is None else to_device_of(weights, self.rows)
             if scale == "robust":
                 self._columns(None, setup).extremes()  # refuses what is not finite
                 return scaling.median_and_range(self.rows, weights)
@@ -121,7 +121,7 @@ class DenseInput(Input):
         return nullcontext(
             MemorySource.of(
                 rows,
-                None if weights is None else beside(weights, rows),
+                None if weights is None else to_device_of(weights, rows),
                 setup.choose_kernels(rows, k, passes),
                 self.working_dtype(setup.view),
                 view=setup.view,

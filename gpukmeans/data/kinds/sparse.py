@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, to_host
+from gpukmeans.backend.arrays import Array, HostArray, dense_copy, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, move, working_on
 from gpukmeans.backend.interop import give_back
 from gpukmeans.data import validation
@@ -68,16 +68,16 @@ class SparseInput(Input):
         self._check_room(setup, k)
         rows = self.rows(setup)
         kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
-        weights, unit = normalized(None if weights is None else beside(weights, rows.data))
+        weights, unit = normalized(None if weights is None else to_device_of(weights, rows.data))
         block = sparse_block(usable(rows, setup.view, kernels, self.dtype), weights, kernels)
-        check_spread(block.frame.radius)
+        check_spread(block.stats.radius)
         return nullcontext(SparseSource(block, kernels, self.dtype, unit))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
         """See `Input.answer`."""
         X, view = self.rows(setup), setup.view
         kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
-        centers = beside(centers, X.data)
+        centers = to_device_of(centers, X.data)
         centers = kernels.view(centers, view, "float64") if view else centers
         # Every piece reads all the centres, so it should be no smaller than they are.
         pieces = list(spans(X.lengths, max(VIEWED_VALUES, math.prod(centers.shape))))

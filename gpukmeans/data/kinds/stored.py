@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, to_host
+from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.data import scaling, validation
 from gpukmeans.data.budget import block_rows, default_budget
 from gpukmeans.data.formats import Dataset
@@ -60,7 +60,7 @@ class DatasetInput(Input):
             for rows, naming in self.blocks(setup):
                 span = slice(naming.first, naming.first + rows.shape[1])
                 yield measure(
-                    rows, None if shares is None else beside(shares[:, span], rows), naming
+                    rows, None if shares is None else to_device_of(shares[:, span], rows), naming
                 )
 
         return scaling.offset_and_spread(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.contract import Frame, Kernels, Update
+from gpukmeans.kernels.contract import ColumnStats, Kernels, Update
 
 
 class Assignment(Protocol):
@@ -53,7 +53,7 @@ class Source(Protocol):
 
     kernels: Kernels
     shape: tuple[int, int, int]
-    frame: Frame
+    stats: ColumnStats
     weighted: bool
     sparse: bool  # a pass costs far less than the shape suggests, and `take` far more
     streamed: bool  # each pass reads files, uploads, or is a round of messages

@@ -19,7 +19,7 @@ from gpukmeans.backend.arrays import (
     tiles,
     to_host,
 )
-from gpukmeans.kernels.contract import Block, Frame, Kernels
+from gpukmeans.kernels.contract import Block, ColumnStats, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.rounding import LARGEST_VALUE, SMALLEST_SPREAD
@@ -65,38 +65,40 @@ def make_block(
 ) -> Block:
     """Return the block of X (batch, n, d), or of its view in `dtype`, and weights in [0, 1]."""
     rows = kernels.view(X, view, dtype) if view else X
-    frame = kernels.survey(rows, robust_origin(rows) if origin is None else origin)
-    return block_in(usable_frame(X, view, naming, frame), rows, weights, limit)
+    stats = kernels.column_stats(rows, robust_origin(rows) if origin is None else origin)
+    return block_in(checked_stats(X, view, naming, stats), rows, weights, limit)
 
 
-def joint_exponents(frames: list[Frame]) -> frozenset[int] | None:
-    """Return `Frame.exponents` for the rows of all the frames."""
-    if all(frame.exponents is None for frame in frames):
+def joint_exponents(parts_stats: list[ColumnStats]) -> frozenset[int] | None:
+    """Return `ColumnStats.exponents` for the rows of all the frames."""
+    if all(stats.exponents is None for stats in parts_stats):
         return None
     spans = (
-        frame.exponents or range(math.frexp(frame.smallest)[1], math.frexp(frame.largest)[1] + 1)
-        for frame in frames
+        stats.exponents or range(math.frexp(stats.smallest)[1], math.frexp(stats.largest)[1] + 1)
+        for stats in parts_stats
     )
     return frozenset().union(*spans)
 
 
-def usable_frame(X: Array, view: View, naming: Naming, frame: Frame) -> Frame:
-    """Return the `frame` of X's view, or refuse X."""
-    if not (frame.largest <= LARGEST_VALUE and math.isfinite(np.maximum.reduce(frame.radius))):
+def checked_stats(X: Array, view: View, naming: Naming, stats: ColumnStats) -> ColumnStats:
+    """Return the `stats` of X's view, or refuse X."""
+    if not (stats.largest <= LARGEST_VALUE and math.isfinite(np.maximum.reduce(stats.radius))):
         refuse(X, view, naming)
-    return frame
+    return stats
 
 
-def block_in(frame: Frame, rows: Array, weights: Array | None, limit: int | None = None) -> Block:
+def block_in(
+    stats: ColumnStats, rows: Array, weights: Array | None, limit: int | None = None
+) -> Block:
     """Return the block of rows that have been surveyed."""
-    grid = grid_for(frame, dtype_name(rows), rows.shape[1], lightest(weights))
-    return Block(rows, weights, frame, grid, limit=limit)
+    grid = grid_for(stats, dtype_name(rows), rows.shape[1], lightest(weights))
+    return Block(rows, weights, stats, grid, limit=limit)
 
 
-def grid_for(frame: Frame, dtype: str, n: int, lightest: float | None) -> Grid:
-    """Return the grid for n rows in `frame`."""
-    grid = Grid.covering(frame.largest, frame.smallest, dtype, n, lightest)
-    return grid if frame.exponents is None else grid.thinned(frame.exponents, dtype, lightest)
+def grid_for(stats: ColumnStats, dtype: str, n: int, lightest: float | None) -> Grid:
+    """Return the grid for n rows in `stats`."""
+    grid = Grid.covering(stats.largest, stats.smallest, dtype, n, lightest)
+    return grid if stats.exponents is None else grid.thinned(stats.exponents, dtype, lightest)
 
 
 def lightest(weights: Array | None) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, tiles, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, tiles, to_device_of, to_host
 from gpukmeans.data.sources.tallies import tally
 from gpukmeans.data.sources.weights import weighted
 from gpukmeans.kernels.contract import Block, Kernels
@@ -34,7 +34,7 @@ class Cover:
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
         """See `Coverage.draw`."""
-        return draw(self.costs, uniforms, beside(fallback, self.costs))
+        return draw(self.costs, uniforms, to_device_of(fallback, self.costs))
 
 
 def nearest_costs(block: Block, kernels: Kernels, points: Array) -> tuple[Array, Array]:

@@ -19,11 +19,11 @@ from typing import Any
 import dask
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, download, to_host
+from gpukmeans.backend.arrays import Array, HostArray, download, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, move, working_on
 from gpukmeans.data.budget import Sizes, default_budget
 from gpukmeans.data.sources.coverage import COVER_BYTES_A_ROW
-from gpukmeans.data.sources.part import Part, Plan, Stamp
+from gpukmeans.data.sources.part import NumberedCenters, Part, Plan
 from gpukmeans.data.sources.parted import Task, add_up
 
 FAN_IN = 8  # totals that one task adds; the tree depends only on the number of parts
@@ -149,8 +149,8 @@ def _node(value: Any) -> Any:
 
 
 def _on_host(argument: Any) -> Any:
-    if isinstance(argument, Stamp):
-        return Stamp(argument.number, to_host(argument.centers))
+    if isinstance(argument, NumberedCenters):
+        return NumberedCenters(argument.number, to_host(argument.centers))
     return to_host(argument) if hasattr(argument, "shape") else argument
 
 
@@ -189,7 +189,7 @@ def _part(job: Job, first: int, rows: int, gpu: int | None) -> Part:
 
 def _load(block: Array, weights: HostArray | None, gpu: int | None) -> tuple[Array, Array | None]:
     rows = as_rows(block, gpu)
-    return rows, None if weights is None else beside(weights, rows)
+    return rows, None if weights is None else to_device_of(weights, rows)
 
 
 def _worker_budget(gpu: int | None) -> int:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, take_rows, to_host
+from gpukmeans.backend.arrays import Array, HostArray, take_rows, to_device_of, to_host
 from gpukmeans.backend.devices import move, working_on
 from gpukmeans.data.budget import USUAL_LIMBS, Sizes, limb_bytes, row_bytes, share_out
 from gpukmeans.data.kinds.base import Setup
@@ -113,7 +113,7 @@ def streamed(
     weights, unit = normalized(None if weights is None else to_host(weights))
     parts: list[Part] = []
 
-    def survey(limbs: int) -> PartedSource:
+    def make_source(limbs: int) -> PartedSource:
         shares = share_out(budget, plan.rows, k, sizes, each, setup.gpu is None, limbs)
         spare = shares.spare
         parts.clear()
@@ -125,9 +125,9 @@ def streamed(
         return PartedSource(LocalParts(reader, weights, parts, setup.gpu), plan, weights, unit)
 
     try:
-        source = survey(USUAL_LIMBS)
+        source = make_source(USUAL_LIMBS)
         limbs = source.block.grid.limbs
-        yield source if limb_bytes(k, sizes.d, limbs) < budget // 50 else survey(limbs)
+        yield source if limb_bytes(k, sizes.d, limbs) < budget // 50 else make_source(limbs)
     finally:
         parts.clear()  # frees the resident rows before the final pass
 
@@ -175,4 +175,6 @@ class LocalParts:
 
     def _placed(self, index: int, rows: Array) -> tuple[Array, Array | None]:
         rows, (start, stop) = move(rows, self._gpu), self.edges[index : index + 2]
-        return rows, None if self._weights is None else beside(self._weights[:, start:stop], rows)
+        return rows, None if self._weights is None else to_device_of(
+            self._weights[:, start:stop], rows
+        )

@@ -9,12 +9,12 @@ import numpy as np
 from gpukmeans.backend.arrays import (
     Array,
     HostArray,
-    beside,
     dense_copy,
     download,
     namespace,
     over_rows,
     take_rows,
+    to_device_of,
     to_host,
 )
 from gpukmeans.data.sources.blocks import NUMBERED, PLAIN, Naming, check_spread, make_block
@@ -84,9 +84,9 @@ class MemorySource:
     ) -> None:
         """Wrap a block whose centres will have the dtype of that name."""
         self.block, self.kernels, self.dtype, self.weight_unit = block, kernels, dtype, weight_unit
-        self.shape, self.frame, self.weighted = (
+        self.shape, self.stats, self.weighted = (
             block.X.shape,
-            block.frame,
+            block.stats,
             block.weights is not None,
         )
         self.inertia_unit = np.zeros(self.shape[0]) + weight_unit * inertia_share(kernels.metric)
@@ -105,17 +105,17 @@ class MemorySource:
     ) -> MemorySource:
         """Survey X (batch, n, d), or a copy of its view, with weights of any size."""
         weights, unit = normalized(weights)
-        weights = None if weights is None else beside(weights, X)
+        weights = None if weights is None else to_device_of(weights, X)
         block = make_block(X, weights, kernels, view=view, dtype=dtype, naming=naming, limit=limit)
-        check_spread(block.frame.radius)
+        check_spread(block.stats.radius)
         return cls(block, kernels, dtype, unit)
 
     def subset(self, rows: Array) -> MemorySource:
-        """Return the source of a copy of the (batch, m) `rows`, in this one's frame and units."""
+        """Return the source of a copy of the (batch, m) `rows`, in this one's units."""
         block, weights = self.block, self.block.weights
         if weights is not None:
             weights = take_rows(weights[..., None], rows)[..., 0]
-        part = Block(take_rows(block.X, rows), weights, block.frame, block.grid)
+        part = Block(take_rows(block.X, rows), weights, block.stats, block.grid)
         return type(self)(part, self.kernels, self.dtype, self.weight_unit)
 
     def take(self, rows: Array) -> Array:
@@ -173,7 +173,7 @@ def inertia_share(metric: str) -> float:
 
 
 def as_centers(points: Array, like: Array, kernels: Kernels, dtype: str) -> Array:
-    """Return a dense copy of `points` beside `like`, on the metric's sphere if it has one."""
+    """Return a dense copy of `points` like `like`, on the metric's sphere if it has one."""
     if isinstance(kernels, SphericalKernels):
-        return kernels.on_sphere(beside(points, like), dtype)
-    return beside(dense_copy(points, dtype), like)
+        return kernels.on_sphere(to_device_of(points, like), dtype)
+    return to_device_of(dense_copy(points, dtype), like)

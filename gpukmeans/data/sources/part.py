@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, over_rows, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, over_rows, to_device_of, to_host
 from gpukmeans.data.sources.blocks import Naming, make_block
 from gpukmeans.data.sources.coverage import COVER_BYTES_A_ROW, Cover, nearest_costs
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.ranking import top_distinct
 from gpukmeans.data.sources.tallies import cluster_sums, tally
 from gpukmeans.data.sources.weights import weighted
-from gpukmeans.kernels.contract import Assigner, Block, Bounds, Frame, Kernels
+from gpukmeans.kernels.contract import Assigner, Block, Bounds, ColumnStats, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.views import View
 
@@ -39,11 +39,11 @@ class Plan:
     naming: Naming
     rows: int  # in all
     origin: HostArray | None = None
-    frame: Frame | None = None
+    stats: ColumnStats | None = None
     grid: Grid | None = None
 
 
-class Stamp(NamedTuple):
+class NumberedCenters(NamedTuple):
     """Centres, with a number that no other step or seeding of the same source has."""
 
     number: int
@@ -58,7 +58,7 @@ class Part:
     _assigner: Assigner | None
     _totals: tuple[Array, Array] | None  # that `_assigner` has reported
     _labels: Array | None
-    _stamp: int | None  # of the labels
+    _step_number: int | None  # of the labels
 
     def __init__(self, first: int, limit: int | None, kept: int) -> None:
         """With a `limit` on its caches, the part is resident: it keeps its rows and all bounds.
@@ -94,22 +94,22 @@ class Part:
                 if self._limit is None:
                     self._block = self._assigner = self._totals = None
 
-    def survey(self) -> Frame:
-        """Return the frame of the rows, or refuse them."""
+    def column_stats(self) -> ColumnStats:
+        """Return the column statistics of the rows, or refuse them."""
         plan, (rows, _) = self._plan, self._load()
         naming, kernels = replace(plan.naming, first=self.first), plan.kernels(rows)
         return make_block(
             rows, None, kernels, plan.origin, view=plan.view, dtype=plan.dtype, naming=naming
-        ).frame
+        ).stats
 
-    def step(self, now: Stamp, before: Stamp | None) -> tuple[Array, Array]:
+    def step(self, now: NumberedCenters, before: NumberedCenters | None) -> tuple[Array, Array]:
         """Return how the sums (see `Totals`) change from `before` to `now`, and the rows moved."""
         self._cover = None
         block, kernels = self._open()
-        centers = beside(now.centers, block.origin)
+        centers = to_device_of(now.centers, block.origin)
         if before is None:
             self._forget_labels()
-        elif self._stamp != before.number:
+        elif self._step_number != before.number:
             self._forget_labels()
             self.step(before, None)
         if self._limit is None or self._assigner is None:
@@ -117,23 +117,25 @@ class Part:
         if self._limit is None:
             self._assigner.resume(self._labels, self._bounds)
         totals, earlier = self._assigner.step(centers), self._totals
-        self._labels, self._stamp = self._assigner.labels, now.number
+        self._labels, self._step_number = self._assigner.labels, now.number
         self._totals = sums, moved = totals.sums.sum(axis=0), totals.moved.copy()
         return self._totals if earlier is None else (sums - earlier[0], moved - earlier[1])
 
-    def inertia(self, at: Stamp, centers: Array, by_cluster: bool) -> tuple[Array, Array]:
+    def inertia(self, at: NumberedCenters, centers: Array, by_cluster: bool) -> tuple[Array, Array]:
         """See `Assignment.inertia`. The labels are those of `at`."""
         costs = self._costs(at, centers)
         total, k = over_rows(namespace(costs).sum, costs), centers.shape[1]
         return total, cluster_sums(self._labels, costs, k) if by_cluster else np.empty((1, 0))
 
-    def costliest(self, at: Stamp, centers: Array, count: int) -> tuple[HostArray, HostArray]:
+    def costliest(
+        self, at: NumberedCenters, centers: Array, count: int
+    ) -> tuple[HostArray, HostArray]:
         """Return the rows of `Assignment.costliest`, and their costs."""
         costs = self._costs(at, centers)
         rows = top_distinct(costs, np.array([count]))[0]
-        return self.first + rows, to_host(costs[0, beside(rows, costs)])
+        return self.first + rows, to_host(costs[0, to_device_of(rows, costs)])
 
-    def sizes(self, at: Stamp) -> tuple[Array]:
+    def sizes(self, at: NumberedCenters) -> tuple[Array]:
         """See `Assignment.sizes`."""
         self._label(at)
         return (tally(self._labels, None, at.centers.shape[1]),)
@@ -141,30 +143,30 @@ class Part:
     def outermost(self, point: Array, count: int) -> tuple[HostArray, HostArray]:
         """See `MemorySource.outermost`."""
         source = MemorySource(*self._open(), self._plan.dtype)
-        rows, costs = source.outermost(beside(point, source.block.origin), count)[0]
+        rows, costs = source.outermost(to_device_of(point, source.block.origin), count)[0]
         return self.first + rows, costs
 
-    def cover(self, points: Stamp) -> Array:
+    def cover(self, points: NumberedCenters) -> Array:
         """Return the rows' total cost at the nearest `points`. Under one number, they only grow."""
         return self._covered(points).costs.sum()
 
-    def draw(self, points: Stamp, uniforms: HostArray) -> HostArray:
+    def draw(self, points: NumberedCenters, uniforms: HostArray) -> HostArray:
         """See `Coverage.draw`."""
         rows = self._covered(points).draw(uniforms[None], np.zeros(1, np.int64))
         drawn: HostArray = self.first + to_host(rows)[0]
         return drawn
 
-    def owned(self, points: Stamp, weighted: bool) -> tuple[Array]:
+    def owned(self, points: NumberedCenters, weighted: bool) -> tuple[Array]:
         """See `Coverage.weights`."""
         owners = self._covered(points).owners
         weights = self._open()[0].weights if weighted else None
         self._cover = None
         return (tally(owners, weights, points.centers.shape[1], self._plan.rows),)
 
-    def remaining(self, points: Stamp, candidates: Array) -> tuple[Array]:
+    def remaining(self, points: NumberedCenters, candidates: Array) -> tuple[Array]:
         """Return what `cover` would, were each of `candidates` added to the points."""
         costs, (block, kernels) = self._covered(points).costs, self._open()
-        each = (beside(candidates[:, t : t + 1], costs) for t in range(candidates.shape[1]))
+        each = (to_device_of(candidates[:, t : t + 1], costs) for t in range(candidates.shape[1]))
         lowered = (
             namespace(costs).minimum(costs, nearest_costs(block, kernels, c)[1]) for c in each
         )
@@ -173,35 +175,35 @@ class Part:
     def _open(self) -> tuple[Block, Kernels]:
         if self._block is None or self._kernels is None:
             plan, (rows, weights) = self._plan, self._load()
-            assert plan.frame is not None
+            assert plan.stats is not None
             assert plan.grid is not None
             self._kernels = self._kernels or plan.kernels(rows)
             rows = self._kernels.view(rows, plan.view, plan.dtype) if plan.view else rows
-            self._block = Block(rows, weights, plan.frame, plan.grid, limit=self._limit)
+            self._block = Block(rows, weights, plan.stats, plan.grid, limit=self._limit)
         return self._block, self._kernels
 
     def _forget_labels(self) -> None:
-        self._assigner = self._totals = self._labels = self._stamp = None
+        self._assigner = self._totals = self._labels = self._step_number = None
         self._bounds = Bounds(self._floats) if self._floats else None
 
-    def _label(self, at: Stamp) -> None:
-        if self._stamp != at.number:
+    def _label(self, at: NumberedCenters) -> None:
+        if self._step_number != at.number:
             self.step(at, None)
 
-    def _costs(self, at: Stamp, centers: Array) -> Array:
+    def _costs(self, at: NumberedCenters, centers: Array) -> Array:
         self._label(at)
         block, kernels = self._open()
         if self._assigner is None:
             self._assigner = kernels.assigner(block, centers.shape[1])
             self._assigner.resume(self._labels)
-        return weighted(self._assigner.costs(beside(centers, block.origin)), block.weights)
+        return weighted(self._assigner.costs(to_device_of(centers, block.origin)), block.weights)
 
-    def _covered(self, points: Stamp) -> Cover:
+    def _covered(self, points: NumberedCenters) -> Cover:
         self._forget_labels()
         cover = self._cover if self._covering == points.number else None
         if cover is None or cover.count < points.centers.shape[1]:
             block, kernels = self._open()
             cover = cover or Cover(block)
-            cover.add(block, kernels, beside(points.centers[:, cover.count :], block.origin))
+            cover.add(block, kernels, to_device_of(points.centers[:, cover.count :], block.origin))
         self._cover, self._covering = cover if self._keeps_cover else None, points.number
         return cover

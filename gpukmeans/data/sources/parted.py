@@ -12,19 +12,19 @@ import numpy as np
 from gpukmeans.backend.arrays import (
     Array,
     HostArray,
-    beside,
     dense_copy,
     download,
     dtype_name,
     namespace,
+    to_device_of,
     to_host,
 )
 from gpukmeans.data.sources import weights as weighting
 from gpukmeans.data.sources.blocks import check_spread, grid_for, joint_exponents, lightest
 from gpukmeans.data.sources.memory import MemorySource, as_centers, inertia_share
-from gpukmeans.data.sources.part import Part, Plan, Stamp
+from gpukmeans.data.sources.part import NumberedCenters, Part, Plan
 from gpukmeans.data.sources.ranking import leaders, leading_rows
-from gpukmeans.kernels.contract import Block, Frame, Kernels, Totals, Update
+from gpukmeans.kernels.contract import Block, ColumnStats, Kernels, Totals, Update
 from gpukmeans.kernels.generic.seeds import first_lowest
 from gpukmeans.kernels.origin import origin_rows, robust_origin
 
@@ -37,7 +37,7 @@ class Parts(Protocol):
     edges: list[int]  # the first row of each, and then the number of rows
 
     def take(self, rows: HostArray) -> Array:
-        """Return the (1, m, d) values of these (m,) rows as they are stored, beside the driver."""
+        """Return the (1, m, d) values of these (m,) rows as they are stored, at the driver."""
 
     def map(self, plan: Plan, task: Task, *arguments: Any) -> list[Any]:
         """Return the result of `task` on every part, in order."""
@@ -69,12 +69,12 @@ class PartedSource:
         self.inertia_unit = np.full(1, weight_unit * inertia_share(self.kernels.metric))
         # If the sample has a fault, the part that holds it says where.
         plan = replace(plan, origin=np.nan_to_num(robust_origin(sample), posinf=0, neginf=0))
-        self.frame = _merged(parts.map(plan, Part.survey), np.diff(parts.edges) / n)
-        check_spread(self.frame.radius)
-        grid = grid_for(self.frame, dtype_name(sample), n, lightest(weights))
-        self.plan = replace(plan, frame=self.frame, grid=grid)
-        self.block = Block(sample, None, self.frame, grid)  # all that an updater asks of the rows
-        self.stamps = itertools.count()
+        self.stats = _merged(parts.map(plan, Part.column_stats), np.diff(parts.edges) / n)
+        check_spread(self.stats.radius)
+        grid = grid_for(self.stats, dtype_name(sample), n, lightest(weights))
+        self.plan = replace(plan, stats=self.stats, grid=grid)
+        self.block = Block(sample, None, self.stats, grid)  # all that an updater asks of the rows
+        self.numbers = itertools.count()
 
     def take(self, rows: Array) -> Array:
         """See `Source.take`."""
@@ -140,18 +140,19 @@ class PartedAssignment:
     def __init__(self, source: PartedSource, k: int) -> None:
         self._source, self._parts, self._plan = source, source.parts, source.plan
         self._updater = source.kernels.updater(source.block, k)
-        self._at: Stamp | None = None
+        self._at: NumberedCenters | None = None
         self._totals = Totals(0, 0)
 
     def step(self, centers: Array, unless: Array | None = None) -> None:
         """See `Assignment.step`."""
         if unless is not None and bool(unless.any()):
             return
-        now = Stamp(next(self._source.stamps), centers)
+        now = NumberedCenters(next(self._source.numbers), centers)
         sums, moved = self._parts.total(self._plan, Part.step, now, self._at)
         self._at, before = now, self._totals
         self._totals = Totals(
-            before.sums + beside(sums[None], centers), before.moved + beside(moved, centers)
+            before.sums + to_device_of(sums[None], centers),
+            before.moved + to_device_of(moved, centers),
         )
 
     def update(self, centers: Array, running: HostArray) -> Update:
@@ -184,13 +185,13 @@ class PartedCoverage:
 
     def __init__(self, source: PartedSource) -> None:
         self._source, self._parts, self._plan = source, source.parts, source.plan
-        self.points = Stamp(next(source.stamps), None)
+        self.points = NumberedCenters(next(source.numbers), None)
 
     def add(self, points: Array) -> None:
         """See `Coverage.add`."""
         if self.points.centers is not None:
             points = namespace(points).concat([self.points.centers, points], axis=1)
-        self.points = Stamp(self.points.number, points)
+        self.points = NumberedCenters(self.points.number, points)
         self._totals = np.array(download(*self._parts.map(self._plan, Part.cover, self.points)))
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> HostArray:
@@ -221,17 +222,17 @@ def add_up(*results: tuple[Array, ...]) -> tuple[Array, ...]:
     return tuple(sum(items[1:], items[0]) for items in zip(*results, strict=True))
 
 
-def _merged(frames: list[Frame], shares: HostArray) -> Frame:
-    """Return the frame of parts with one origin that hold these shares of the rows."""
-    means = np.concatenate([frame.mean for frame in frames])
+def _merged(parts_stats: list[ColumnStats], shares: HostArray) -> ColumnStats:
+    """Return the column statistics of parts with one origin that hold these shares of the rows."""
+    means = np.concatenate([stats.mean for stats in parts_stats])
     mean = (shares[:, None] * means).sum(axis=0)
-    variances = [frame.variance[0] for frame in frames] + ((means - mean) ** 2).mean(axis=1)
-    return Frame(
-        origin=frames[0].origin,
-        radius=np.max([frame.radius for frame in frames], axis=0),
+    variances = [stats.variance[0] for stats in parts_stats] + ((means - mean) ** 2).mean(axis=1)
+    return ColumnStats(
+        origin=parts_stats[0].origin,
+        radius=np.max([stats.radius for stats in parts_stats], axis=0),
         mean=mean[None],
         variance=(shares * variances).sum(keepdims=True),
-        largest=max(frame.largest for frame in frames),
-        smallest=min(frame.smallest for frame in frames),
-        exponents=joint_exponents(frames),
+        largest=max(stats.largest for stats in parts_stats),
+        smallest=min(stats.smallest for stats in parts_stats),
+        exponents=joint_exponents(parts_stats),
     )

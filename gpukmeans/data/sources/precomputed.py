@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from gpukmeans.backend.arrays import Array, HostArray, as_float64, beside, namespace, tiles
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, tiles, to_device_of
 from gpukmeans.data.sources.blocks import Naming, bad_value
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.precomputed import MatrixKernels
@@ -32,7 +32,7 @@ def matrix_source(X: Array, weights: Array | None, naming: Naming) -> MemorySour
 def to_medoids(X: Array, medoids: HostArray, naming: Naming) -> Array:
     """Return in float64 the columns `medoids` of distances X (1, m, n) to the fitted rows."""
     _check_distances(X, naming)
-    return as_float64(namespace(X).take(X, beside(medoids, X), axis=2))
+    return as_float64(namespace(X).take(X, to_device_of(medoids, X), axis=2))
 
 
 def _check_distances(X: Array, naming: Naming) -> float:

@@ -10,9 +10,9 @@ from gpukmeans.backend.arrays import (
     FEW_VALUES,
     Array,
     HostArray,
-    beside,
     few_to_host,
     namespace,
+    to_device_of,
     to_host,
 )
 
@@ -26,7 +26,7 @@ def top_distinct(costs: Array, counts: HostArray) -> list[HostArray]:
     batch, n = costs.shape
     costs = few_to_host(costs)
     xp = namespace(costs)
-    high = xp.reshape(costs >= beside(_floors(costs, counts), costs), (-1,))
+    high = xp.reshape(costs >= to_device_of(_floors(costs, counts), costs), (-1,))
     flat = xp.reshape(costs, (-1,))
 
     places, values = np.empty(0, np.int64), np.empty(0)

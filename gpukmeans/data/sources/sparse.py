@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dtype_name, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, dtype_name, namespace, to_device_of, to_host
 from gpukmeans.data.sources.blocks import Naming, grid_for, lightest, refuse
 from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
 from gpukmeans.data.sources.ranking import leading_rows, top_distinct
@@ -17,7 +17,7 @@ from gpukmeans.data.sources.weights import normalized
 from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.generic.column_stats import with_exponents
 from gpukmeans.kernels.rounding import LARGEST_VALUE
-from gpukmeans.kernels.sparse.column_stats import frame
+from gpukmeans.kernels.sparse.column_stats import stats
 from gpukmeans.kernels.sparse.rows import SparseBlock, SparseRows, spans
 from gpukmeans.kernels.views import View
 
@@ -31,7 +31,7 @@ class SparseAssignment(MemoryAssignment):
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
         """See `Assignment.costliest`. The leaders are measured exactly, as dense rows are."""
         xp, weights = namespace(centers), self._block.weights
-        ruler = self._assigner.ruler(centers)  # type: ignore[attr-defined]
+        measurer = self._assigner.measurer(centers)  # type: ignore[attr-defined]
         costs, rough = self._assigner.costs(centers), xp.ones(self.labels.shape[1], dtype=xp.bool)
         if weights is not None:
             costs *= weights
@@ -40,7 +40,7 @@ class SparseAssignment(MemoryAssignment):
             (rows,) = xp.nonzero(rough & (costs[0, :] >= floor))
             if rows.shape[0] == 0:
                 break
-            exact = ruler.exact(rows, xp.astype(self.labels[0, rows], xp.int64))
+            exact = measurer.exact(rows, xp.astype(self.labels[0, rows], xp.int64))
             costs[0, rows] = exact if weights is None else exact * weights[0, rows]
             rough[rows] = False
         return picks
@@ -55,7 +55,7 @@ class SparseSource(MemorySource):
         """See `MemorySource.subset`."""
         weights = self.block.weights
         if weights is not None:
-            weights = weights[:, beside(rows, weights)[0, :]]
+            weights = weights[:, to_device_of(rows, weights)[0, :]]
         part = replace(self.block, X=self.block.X.take(rows[0, :]), weights=weights)
         return SparseSource(part, self.kernels, self.dtype, self.weight_unit)
 
@@ -63,7 +63,7 @@ class SparseSource(MemorySource):
         """Return the source of a copy of the (1, m) `rows`, with weights of their own."""
         weights, unit = normalized(weights)
         X = self.block.X.take(rows[0, :])
-        block = sparse_block(X, beside(weights, X.data), self.kernels)
+        block = sparse_block(X, to_device_of(weights, X.data), self.kernels)
         return SparseSource(block, self.kernels, self.dtype, unit)
 
     def take(self, rows: Array) -> Array:
@@ -94,14 +94,14 @@ class SparseSource(MemorySource):
 
 def sparse_block(X: SparseRows, weights: Array | None, kernels: Kernels) -> SparseBlock:
     """Return the block of usable rows, with weights in [0, 1]."""
-    found = with_exponents(kernels.survey(X, np.zeros((1, X.d))), X.data[None, :, None])
+    found = with_exponents(kernels.column_stats(X, np.zeros((1, X.d))), X.data[None, :, None])
     grid = grid_for(found, dtype_name(X), X.shape[1], lightest(weights))
     return SparseBlock(X, weights, found, grid)
 
 
 def query_block(X: SparseRows) -> SparseBlock:
     """Return a block of usable rows that are only measured, and so need no mean or variance."""
-    bounds = frame(np.zeros(X.d), 0.0, X.shape[1], X.largest, math.ulp(0.0))
+    bounds = stats(np.zeros(X.d), 0.0, X.shape[1], X.largest, math.ulp(0.0))
     return SparseBlock(X, None, bounds, grid_for(bounds, dtype_name(X), X.shape[1], None))
 
 

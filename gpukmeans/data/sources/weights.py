@@ -8,12 +8,12 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     few_to_host,
     namespace,
     over_rows,
     smallest,
     tiles,
+    to_device_of,
     to_host,
 )
 from gpukmeans.kernels.generic.seeds import draw
@@ -34,7 +34,7 @@ def normalized(
         return None, 1.0
     if unit is None:
         unit = unit_of(to_host(over_rows(namespace(weights).max, weights)))
-    weights = as_float64(weights / beside(unit, weights)[:, None])
+    weights = as_float64(weights / to_device_of(unit, weights)[:, None])
     weights[weights < LIGHTEST_WEIGHT] = 0.0
     return weights, unit
 

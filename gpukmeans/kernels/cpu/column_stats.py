@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
-from gpukmeans.kernels.contract import Frame
+from gpukmeans.kernels.contract import ColumnStats
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, Kernel, opener
 from gpukmeans.kernels.cpu.runtime.rows import Rows, locate, padded, read, read_doubles
@@ -20,7 +20,7 @@ LEAST_CHUNK_ROWS = 512  # keeps the chunks' column sums far smaller than X
 RUN_VALUES = 128  # short rows are read several at a time, to fill the vectors
 
 
-class Survey(Rows):
+class StatsPass(Rows):
     """The arguments of `_measure`."""
 
     run: int
@@ -32,7 +32,7 @@ class Survey(Rows):
     figures: F64  # (batch, chunks, d + 4): column sums, squares, radius, largest, −smallest
 
 
-_open = opener(Survey)
+_open = opener(StatsPass)
 
 
 @Kernel
@@ -69,13 +69,13 @@ def _measure(address: int, thread: int, first: int, end: int) -> None:
         figures[d + 2], figures[d + 3] = simd.greatest(largest), -simd.least(smallest)
 
 
-def survey(X: HostArray, origin: HostArray) -> Frame:
-    """See `Kernels.survey`."""
+def column_stats(X: HostArray, origin: HostArray) -> ColumnStats:
+    """See `Kernels.column_stats`."""
     batch, n, d = X.shape
     rows = min(n, padded(RUN_VALUES // d, 8) or 1)
     cost = X.size // 2
     threads = thread_count(cost)
-    job = Survey(X, run=rows)
+    job = StatsPass(X, run=rows)
     job.run, job.chunk = rows, padded(max(LEAST_CHUNK_ROWS, CHUNK_VALUES // d), rows)
     job.chunks = -(-n // job.chunk)
     job.origin = np.ascontiguousarray(origin, np.float64)
@@ -89,4 +89,4 @@ def survey(X: HostArray, origin: HostArray) -> Frame:
     sums = totals[:, :d]
     variance = mean_variance(sums, totals[:, d], n)
     largest, smallest = np.maximum.reduce(extremes[:, d + 2 :]).tolist()
-    return Frame(origin, extremes[:, d + 1], sums / n, variance, largest, -smallest)
+    return ColumnStats(origin, extremes[:, d + 1], sums / n, variance, largest, -smallest)

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.contract import Assigner, Block, Frame, Updater
+from gpukmeans.kernels.contract import Assigner, Block, ColumnStats, Updater
 from gpukmeans.kernels.cuda.assigner import CudaAssigner
-from gpukmeans.kernels.cuda.column_stats import survey
+from gpukmeans.kernels.cuda.column_stats import column_stats
 from gpukmeans.kernels.cuda.rows import sq_lengths
 from gpukmeans.kernels.cuda.seeds import greedy_seeds
 from gpukmeans.kernels.cuda.update import CudaUpdater
@@ -27,9 +27,9 @@ class CudaKernels(GenericKernels):
         """See `Kernels.view`."""
         return view.apply(X, dtype, sq_lengths)
 
-    def survey(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.survey`."""
-        return survey(X, origin)
+    def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
+        """See `Kernels.column_stats`."""
+        return column_stats(X, origin)
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""

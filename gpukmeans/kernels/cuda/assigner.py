@@ -73,7 +73,7 @@ class CudaAssigner:
             "WEIGHTED": block.weights is not None, "totalled": int(totalled),
         }  # fmt: skip
         if totalled and not self._resumed and suits_boxes(block, k):
-            block.cache.pop("images", None)
+            block.cache.pop("quantized", None)
             with contextlib.suppress(MemoryError):  # the filter can make do with less
                 self._search = BoxSearch(block, self._state)
                 return

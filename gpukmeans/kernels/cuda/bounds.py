@@ -1,6 +1,6 @@
 """Which centres can still win a row, given the filter's rounding and the centres' moves.
 
-All lengths here are between float16 images (see `halves`), in float32.
+All lengths here are between float16 copies (see `float16`), in float32.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def accumulator_error(arch: int) -> float:
 def score_error(
     row: tl.tensor, center: tl.tensor, D: tl.constexpr, ERROR: tl.constexpr
 ) -> tl.tensor:
-    """Bound the error in the squared distance between images with norms `row` and `center`."""
+    """Bound the error in the squared distance between copies with norms `row` and `center`."""
     COLUMNS: tl.constexpr = (D + 15) // 16 * 16
     SUBNORMAL: tl.constexpr = 2.0**-14 * COLUMNS**0.5  # are aligned as if they were this large
     product = (2.01 * COLUMNS * ERROR) * (row + SUBNORMAL) * (center + SUBNORMAL)

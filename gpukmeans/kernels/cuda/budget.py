@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.cuda.float16 import LANES, MOST_GROUPS, image_width
+from gpukmeans.kernels.cuda.float16 import LANES, MOST_GROUPS, quantized_width
 from gpukmeans.kernels.cuda.rows import ceil_div
 from gpukmeans.kernels.cuda.tiling import Tiling
 from gpukmeans.kernels.groups import group_size
@@ -29,7 +29,7 @@ RUNS_FROM_COLUMNS, RUNS_FROM_VALUES = 48, 10**8
 class Budget:
     """What an assigner keeps."""
 
-    keep_images: bool  # else they are made again for each chunk
+    keep_quantized: bool  # else they are made again for each chunk
     prune: bool
     in_runs: bool  # see `runs`
     groups: int
@@ -48,18 +48,18 @@ def spare_bytes(block: Block, state: dict[str, Any]) -> int:
 def share(
     block: Block, k: int, tiling: Tiling, spare: int, in_place: bool, repeated: bool
 ) -> Budget:
-    """Return a budget within `spare` bytes: images come first, then bounds, then long chunks."""
+    """Return a budget within `spare` bytes: copies come first, then bounds, then long chunks."""
     batch, n, d = block.X.shape
     blocks = batch * ceil_div(n, tiling.rows)
     rows = blocks * tiling.rows
-    image_bytes = NORM_BYTES + (0 if in_place else 2 * image_width(d))
-    keep_images = "images" in block.cache or rows * image_bytes <= spare - SCRATCH_BYTES
-    spare -= rows * image_bytes * keep_images
+    quantized_bytes = NORM_BYTES + (0 if in_place else 2 * quantized_width(d))
+    keep_quantized = "quantized" in block.cache or rows * quantized_bytes <= spare - SCRATCH_BYTES
+    spare -= rows * quantized_bytes * keep_quantized
 
     tiles, most = ceil_div(k, LANES.value), MOST_GROUPS
     affordable = min(tiles, most, ((spare - SCRATCH_BYTES) // rows - SORT_BYTES) * 15 // 64)
     worthwhile = repeated and n < 2**31 and rows * k * max(d, 64) >= PRUNE_FROM_PRODUCTS
-    prune = keep_images and worthwhile and affordable >= PRUNE_FROM_GROUPS
+    prune = keep_quantized and worthwhile and affordable >= PRUNE_FROM_GROUPS
     if prune and affordable < tiles:
         most = affordable
     size = LANES.value if tiles <= most else group_size(k, LANES.value * tiling.tiles, most)
@@ -68,11 +68,11 @@ def share(
         groups = tiling.tiles * ceil_div(groups, tiling.tiles)
 
     in_runs = repeated and d >= RUNS_FROM_COLUMNS and rows * d >= RUNS_FROM_VALUES and n < 2**31
-    scratch = QUEUE_BYTES + EVENT_BYTES * in_runs + (0 if keep_images else image_bytes)
+    scratch = QUEUE_BYTES + EVENT_BYTES * in_runs + (0 if keep_quantized else quantized_bytes)
     if prune:
         spare -= rows * (SORT_BYTES + 4 * groups) + blocks * (16 + 4 * groups)
     else:
         scratch += 4 * groups
     longest = max(1, min(max(spare, SCRATCH_BYTES // 4) // scratch, MOST_CHUNK_ROWS) // tiling.rows)
     chunk_blocks = ceil_div(blocks, ceil_div(blocks, longest))
-    return Budget(keep_images, prune, in_runs, groups, size // LANES.value, chunk_blocks)
+    return Budget(keep_quantized, prune, in_runs, groups, size // LANES.value, chunk_blocks)

@@ -14,7 +14,7 @@ from gpukmeans.kernels.cuda.runtime import upload, xp
 
 
 def center_buffers(state: dict[str, Any], budget: Budget) -> dict[str, Any]:
-    """Return what `halves.round_centers` fills. Centres take slots in groups, and then blanks."""
+    """Return what `float16.round_centers` fills. Centres take slots in groups, and then blanks."""
     batch, k, d = state["centers"].shape
     slots = budget.groups * budget.group_tiles * LANES.value
     center_of = np.full((batch, slots), -1, np.int32)
@@ -73,7 +73,7 @@ def event_buffers(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def image_buffers(state: dict[str, Any], rows: int) -> dict[str, Any]:
-    """Return what `halves.round_rows` fills for that many rows."""
-    images = state["x"] if state["IN_PLACE"] else xp.empty((rows, state["WIDTH"]), np.float16)
-    return {"images": images, "norms": xp.empty((rows, 2), np.int32)}
+def quantized_buffers(state: dict[str, Any], rows: int) -> dict[str, Any]:
+    """Return what `float16.round_rows` fills for that many rows."""
+    quantized = state["x"] if state["IN_PLACE"] else xp.empty((rows, state["WIDTH"]), np.float16)
+    return {"quantized": quantized, "norms": xp.empty((rows, 2), np.int32)}

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from gpukmeans.backend.arrays import Array, HostArray, to_host
-from gpukmeans.kernels.contract import Frame
+from gpukmeans.kernels.contract import ColumnStats
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import ceil_div, power_of_two, row_arguments, widen
 from gpukmeans.kernels.cuda.runtime import upload, xp
@@ -17,8 +17,8 @@ PROGRAMS = 512  # the same on every card, so that the sums are too
 TILE = 2048
 
 
-def survey(X: Array, origin: HostArray) -> Frame:
-    """See `Kernels.survey`."""
+def column_stats(X: Array, origin: HostArray) -> ColumnStats:
+    """See `Kernels.column_stats`."""
     batch, n, d = X.shape
     columns = min(power_of_two(d), 64)
     strips, rows = ceil_div(d, columns), TILE // columns
@@ -26,14 +26,14 @@ def survey(X: Array, origin: HostArray) -> Frame:
     partial = xp.empty((batch, strips, parts, columns + 4), np.float64)
     arguments = {"origin": upload(origin), "partial": partial, "parts": parts}
     arguments |= row_arguments(X) | {"ROWS": rows, "COLUMNS": columns}
-    Launch(_survey, batch * strips * parts, arguments)()
+    Launch(_column_stats, batch * strips * parts, arguments)()
 
     found = to_host(partial)
     squares, radius, largest, smallest = np.moveaxis(found[..., columns:], -1, 0)
     with np.errstate(all="ignore"):
         sums = found[..., :columns].sum(axis=2).reshape(batch, -1)[:, :d]
         squares = squares.sum(axis=(1, 2))
-    return Frame(
+    return ColumnStats(
         origin=origin,
         radius=np.where(np.isfinite(squares), radius.max(axis=(1, 2)), np.nan),
         mean=sums / n,
@@ -44,7 +44,7 @@ def survey(X: Array, origin: HostArray) -> Frame:
 
 
 @triton.jit
-def _survey(
+def _column_stats(
     x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
     origin: tl.tensor, partial: tl.tensor, n: tl.tensor, parts: tl.tensor,
     D: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,

@@ -142,7 +142,7 @@ def _store_scattered(cells: tl.tensor, values: tl.tensor) -> None:
 
 @triton.jit
 def filter_rows(
-    images: tl.tensor, sorted_norms: tl.tensor, order: tl.tensor, needed: tl.tensor,
+    quantized: tl.tensor, sorted_norms: tl.tensor, order: tl.tensor, needed: tl.tensor,
     packed: tl.tensor, center_terms: tl.tensor, summary: tl.tensor,
     minima: tl.tensor, verdicts: tl.tensor,
     n: tl.tensor, slots: tl.tensor, groups: tl.tensor, group_tiles: tl.tensor,
@@ -161,12 +161,12 @@ def filter_rows(
     place = b * n + start - first_row
     own = tl.minimum(tl.arange(0, ROWS), tl.minimum(n - 1 - start, ROWS).to(tl.int32))
     if PRUNED:
-        rows = images + b * n * WIDTH + tl.load(order + place + own).to(tl.int64) * WIDTH
+        rows = quantized + b * n * WIDTH + tl.load(order + place + own).to(tl.int64) * WIDTH
         left = tl.load(needed + 2 * block)
         visits = tl.load(needed + 2 * block + 1).to(tl.int32)
         minima += block.to(tl.int64) * groups * ROWS
     else:
-        rows = images + place * WIDTH + own * WIDTH
+        rows = quantized + place * WIDTH + own * WIDTH
         left, visits = tl.full((), -1, tl.int64), groups
         minima += tl.program_id(0).to(tl.int64) * groups * ROWS
     summary += b * SUMMARY

@@ -1,8 +1,8 @@
-"""Float16 images of rows and centres, for the tensor cores, and how far they are from the truth.
+"""Float16 copies of rows and centres, for the tensor cores, and how far they are from the truth.
 
-The filter measures distances between images. Up to four columns, a value's image is the sum of
-two halves, as the product has 16 columns to fill anyway: rows are read as (high, low, high, low)
-and centres as (high, high, low, low).
+The filter measures distances between quantized copies. Up to four columns, a value's quantized copy
+is the sum of two halves, as the product has 16 columns to fill anyway: rows are read as (high, low,
+high, low) and centres as (high, high, low, low).
 
 The squared norms join the product as 16 more columns, in bfloat16 for its range. Each is cut into
 three exact pieces: rows read (piece, piece, piece, residual, 1, 1, 1, 0...) and centres
@@ -40,23 +40,23 @@ CHANGED, RESIDUAL, NORM, CLAMPED, MOVES = (tl.constexpr(i) for i in range(5))
 SUMMARY = tl.constexpr(4 + MOST_GROUPS)
 
 
-def image_width(d: int) -> int:
+def quantized_width(d: int) -> int:
     """Return the halves stored for a row, padded for 16-byte loads."""
     return 8 * math.ceil(d / 8)
 
 
 def mapping_arguments(block: Block) -> dict[str, Any]:
-    """Return how values map to images: `mapping` holds each problem's shift, scale and extent."""
+    """Return how values map to copies: `mapping` holds each problem's shift, scale and extent."""
     if "mapping" not in block.cache:
-        X, frame = block.X, block.frame
+        X, stats = block.X, block.stats
         d = X.shape[2]
-        offset = np.abs(frame.origin).max(axis=1)
-        far = (frame.origin**2).mean(axis=1) > SHIFT_BEYOND**2 * frame.variance
-        extent = np.where(far, frame.radius, np.minimum(frame.radius + offset, frame.largest))
+        offset = np.abs(stats.origin).max(axis=1)
+        far = (stats.origin**2).mean(axis=1) > SHIFT_BEYOND**2 * stats.variance
+        extent = np.where(far, stats.radius, np.minimum(stats.radius + offset, stats.largest))
         in_place = X.dtype == np.float16 and X.flags.c_contiguous and d % 8 == 0 and not far.any()
         exponent = np.clip(ROW_EXPONENT - np.frexp(extent)[1], -1000, 1000)
         scale = np.ones_like(extent) if in_place else np.ldexp(1.0, exponent)
-        table = np.column_stack([frame.origin * far[:, None], scale, extent * scale])
+        table = np.column_stack([stats.origin * far[:, None], scale, extent * scale])
         block.cache["mapping"] = {"mapping": upload(table), "IN_PLACE": bool(in_place)}
     return block.cache["mapping"]  # type: ignore[no-any-return]
 
@@ -65,11 +65,11 @@ def mapping_arguments(block: Block) -> dict[str, Any]:
 def _round(values: tl.tensor, D: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """Return the high and low halves of float64 `values`, and their sum in float64."""
     high = values.to(tl.float32).to(tl.float16)
-    low, image = high, high.to(tl.float32).to(tl.float64)
+    low, rounded = high, high.to(tl.float32).to(tl.float64)
     if D <= SPLIT_COLUMNS:
-        low = (values - image).to(tl.float32).to(tl.float16)
-        image += low.to(tl.float32).to(tl.float64)
-    return high, low, image
+        low = (values - rounded).to(tl.float32).to(tl.float16)
+        rounded += low.to(tl.float32).to(tl.float64)
+    return high, low, rounded
 
 
 @triton.jit
@@ -81,12 +81,12 @@ def _length(squares: tl.tensor) -> tl.tensor:
 @triton.jit
 def round_rows(
     x: tl.tensor, problem_stride: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
-    mapping: tl.tensor, images: tl.tensor, norms: tl.tensor, n: tl.tensor,
+    mapping: tl.tensor, quantized: tl.tensor, norms: tl.tensor, n: tl.tensor,
     first_block: tl.tensor, first_row: tl.tensor,
     D: tl.constexpr, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
     IN_PLACE: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Write a block's images, their squared norms, and their distances from the true rows."""
+    """Write a block's copies, their squared norms, and their distances from the true rows."""
     b, rows = block_rows(first_block + tl.program_id(0), n, ROWS)
     live, place = rows < n, b * n + rows - first_row
     mapping += b * (D + 2)
@@ -96,16 +96,16 @@ def round_rows(
         columns = (start + tl.arange(0, COLUMNS))[None, :]
         inside = live[:, None] & (columns < D)
         cells = x + b * problem_stride + rows[:, None] * row_stride + columns * column_stride
-        image = widen(tl.load(cells, inside, 0.0))
+        rounded = widen(tl.load(cells, inside, 0.0))
         if not IN_PLACE:
-            values = (image - tl.load(mapping + columns, columns < D, 0.0)) * scale
-            high, low, image = _round(values, D)
-            misses += tl.sum((values - image) * (values - image), 1)
-            out = images + place[:, None] * WIDTH + columns
+            values = (rounded - tl.load(mapping + columns, columns < D, 0.0)) * scale
+            high, low, rounded = _round(values, D)
+            misses += tl.sum((values - rounded) * (values - rounded), 1)
+            out = quantized + place[:, None] * WIDTH + columns
             tl.store(out, high, live[:, None] & (columns < WIDTH))
             if D <= SPLIT_COLUMNS:
                 tl.store(out + SPLIT_COLUMNS, low, live[:, None])
-        squares += tl.sum(image * image, 1)
+        squares += tl.sum(rounded * rounded, 1)
     first, second, third = _pieces(squares)
     residual = (_length(misses[:, None]).to(tl.int32, bitcast=True) + 65535) & -65536
     tl.store(norms + 2 * place, first | second, live)
@@ -120,7 +120,7 @@ def round_centers(
     k: tl.tensor, slots: tl.tensor, group_tiles: tl.tensor, chunks: tl.tensor,
     D: tl.constexpr, PACKED_WIDTH: tl.constexpr, SLOTS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Pack the negated images of a few slots' centres, and add them to the step's summary.
+    """Pack the negated copies of a few slots' centres, and add them to the step's summary.
 
     A centre too far out is clamped. That only brings it nearer to every row.
     """
@@ -152,10 +152,10 @@ def round_centers(
         free = tl.where(inside, (now.to(tl.float64) - shift) * scale, 0.0)
         values = tl.minimum(tl.maximum(free, -HALF_MAX), HALF_MAX)
         before = tl.where(inside & (then == then), (then.to(tl.float64) - shift) * scale, 0.0)
-        high, low, image = _round(values, D)
-        step = image - _round(tl.minimum(tl.maximum(before, -HALF_MAX), HALF_MAX), D)[2]
-        squares += image * image
-        misses += (values - image) * (values - image)
+        high, low, rounded = _round(values, D)
+        step = rounded - _round(tl.minimum(tl.maximum(before, -HALF_MAX), HALF_MAX), D)[2]
+        squares += rounded * rounded
+        misses += (values - rounded) * (values - rounded)
         steps += step * step
         flags |= (now != then).to(tl.int32) | ((free != values).to(tl.int32) << 1)
         out = packed + (b * slots + slot)[:, None] * PACKED_WIDTH + columns

@@ -18,22 +18,22 @@ from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, row_arguments, widen
 from gpukmeans.kernels.cuda.runtime import xp
-from gpukmeans.kernels.generic.norms import Passes
+from gpukmeans.kernels.generic.norms import NormPasses
 
 # Rows and centres in a tile. Four float64 sums for each pair must fit in the registers.
 TILE_ROWS, TILE_CENTERS = 128, 16
 
 
-def passes_for(metric: str, block: Block, k: int) -> Passes:
+def passes_for(metric: str, block: Block, k: int) -> NormPasses:
     """Return the passes that label and measure in Triton."""
-    return CudaPasses(metric, block, k)
+    return CudaNormPasses(metric, block, k)
 
 
-class CudaPasses(Passes):
-    """See `Passes`. The centre rules stay array calls, on the device."""
+class CudaNormPasses(NormPasses):
+    """See `NormPasses`. The centre rules stay array calls, on the device."""
 
     def costs(self, centers: Array) -> Array:
-        """See `Passes.costs`."""
+        """See `NormPasses.costs`."""
         return self._launch(_own_norms, centers, np.float64)
 
     def _new_labels(self, centers: Array) -> Iterator[tuple[Tile, Array]]:

@@ -8,11 +8,15 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, download, to_host
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.cuda import float16 as halves
-from gpukmeans.kernels.cuda import runs
+from gpukmeans.kernels.cuda import float16, runs
 from gpukmeans.kernels.cuda.bounds import EVERYWHERE, accumulator_error, plan
 from gpukmeans.kernels.cuda.budget import share, spare_bytes
-from gpukmeans.kernels.cuda.buffers import center_buffers, event_buffers, image_buffers, row_buffers
+from gpukmeans.kernels.cuda.buffers import (
+    center_buffers,
+    event_buffers,
+    quantized_buffers,
+    row_buffers,
+)
 from gpukmeans.kernels.cuda.copies import hide_copies
 from gpukmeans.kernels.cuda.filter import filter_rows
 from gpukmeans.kernels.cuda.launch import Launch, Options
@@ -42,13 +46,13 @@ class FilterSearch:
 
     def __init__(self, block: Block, state: dict[str, Any]) -> None:
         """Plan and allocate. `state` holds the kernel arguments that every search needs."""
-        self._card, self._steps, self._variance = current_card(), 0, block.frame.variance
+        self._card, self._steps, self._variance = current_card(), 0, block.stats.variance
         k, d = state["k"], state["D"]
         tiling = self._tiling = choose_tiling(d, k, self._card)
-        state = state | halves.mapping_arguments(block) | {
-            "WIDTH": halves.image_width(d), "PACKED_WIDTH": tiling.packed_width(d),
+        state = state | float16.mapping_arguments(block) | {
+            "WIDTH": float16.quantized_width(d), "PACKED_WIDTH": tiling.packed_width(d),
             "ROWS": tiling.rows, "TILES": tiling.tiles, "STEP": tiling.step, "HEAD": tiling.head,
-            "TAIL": tiling.tail, "ONE_TILE": k <= halves.LANES.value,
+            "TAIL": tiling.tail, "ONE_TILE": k <= float16.LANES.value,
             "ERROR": accumulator_error(self._card.arch),
             "chunk": 0, "blocks": 0, "first_block": 0, "first_row": 0,
         }  # fmt: skip
@@ -61,7 +65,7 @@ class FilterSearch:
             except MemoryError:
                 if spare <= 0:
                     raise
-                block.cache.pop("images", None)
+                block.cache.pop("quantized", None)
                 spare = spare // 2 - 2**24
         self._bind(pruned=False)
 
@@ -86,7 +90,7 @@ class FilterSearch:
         if self._plan is not None:
             self._plan(summary=summary)
         for chunk, (first, blocks, row) in enumerate(self._chunks):
-            if not self.budget.keep_images:
+            if not self.budget.keep_quantized:
                 self._round_rows(blocks, first_block=first, first_row=row)
             self._filter(blocks, summary=summary, first_block=first, first_row=row)
             programs = ceil_div(blocks * self._tiling.rows, SIFTED)
@@ -96,14 +100,14 @@ class FilterSearch:
                 launch(**({"chunk": chunk, "first_block": first} if reads_queue else {}))
 
     def _allocate(self, block: Block, state: dict[str, Any]) -> None:
-        """Allocate what the budget allows, and make the rows' images if it keeps them."""
+        """Allocate what the budget allows, and make the rows' quantized copies if it keeps them."""
         budget, (batch, n, d), rows = self.budget, block.X.shape, self._tiling.rows
         each = ceil_div(n, rows)
-        self._chunks = [  # first block, blocks, and the row that the images start at
+        self._chunks = [  # first block, blocks, and the row that the quantized copies start at
             (
                 first,
                 min(budget.chunk_blocks, batch * each - first),
-                0 if budget.keep_images else first // each * n + first % each * rows,
+                0 if budget.keep_quantized else first // each * n + first % each * rows,
             )
             for first in range(0, batch * each, budget.chunk_blocks)
         ]
@@ -111,18 +115,20 @@ class FilterSearch:
         if budget.in_runs:
             state |= event_buffers(state)
         state["first_row"] = self._chunks[-1][2]  # the largest, so that its type holds them all
-        images = block.cache.get("images")
-        if images is None:
-            images = image_buffers(state, batch * n if budget.keep_images else state["capacity"])
+        quantized = block.cache.get("quantized")
+        if quantized is None:
+            quantized = quantized_buffers(
+                state, batch * n if budget.keep_quantized else state["capacity"]
+            )
             shape = {"COLUMNS": min(power_of_two(max(d, 4)), 32)}
             options = Options(num_warps=rows // 16 if d > 16 else 4)
             self._round_rows = Launch(
-                halves.round_rows, batch * each, state | images | shape, options
+                float16.round_rows, batch * each, state | quantized | shape, options
             )
-            if budget.keep_images:
+            if budget.keep_quantized:
                 self._round_rows()
-                block.cache["images"] = images
-        self.state = state | images
+                block.cache["quantized"] = quantized
+        self.state = state | quantized
 
     def _bind(self, pruned: bool) -> None:
         """Prepare the launches, over sorted rows if `pruned`."""
@@ -133,7 +139,7 @@ class FilterSearch:
         shape = {"SLOTS": PACK_SLOTS, "COLUMNS": min(power_of_two(max(d, 4)), 64)}
         programs = state["batch"] * state["slots"] // PACK_SLOTS
         self._pack = Launch(
-            halves.round_centers, programs, state | shape, Options(4 if d > 8 else 1)
+            float16.round_centers, programs, state | shape, Options(4 if d > 8 else 1)
         )
         self._plan = Launch(plan, len(self.state["needed"]), state) if pruned else None
         self._filter = Launch(filter_rows, 0, state, self._tiling.options)
@@ -182,7 +188,7 @@ class FilterSearch:
     def _regroup(self, centers: Array) -> None:
         """Group the centres afresh and sort the rows to match, which forgets all bounds."""
         state, k = self.state, centers.shape[1]
-        order = to_host(group_order(centers, state["group_tiles"] * halves.LANES.value))
+        order = to_host(group_order(centers, state["group_tiles"] * float16.LANES.value))
         center_of = np.full(state["center_of"].shape, -1, np.int32)
         center_of[:, :k] = order
         state["center_of"][...] = upload(center_of)

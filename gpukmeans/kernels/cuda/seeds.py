@@ -47,9 +47,9 @@ def greedy_seeds(
         rows, columns = 512, min(power_of_two(d), 64)
     span = rows * ceil_div(n, rows * max(8, min(SPANS.value, PROGRAMS // batch)))
     spans, slots = ceil_div(n, span), MOST_SLOTS.value
-    extent = block.frame.radius
+    extent = block.stats.radius
     if dtype_name(block.X) != "float64":  # these are scaled before they are subtracted
-        extent = np.maximum(extent, block.frame.largest * 2.0**-80)
+        extent = np.maximum(extent, block.stats.largest * 2.0**-80)
     winners = np.full((batch, slots), -1)
     winners[:, 0] = first
     state = row_arguments(block.X) | {

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows
-from gpukmeans.kernels.contract import Assigner, Block, Frame, Updater
+from gpukmeans.kernels.contract import Assigner, Block, ColumnStats, Updater
 from gpukmeans.kernels.generic.absorbing import absorb
 from gpukmeans.kernels.generic.assign import GenericAssigner
-from gpukmeans.kernels.generic.column_stats import survey, with_exponents
+from gpukmeans.kernels.generic.column_stats import column_stats, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.seeds import greedy_seeds
@@ -34,9 +34,9 @@ class GenericKernels:
         """See `Kernels.view`."""
         return view.apply(X, dtype)
 
-    def survey(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.survey`."""
-        return with_exponents(survey(X, origin), X)
+    def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
+        """See `Kernels.column_stats`."""
+        return with_exponents(column_stats(X, origin), X)
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
         """See `Kernels.label`."""
@@ -74,7 +74,7 @@ class GenericKernels:
         """Return the `Separation` of one problem's rows under each partition."""
 
         def measure(rows: Array, points: Array) -> Array:
-            band = Block(take_rows(block.X, rows), None, block.frame, block.grid)
+            band = Block(take_rows(block.X, rows), None, block.stats, block.grid)
             return self.pairs(metric, band, points, namespace(points).float64)
 
         members, places = Members(block, partitions), None

@@ -9,9 +9,9 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     namespace,
     tiles,
+    to_device_of,
     to_host,
 )
 from gpukmeans.kernels.partitions import Absorbed
@@ -25,7 +25,7 @@ def absorb(
 ) -> Absorbed:
     """See `GenericKernels.absorb`."""
     xp, (m, d) = namespace(X), means.shape
-    middles, factors = beside(means, X), None if scales is None else beside(scales, X)
+    middles, factors = to_device_of(means, X), None if scales is None else to_device_of(scales, X)
     joined = xp.ones(X.shape[1], dtype=xp.bool)
     counts, sums, squares = (xp.zeros((m, width), dtype=xp.float64) for width in (2, d, d))
     for _, rows in tiles(X, max(1, min(8 * d, HOST_TILE // (ROWS_A_GROUP * m)))):

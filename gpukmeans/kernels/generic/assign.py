@@ -56,7 +56,7 @@ class GenericAssigner(GenericTotaller):
         xp = self._xp
         self._start_sums()
         if self._filter is not None and not self._resumed:
-            self._filter.keep_images()
+            self._filter.keep_quantized()
         # Reading the flags would be another wait, so a GPU searches anyway and drops the result.
         blind = unless is not None and is_cupy_array(unless) and self._labelled
         if unless is None or blind or not bool(xp.any(unless)):
@@ -96,9 +96,9 @@ def _measured(block: Block, span: Tile, rows: Array, centers: Array) -> Array:
         values = _rows_of(X, rows)[:, :, None, :]
         return xp.astype(xp.argmin(sq_distances(values, centers[:, None, ...]), axis=2), xp.int32)
     labels = xp.empty((problems, m), dtype=xp.int32)
-    frame = replace(block.frame, origin=block.frame.origin[span[0]])
+    stats = replace(block.stats, origin=block.stats.origin[span[0]])
     for _, part in tiles(rows[None, :], problems * (k + 2 * d)):
-        some = Block(_rows_of(X, rows[part]), None, frame, block.grid)
+        some = Block(_rows_of(X, rows[part]), None, stats, block.grid)
         for (own, inner), found in _from_products(some, centers):
             labels[own, part.start + inner.start : part.start + inner.stop] = found
     return labels

@@ -13,21 +13,21 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     download,
     namespace,
     tiles,
+    to_device_of,
 )
-from gpukmeans.kernels.contract import Frame
+from gpukmeans.kernels.contract import ColumnStats
 
 TEMPORARIES = 8  # made for each tile; together they should stay in the host's cache
 VAST_RANGE = 2.0**80  # of magnitudes, within which a grid has hardly a limb to spare
 
 
-def survey(X: Array, origin: HostArray) -> Frame:
-    """Return the frame of X around `origin`."""
+def column_stats(X: Array, origin: HostArray) -> ColumnStats:
+    """Return the column statistics of X around `origin`."""
     batch, n, d = X.shape
-    shift = beside(origin, X)[:, None, :]
+    shift = to_device_of(origin, X)[:, None, :]
     sums, squares, radius = np.zeros((batch, d)), np.zeros(batch), np.zeros(batch)
     largest, smallest = 0.0, math.inf
     with np.errstate(all="ignore"):  # NaN and inf surface in the radius
@@ -38,7 +38,9 @@ def survey(X: Array, origin: HostArray) -> Frame:
             sums[problems] += total
             squares[problems] += square
     variance = mean_variance(sums, squares, n)
-    return Frame(origin, radius, sums / n, variance, largest, smallest if largest else math.inf)
+    return ColumnStats(
+        origin, radius, sums / n, variance, largest, smallest if largest else math.inf
+    )
 
 
 def _measure(rows: Array, shift: Array) -> list[HostArray]:
@@ -64,10 +66,10 @@ def mean_variance(sums: HostArray, squares: HostArray, n: int) -> HostArray:
     return np.maximum(variance, 0)
 
 
-def with_exponents(frame: Frame, X: Array) -> Frame:
-    """Return X's frame with its `exponents`, if X is on the host and those may save limbs."""
-    if not (frame.largest > VAST_RANGE * frame.smallest and isinstance(X, np.ndarray)):
-        return frame
+def with_exponents(stats: ColumnStats, X: Array) -> ColumnStats:
+    """Return X's statistics with its `exponents`, if X is on the host and those may save limbs."""
+    if not (stats.largest > VAST_RANGE * stats.smallest and isinstance(X, np.ndarray)):
+        return stats
     parts = (np.frexp(as_float64(X[tile])) for tile in tiles(X, X.shape[2]))
     found = (np.unique(exponents[fractions != 0]).tolist() for fractions, exponents in parts)
-    return replace(frame, exponents=frozenset().union(*found))
+    return replace(stats, exponents=frozenset().union(*found))

@@ -1,7 +1,7 @@
 """Find each row's nearest centre from a float32 product, or find that its rounding leaves a doubt.
 
-A row's image y is the row less the origin, scaled by a power of two and followed by a 1. A centre's
-factors are −2z and ‖z‖², so one product gives ‖z‖² − 2y·z: the squared distance less ‖y‖².
+A row's quantized copy y is the row less the origin, scaled by a power of two and followed by a 1. A
+centre's factors are −2z and ‖z‖², so one product gives ‖z‖² − 2y·z: the squared distance less ‖y‖².
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ from gpukmeans.backend.arrays import (
     Tile,
     as_float64,
     assign,
-    beside,
     dtype_name,
     namespace,
     sq_norms,
     tiles,
+    to_device_of,
 )
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.room import Room, room_for
@@ -33,8 +33,8 @@ from gpukmeans.kernels.rounding import UNIT32, contest_limit, product_error, tf3
 CONTESTED = -2  # in place of a label; -1 stands for none yet
 WIDEST_BOUND = 0.02  # beyond this γ, hardly a row would be settled
 LIMIT_ROUNDINGS = 4  # that computing a limit in float32 adds to those of the product
-# Images lie within 2**20. Centres are clipped to 2**50, where each ties with all that lie as far
-# out, and so is either beaten or measured.
+# Quantized copies lie within 2**20. Centres are clipped to 2**50, where each ties with all that lie
+# as far out, and so is either beaten or measured.
 IMAGE_BITS, FARTHEST = 20, 2.0**50
 # Covers values flushed to zero, and with the cap on scales the underflow of `sq_distances`.
 UNDERFLOW, MOST_SCALE_BITS = 2.0**-100, 440
@@ -45,15 +45,15 @@ SHORT_ROW = 32  # BLAS multiplies shorter ones faster if each column lies togeth
 CONFIRM_FROM_CENTERS = 24  # with fewer, looking one score up costs more than comparing them all
 
 
-class Images(NamedTuple):
+class QuantizedRows(NamedTuple):
     """Rows as the product takes them."""
 
     values: Array  # (batch, m, d + 1) float32
     margins: Array  # (batch, 1, m) float32: what a row's ‖y‖² adds to its limit
 
-    def of(self, tile: Tile) -> Images:
+    def of(self, tile: Tile) -> QuantizedRows:
         """Return those of some rows."""
-        return Images(self.values[(*tile, ...)], self.margins[tile[0], :, tile[1]])
+        return QuantizedRows(self.values[(*tile, ...)], self.margins[tile[0], :, tile[1]])
 
 
 def float32_error(X: Array) -> float:
@@ -81,23 +81,23 @@ class Filter:
 
     def __init__(self, block: Block, gamma: float) -> None:
         self._block, self._xp, self._gamma = block, namespace(block.X), gamma
-        bits = np.frexp(block.frame.radius)[1]
+        bits = np.frexp(block.stats.radius)[1]
         self._scales = None
         if np.abs(bits).max() > IMAGE_BITS:
             scales = np.ldexp(1.0, np.minimum(IMAGE_BITS - bits, MOST_SCALE_BITS))
-            self._scales = beside(scales[:, None, None], block.X)
+            self._scales = to_device_of(scales[:, None, None], block.X)
         # Any point will do as the origin, so long as rows and centres share it.
         self._narrow = self._scales is None and dtype_name(block.X) in HELD_BY_FLOAT32
-        origin = block.frame.origin[:, None, :].astype(np.float32 if self._narrow else np.float64)
-        self._row_origin = beside(origin, block.X)
-        self._origin = beside(origin.astype(np.float64), block.X)
+        origin = block.stats.origin[:, None, :].astype(np.float32 if self._narrow else np.float64)
+        self._row_origin = to_device_of(origin, block.X)
+        self._origin = to_device_of(origin.astype(np.float64), block.X)
 
-    def keep_images(self) -> None:
-        """Cache the images of as many leading rows as there is room for."""
+    def keep_quantized(self) -> None:
+        """Cache the quantized copies of as many leading rows as there is room for."""
         (batch, n, d), cache = self._block.X.shape, self._block.cache
         if "float32" not in cache:
             rows = min(n, room_for(self._block).cache // (4 * batch * (d + 2)))
-            cache["float32"] = self._images((slice(0, batch), slice(0, rows)))
+            cache["float32"] = self._quantize((slice(0, batch), slice(0, rows)))
 
     def factors(self, centers: Array) -> Array:
         """Return the centres' (batch, k, d + 1) side of the product."""
@@ -118,19 +118,21 @@ class Filter:
         """
         xp, k = self._xp, factors.shape[1]
         small = "uint8" if k < 2**8 else "uint16" if k < 2**16 else "int32"
-        numbers = beside(np.arange(k, dtype=small)[:, None], factors)
+        numbers = to_device_of(np.arange(k, dtype=small)[:, None], factors)
         found = xp.empty(
             (span[0].stop - span[0].start, span[1].stop - span[1].start), dtype=xp.int32
         )
-        for tile, images in self._tiles(span, k):
+        for tile, quantized in self._tiles(span, k):
             # Rows lie along the last axis, where reductions are quick however few the centres are.
-            scores = factors[tile[0], ...] @ images.values.mT
+            scores = factors[tile[0], ...] @ quantized.values.mT
             place = tuple(_within(part, whole) for part, whole in zip(tile, span, strict=True))
             if isinstance(guesses, np.ndarray) and len(scores) == 1 and k >= CONFIRM_FROM_CENTERS:
-                found[place] = self._confirmed(guesses[place][0], scores, images.margins, numbers)
+                found[place] = self._confirmed(
+                    guesses[place][0], scores, quantized.margins, numbers
+                )
             else:
-                found[place] = self._only_contender(scores, images.margins, numbers)
-            del scores, images  # before the next tile's are made
+                found[place] = self._only_contender(scores, quantized.margins, numbers)
+            del scores, quantized  # before the next tile's are made
         return found
 
     def _only_contender(self, scores: Array, margins: Array, numbers: Array) -> Array:
@@ -166,20 +168,20 @@ class Filter:
         """Return `contest_limit` for these scores, less the rows' ‖y‖²."""
         return scores * ((1 + 2 * self._gamma) / (1 - 2 * self._gamma)) + margins
 
-    def _tiles(self, span: Tile, k: int) -> Iterator[tuple[Tile, Images]]:
-        """Yield the span's tiles with their images, from the cache as far as it reaches."""
+    def _tiles(self, span: Tile, k: int) -> Iterator[tuple[Tile, QuantizedRows]]:
+        """Yield the span's tiles with their copies, from the cache as far as it reaches."""
         (problems, rows), edge = span, 0
-        kept: Images | None = self._block.cache.get("float32")
+        kept: QuantizedRows | None = self._block.cache.get("float32")
         if kept is not None:
             edge = kept.values.shape[1]
             for tile in self._cut(problems, slice(rows.start, min(edge, rows.stop)), k, 0):
                 yield tile, kept.of(tile)
         rest = slice(max(edge, rows.start), rows.stop)
         for tile in self._cut(problems, rest, k, self._block.X.shape[2]):
-            yield tile, self._images(tile)
+            yield tile, self._quantize(tile)
 
     def _cut(self, problems: slice, rows: slice, k: int, d: int) -> Iterator[Tile]:
-        """Cover these rows with tiles that have room for k scores and d values of an image."""
+        """Cover these rows with tiles that have room for k scores and d values of a copy."""
         row_bytes = (5 if k < 2**8 else 7 if k < 2**16 else 9) * k + 20 * d + 24
         scratch = self._room.scratch
         if not is_cupy_array(self._block.X):
@@ -194,7 +196,7 @@ class Filter:
     def _room(self) -> Room:
         return room_for(self._block)
 
-    def _images(self, tile: Tile) -> Images:
+    def _quantize(self, tile: Tile) -> QuantizedRows:
         xp, X = self._xp, self._block.X[(*tile, ...)]
         batch, m, d = X.shape
         values = xp.empty((batch, m, d + 1), dtype=xp.float32)
@@ -213,7 +215,7 @@ class Filter:
             assign(margins, (part[0], slice(None), part[1]), sq_norms(rows).mT)
         margins *= contest_limit(1.0, 1.0, self._gamma) - 1.0
         margins += UNDERFLOW
-        return Images(values, margins)
+        return QuantizedRows(values, margins)
 
 
 def _within(part: slice, whole: slice) -> slice:

@@ -12,12 +12,12 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     dense_copy,
     namespace,
     nbytes,
     segment_add,
     tiles,
+    to_device_of,
     to_host,
 )
 
@@ -30,7 +30,7 @@ PIVOTS = 256  # drawn from each tile in a round of that search; more need fewer 
 def sorted_medians(
     X: Array, weights: Array | None, labels: Array, guesses: Array, scale: HostArray
 ) -> Array:
-    """See `Passes.medians`."""
+    """See `NormPasses.medians`."""
     xp, (batch, k, d) = namespace(labels), guesses.shape
     n, scale = labels.shape[1], scale.ravel()
     order, starts = _by_cluster(labels, k)
@@ -45,11 +45,13 @@ def sorted_medians(
         rows, b = order[int(starts[cluster]) : int(starts[cluster + 1])], cluster // k
         own, factor = None if weights is None else weights[b, :], float(scale[cluster])
         columns = (partial(_tiles_of, X[b, :, j], own, factor, rows) for j in range(d))
-        pieces.append(beside(np.array([[_searched(column) for column in columns]]), labels))
+        pieces.append(to_device_of(np.array([[_searched(column) for column in columns]]), labels))
     for group in _groups(wanted[huge:], sizes, room // d):
-        size, longest = beside(sizes[group], labels)[:, None], int(sizes[group[0]])
+        size, longest = to_device_of(sizes[group], labels)[:, None], int(sizes[group[0]])
         real = xp.arange(longest) < size
-        places = xp.where(real, beside(starts[group], labels)[:, None] + xp.arange(longest), 0)
+        places = xp.where(
+            real, to_device_of(starts[group], labels)[:, None] + xp.arange(longest), 0
+        )
         rows = xp.reshape(xp.take(order, xp.reshape(places, (-1,))), places.shape)
         del places
         counts = None
@@ -57,9 +59,11 @@ def sorted_medians(
             counts = xp.reshape(
                 xp.take(xp.reshape(weights, (-1,)), xp.reshape(rows, (-1,))), rows.shape
             )
-            counts = xp.where(real, xp.ceil(counts * beside(scale[group], labels)[:, None]), 0.0)
+            counts = xp.where(
+                real, xp.ceil(counts * to_device_of(scale[group], labels)[:, None]), 0.0
+            )
         rows %= n
-        problems, step = beside(group // k, labels)[:, None, None], max(1, room // longest)
+        problems, step = to_device_of(group // k, labels)[:, None, None], max(1, room // longest)
         found = []
         for first in range(0, d, step):
             strip = xp.arange(first, min(first + step, d))[:, None]
@@ -68,7 +72,9 @@ def sorted_medians(
         pieces.append(xp.concat(found, axis=1))
     sources = np.arange(batch * k)
     sources[wanted] = batch * k + np.arange(len(wanted))
-    return xp.reshape(xp.take(xp.concat(pieces), beside(sources, labels), axis=0), guesses.shape)
+    return xp.reshape(
+        xp.take(xp.concat(pieces), to_device_of(sources, labels), axis=0), guesses.shape
+    )
 
 
 def _by_cluster(labels: Array, k: int) -> tuple[Array, HostArray]:

@@ -12,13 +12,13 @@ from gpukmeans.backend.arrays import (
     HostArray,
     Tile,
     as_float64,
-    beside,
     download,
     namespace,
     over_rows,
     segment_add,
     take_rows,
     tiles,
+    to_device_of,
     to_host,
 )
 from gpukmeans.kernels import rounding
@@ -44,11 +44,11 @@ def cost_tiles(metric: str, X: Array, points: Array) -> Iterator[tuple[Tile, Arr
         yield tile, rounding.costs(metric, rows, points[tile[0], None, ...])
 
 
-class Passes:
+class NormPasses:
     """One block's labels among k centres, and what is measured from them.
 
     Fused sets override these methods, and get the same bits. Arguments that hold a value a
-    cluster are on the host, and centres are beside X.
+    cluster are on the host, and centres are on the device of X.
     """
 
     def __init__(self, metric: str, block: Block, k: int) -> None:
@@ -115,9 +115,9 @@ class Passes:
         with those that are less than the cluster's width nearer. Each share is a whole number.
         """
         xp, (X, weights) = self.xp, (self.block.X, self.block.weights)
-        (batch, k, d), centers = points.shape, beside(points, self.labels)
+        (batch, k, d), centers = points.shape, to_device_of(points, self.labels)
         sums = xp.zeros((batch * k, 2 * d), dtype=xp.int64)
-        figures = beside(np.stack([widths, scale], axis=2), centers)
+        figures = to_device_of(np.stack([widths, scale], axis=2), centers)
         for tile in tiles(X, 6 * d):
             own = take_rows(figures[tile[0], ...], self.labels[tile])
             width, pull = own[..., :1], own[..., 1:]
@@ -144,7 +144,7 @@ class Passes:
         """
         xp, weights = self.xp, self.block.weights
         sums = xp.zeros(trials.shape[:2], dtype=xp.float64)
-        factors = beside(scale, near)[:, None, None]
+        factors = to_device_of(scale, near)[:, None, None]
         for tile, costs in cost_tiles(self.metric, self.block.X, trials):
             drops = xp.maximum(near[tile][..., None] - costs, 0.0)
             if weights is not None:

@@ -9,11 +9,11 @@ import numpy as np
 from gpukmeans.backend.arrays import (
     Array,
     HostArray,
-    beside,
     namespace,
     over_rows,
     take_rows,
     tiles,
+    to_device_of,
 )
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.scores import refine, score_tiles
@@ -33,7 +33,7 @@ def draw(costs: Array, uniforms: HostArray, fallback: Array) -> Array:
     costly = total > 0
     divisor = xp.where(costly, total, 1.0)
     # Truncation loses under 1 a row, so every target lies below the last running sum.
-    targets = beside((uniforms * (span * (1 - 2.0**-40) - n)).astype(np.int64), costs)
+    targets = to_device_of((uniforms * (span * (1 - 2.0**-40) - n)).astype(np.int64), costs)
     rows = xp.empty(uniforms.shape, dtype=xp.int64)
     for problems, part in tiles(costs, 1):
         shares = xp.astype(costs[problems, part] / divisor[problems, :] * float(span), xp.int64)
@@ -63,7 +63,7 @@ def greedy_seeds(
 ) -> Array:
     """See `Kernels.greedy_seeds`."""
     xp, X = namespace(block.X), block.X
-    start = beside(first, X)
+    start = to_device_of(first, X)
     costs = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
     doubt = 8 * product_error(X.shape[2], UNIT64) / SEED_TIE
 

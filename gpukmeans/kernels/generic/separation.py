@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, download, namespace
+from gpukmeans.backend.arrays import Array, HostArray, download, namespace, to_device_of
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.partitions import Partition, Separation
 
@@ -30,7 +30,7 @@ class Members:
 
     def rows(self, places: HostArray | slice) -> Array:
         """Return the (1, m) numbers of the rows at these places."""
-        return beside(self.order[None, places], self._like)
+        return to_device_of(self.order[None, places], self._like)
 
     def new_sums(self, m: int) -> list[Array]:
         """Return for each partition (m, k) zeros, for m points' distances to its clusters."""
@@ -66,13 +66,13 @@ class Members:
             mine = self._belonging(partition.labels[rows], slice(0, total.shape[1]))
             inside = xp.sum(xp.where(mine, total, 0.0), axis=1)
             filled = partition.weights > 0
-            total /= beside(np.where(filled, partition.weights, 1.0), total)
-            others = xp.where(mine | beside(~filled, total), xp.inf, total)
+            total /= to_device_of(np.where(filled, partition.weights, 1.0), total)
+            others = xp.where(mine | to_device_of(~filled, total), xp.inf, total)
             own[rows], nearest[rows] = download(inside, xp.min(others, axis=1))
 
     def _belonging(self, labels: HostArray, clusters: slice) -> Array:
         numbers = np.arange(clusters.start, clusters.stop, dtype=np.int32)
-        return beside(labels[:, None], self._like) == beside(numbers, self._like)
+        return to_device_of(labels[:, None], self._like) == to_device_of(numbers, self._like)
 
 
 def cut(length: int, step: int) -> list[slice]:

@@ -17,7 +17,7 @@ MOST_ROWS, MOST_COLUMNS = 2**31 - 1, 2**20
 
 
 @dataclass(frozen=True)
-class Halves:
+class Split:
     """The two sides of a cluster, each of which has weight."""
 
     centers: Array  # (1, 2, d)
@@ -30,22 +30,22 @@ class Halves:
     worst_cost: float
 
 
-class Halver(Protocol):
+class TwoMeans(Protocol):
     """A fused form of Lloyd's loop with two centres, which gives the loop's own bits."""
 
-    def __call__(self, rows: Array, centers: Array, allowed: float, max_iter: int) -> Halves | None:
+    def __call__(self, rows: Array, centers: Array, allowed: float, max_iter: int) -> Split | None:
         """Split `rows`, until the summed squared shift is `allowed`. None if a side is empty."""
 
 
-def halver(kernels: Kernels, block: Block, dtype: str) -> Halver | None:
+def two_means(kernels: Kernels, block: Block, dtype: str) -> TwoMeans | None:
     """Return the fused loop for centres of that dtype, if there is one for these rows."""
     _, n, d = block.X.shape
     fits = kernels.metric == "euclidean" and n <= MOST_ROWS and d <= MOST_COLUMNS
     if not (fits and fused_on_cpu(kernels, block)):
         return None
-    from gpukmeans.kernels.cpu.assign.two_means import CpuHalver
+    from gpukmeans.kernels.cpu.assign.two_means import CpuTwoMeans
 
-    return CpuHalver(block, dtype)
+    return CpuTwoMeans(block, dtype)
 
 
 def descend(children: HostArray, kernels: Kernels, block: Block, pairs: Array) -> tuple[Array]:

@@ -8,11 +8,11 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     dense_copy,
     download,
     dtype_name,
     namespace,
+    to_device_of,
 )
 from gpukmeans.kernels.contract import Block, Report, Totals, Update
 from gpukmeans.kernels.grid import MEAN_ROUNDING, Grid
@@ -27,8 +27,10 @@ def update(block: Block, totals: Totals, centers: Array, running: HostArray) -> 
     if not (is_cupy_array(centers) and centers.size <= UPDATED_ON_HOST):
         return _update(block.grid, block.origin, totals, centers, running)
     sums, moved, old = download(totals.sums, totals.moved, centers)
-    found = _update(block.grid, block.frame.origin, Totals(sums, moved), old, running)
-    return Update(beside(found.centers, centers), beside(found.has_empty, centers), found.report)
+    found = _update(block.grid, block.stats.origin, Totals(sums, moved), old, running)
+    return Update(
+        to_device_of(found.centers, centers), to_device_of(found.has_empty, centers), found.report
+    )
 
 
 def _update(
@@ -37,7 +39,7 @@ def _update(
     xp = namespace(centers)
     joined = grid.join(xp.sum(totals.sums, axis=0))
     sums, weights = joined[..., :-1], joined[..., -1:] / grid.one
-    active, filled = beside(running, centers), weights > 0
+    active, filled = to_device_of(running, centers), weights > 0
     old = as_float64(centers)
     means = sums / xp.where(filled, weights, 1.0)
     moves = active[:, None, None] & filled & (xp.abs(means - old) > MEAN_ROUNDING * xp.abs(means))

@@ -1,6 +1,6 @@
 """The Manhattan and Chebyshev metrics, which no matrix product measures and no mean minimises.
 
-The rules are written once, over a few passes (`passes.Passes`) that fused sets replace.
+The rules are written once, over a few passes (`passes.NormPasses`) that fused sets replace.
 """
 
 from __future__ import annotations
@@ -10,20 +10,20 @@ from typing import Any
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.kernels.contract import Assigner, Block, Kernels, Updater
-from gpukmeans.kernels.generic.norms import Passes
+from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.norms.seeds import seeds_by_cost
 from gpukmeans.kernels.norms.steps import NormAssigner, NormUpdater
 from gpukmeans.kernels.pairs import pair_distances
 from gpukmeans.kernels.wrapper import WrappedKernels
 
 NORMS = ("manhattan", "chebyshev")
-MakePasses = Callable[[str, Block, int], Passes]
+MakePasses = Callable[[str, Block, int], NormPasses]
 
 
 class NormKernels(WrappedKernels):
     """See `Kernels`. A cost is the distance itself, not its square."""
 
-    def __init__(self, euclidean: Kernels, metric: str, passes: MakePasses = Passes) -> None:
+    def __init__(self, euclidean: Kernels, metric: str, passes: MakePasses = NormPasses) -> None:
         super().__init__(euclidean)
         self.metric, self._passes_for = metric, passes
 
@@ -52,5 +52,5 @@ class NormKernels(WrappedKernels):
         """See `Kernels.nearest`."""
         return self._passes(block, centers.shape[1]).nearest(centers, count, dtype)
 
-    def _passes(self, block: Block, k: int) -> Passes:
+    def _passes(self, block: Block, k: int) -> NormPasses:
         return self._passes_for(self.metric, block, k)

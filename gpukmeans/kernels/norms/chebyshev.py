@@ -1,7 +1,7 @@
 """Move centres towards the points of least summed Chebyshev distance.
 
 That sum is convex, but has an edge wherever a row's two farthest columns tie, and there descent
-along a column or a gradient stalls. `Passes.pulls` rounds the edges off over a width. Centres
+along a column or a gradient stalls. `NormPasses.pulls` rounds the edges off over a width. Centres
 follow the pulls, and the width narrows as the pulls come into balance, as they do at the minimum.
 A centre moves only if its cluster's true cost falls. The steps are worked out on the host.
 """
@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
-from gpukmeans.kernels.generic.norms import Passes
+from gpukmeans.backend.arrays import Array, HostArray, dense_copy, dtype_name, to_device_of, to_host
+from gpukmeans.kernels.generic.norms import NormPasses
 
 QUICK_PASSES = 2  # while clusters still change, more are better spent on another iteration
 # Once no row moves, or quick steps shift the centres by less than `fit`'s default `tol`, the loop
@@ -45,7 +45,7 @@ class Descent:
 
     def __call__(
         self,
-        passes: Passes,
+        passes: NormPasses,
         centers: Array,
         scale: HostArray,
         costs: HostArray,
@@ -65,7 +65,7 @@ class Descent:
         centers, costs = _cheaper(passes, centers, costs, points)
 
         shifts = np.square(to_host(centers) - start).sum(axis=(1, 2))
-        ending = ~changed.any(axis=1) | (shifts <= SLOW_SHIFT * passes.block.frame.variance)
+        ending = ~changed.any(axis=1) | (shifts <= SLOW_SHIFT * passes.block.stats.variance)
         wanted = self._unsolved & ending[:, None] & (scale > 0)
         self._unsolved &= ~wanted
         for _ in range(MOST_ROUNDS):
@@ -78,7 +78,7 @@ class Descent:
             wanted &= costs < before * (1 - LEAST_GAIN)
         return centers
 
-    def _quick_steps(self, passes: Passes, points: HostArray, scale: HostArray) -> HostArray:
+    def _quick_steps(self, passes: NormPasses, points: HostArray, scale: HostArray) -> HostArray:
         """Step with strides fitted to the curvature, which suits the smooth cost of many rows."""
         active = (scale > 0) & (self._widths > TINY)
         widths, strides, step = self._widths, self._strides, np.zeros_like(points)
@@ -97,7 +97,7 @@ class Descent:
         return points
 
 
-def _solve(passes: Passes, centers: Array, scale: HostArray) -> HostArray:
+def _solve(passes: NormPasses, centers: Array, scale: HostArray) -> HostArray:
     """Return the points after a round of safe strides with momentum, which can follow edges."""
     points, radii = to_host(centers).astype(np.float64), _radii(passes, centers, scale)
     widths, step = WIDEST * radii, np.zeros_like(points)
@@ -114,17 +114,17 @@ def _solve(passes: Passes, centers: Array, scale: HostArray) -> HostArray:
     return points
 
 
-def _radii(passes: Passes, centers: Array, scale: HostArray) -> HostArray:
+def _radii(passes: NormPasses, centers: Array, scale: HostArray) -> HostArray:
     """Return the clusters' median distances, or 0 where `scale` is. No outlier can stretch them.
 
     A centre with more than half of the weight on it is the best there is.
     """
-    zeros = beside(np.zeros((*scale.shape, 1)), centers)
+    zeros = to_device_of(np.zeros((*scale.shape, 1)), centers)
     return to_host(passes.medians(passes.costs(centers)[..., None], zeros, scale))[..., 0]
 
 
 def _balance(
-    passes: Passes, points: HostArray, widths: HostArray, scale: HostArray
+    passes: NormPasses, points: HostArray, widths: HostArray, scale: HostArray
 ) -> tuple[HostArray, HostArray]:
     """Return each column's net pull, and the sum of its two pulls, which is at least 1."""
     up, down = passes.pulls(points, np.maximum(widths, TINY), scale)
@@ -140,11 +140,11 @@ def _adjusted(widths: HostArray, step: HostArray, mass: HostArray, ahead: HostAr
 
 
 def _cheaper(
-    passes: Passes, centers: Array, costs: HostArray, points: HostArray
+    passes: NormPasses, centers: Array, costs: HostArray, points: HostArray
 ) -> tuple[Array, HostArray]:
     """Return the centres with `points` in place of those that cost more, and their costs."""
-    trials = dense_copy(beside(points, centers), dtype_name(centers))
+    trials = dense_copy(to_device_of(points, centers), dtype_name(centers))
     found = passes.totals(trials)[1]
     better = found < costs * (1 - TIE)
-    centers = passes.xp.where(beside(better, centers)[..., None], trials, centers)
+    centers = passes.xp.where(to_device_of(better, centers)[..., None], trials, centers)
     return centers, np.where(better, found, costs)

@@ -8,21 +8,21 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     over_rows,
     take_rows,
+    to_device_of,
     to_host,
 )
-from gpukmeans.kernels.generic.norms import Passes, whole_scale
+from gpukmeans.kernels.generic.norms import NormPasses, whole_scale
 from gpukmeans.kernels.generic.seeds import draw
 
 
 def seeds_by_cost(
-    passes: Passes, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    passes: NormPasses, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
 ) -> Array:
     """See `Kernels.greedy_seeds`."""
     xp, X, weights = passes.xp, passes.block.X, passes.block.weights
-    start = beside(first, X)
+    start = to_device_of(first, X)
     near = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
     rows = [start[:, None]]
     seeds = xp.empty((X.shape[0], passes.k, X.shape[2]), dtype=xp.float64)

@@ -7,9 +7,9 @@ from typing import cast
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, dtype_name, to_host
+from gpukmeans.backend.arrays import Array, HostArray, dense_copy, dtype_name, to_device_of, to_host
 from gpukmeans.kernels.contract import Block, Bounds, Report, Totals, Update
-from gpukmeans.kernels.generic.norms import Passes, whole_scale
+from gpukmeans.kernels.generic.norms import NormPasses, whole_scale
 from gpukmeans.kernels.norms.chebyshev import Descent
 from gpukmeans.kernels.rounding import sq_shifts
 
@@ -18,13 +18,13 @@ from gpukmeans.kernels.rounding import sq_shifts
 class Members(Totals):
     """No sum of a cluster's rows gives its centre, so `sums` is None and the rows stand in."""
 
-    passes: Passes
+    passes: NormPasses
 
 
 class NormAssigner:
     """See `Assigner`."""
 
-    def __init__(self, passes: Passes) -> None:
+    def __init__(self, passes: NormPasses) -> None:
         self._passes, self.labels = passes, passes.labels
 
     def resume(self, labels: Array, bounds: Bounds | None = None) -> None:
@@ -67,7 +67,7 @@ class NormUpdater:
         else:
             new, shifts = dense_copy(centers, dtype_name(centers)), np.zeros_like(weights)
         report = Report(weights, shifts, potentials, moved)
-        update = Update(new, beside(running & ~weights.all(axis=1), centers), lambda: report)
+        update = Update(new, to_device_of(running & ~weights.all(axis=1), centers), lambda: report)
         if (descent := self._descent) is None:
             return update
 
@@ -83,7 +83,9 @@ class NormUpdater:
 
         return replace(update, learnt=learnt, learn=learn)
 
-    def _changes(self, passes: Passes, centers: Array) -> tuple[HostArray, HostArray, HostArray]:
+    def _changes(
+        self, passes: NormPasses, centers: Array
+    ) -> tuple[HostArray, HostArray, HostArray]:
         """Return the clusters' versions, which changed, and which the caller gave a new centre."""
         versions = to_host(passes.versions).reshape(self._versions.shape)
         replaced = self._versions < 0
@@ -93,7 +95,7 @@ class NormUpdater:
 
     def _place(
         self,
-        passes: Passes,
+        passes: NormPasses,
         centers: Array,
         running: HostArray,
         weights: HostArray,

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.contract import Assigner, Block, Frame
+from gpukmeans.kernels.contract import Assigner, Block, ColumnStats
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.sparse import column_stats as survey
-from gpukmeans.kernels.sparse import distances, seeds
+from gpukmeans.kernels.sparse import column_stats, distances, seeds
 from gpukmeans.kernels.sparse.assign import SparseAssigner
-from gpukmeans.kernels.sparse.measuring import Ruler
+from gpukmeans.kernels.sparse.measuring import SparseDistances
 from gpukmeans.kernels.sparse.rows import SparseRows
 from gpukmeans.kernels.views import View
 
@@ -21,10 +20,10 @@ class SparseKernels(GenericKernels):
     """See `Kernels`. Dense rows, such as centres, go to the dense set that this one extends."""
 
     # What a fused set replaces.
-    _unit_rows: Callable[[SparseRows, str], SparseRows] = staticmethod(survey.unit_rows)
-    _survey: Callable[[SparseRows], Frame] = staticmethod(survey.survey)
+    _unit_rows: Callable[[SparseRows, str], SparseRows] = staticmethod(column_stats.unit_rows)
+    _column_stats: Callable[[SparseRows], ColumnStats] = staticmethod(column_stats.column_stats)
     _assigner: type[SparseAssigner] = SparseAssigner
-    ruler: type[Ruler] = Ruler
+    measurer: type[SparseDistances] = SparseDistances
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
         """See `Kernels.view`. Sparse rows can only be brought to unit length."""
@@ -35,9 +34,11 @@ class SparseKernels(GenericKernels):
             return rows
         return super().view(X, view, dtype)
 
-    def survey(self, X: Array, origin: HostArray) -> Frame:
-        """See `Kernels.survey`."""
-        return self._survey(X) if isinstance(X, SparseRows) else super().survey(X, origin)
+    def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
+        """See `Kernels.column_stats`."""
+        return (
+            self._column_stats(X) if isinstance(X, SparseRows) else super().column_stats(X, origin)
+        )
 
     def assigner(self, block: Block, k: int) -> Assigner:
         """See `Kernels.assigner`."""
@@ -57,13 +58,13 @@ class SparseKernels(GenericKernels):
     def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
         """See `pair_distances`."""
         if isinstance(block.X, SparseRows):
-            return distances.all_distances(metric, self.ruler(block.X, points), dtype)
+            return distances.all_distances(metric, self.measurer(block.X, points), dtype)
         return super().pairs(metric, block, points, dtype)
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
         """See `Kernels.nearest`."""
         if isinstance(block.X, SparseRows):
-            return distances.nearest_centers(self.ruler(block.X, centers), count, dtype)
+            return distances.nearest_centers(self.measurer(block.X, centers), count, dtype)
         return super().nearest(block, centers, count, dtype)
 
     def _scores_to_rows(self, X: SparseRows, most: int) -> seeds.Scores:

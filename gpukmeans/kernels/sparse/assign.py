@@ -6,7 +6,7 @@ from functools import cached_property
 
 from gpukmeans.backend.arrays import Array, as_float64, namespace, segment_add
 from gpukmeans.kernels.contract import Block, Bounds, Totals
-from gpukmeans.kernels.sparse.measuring import Ruler
+from gpukmeans.kernels.sparse.measuring import SparseDistances
 from gpukmeans.kernels.sparse.rows import spans
 
 
@@ -19,9 +19,9 @@ class SparseAssigner:
         self.labels = xp.full(block.X.shape[:2], -1, dtype=xp.int32)
         self._moved = xp.zeros(1, dtype=xp.int64)
 
-    def ruler(self, centers: Array) -> Ruler:
-        """Return the ruler from the rows to `centers`."""
-        return Ruler(self._block.X, centers)
+    def measurer(self, centers: Array) -> SparseDistances:
+        """Return the distances from the rows to `centers`."""
+        return SparseDistances(self._block.X, centers)
 
     def resume(self, labels: Array, bounds: Bounds | None = None) -> None:
         """See `Assigner.resume`."""
@@ -29,7 +29,7 @@ class SparseAssigner:
 
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
-        self.ruler(centers).label(self.labels[0, :])
+        self.measurer(centers).label(self.labels[0, :])
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
         """See `Assigner.step`."""
@@ -42,10 +42,10 @@ class SparseAssigner:
         return Totals(self._sums, self._moved)
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`. They are those of `Ruler.costs`, whose last bits are its own."""
+        """See `Assigner.costs`. They are those of `costs`, whose last bits are its own."""
         xp, labels = self._xp, self.labels[0, :]
         rows = xp.arange(labels.shape[0])
-        return self.ruler(centers).costs(rows, xp.astype(labels, xp.int64))[None, :]
+        return self.measurer(centers).costs(rows, xp.astype(labels, xp.int64))[None, :]
 
     @cached_property
     def _sums(self) -> Array:

@@ -9,13 +9,13 @@ import numpy as np
 from gpukmeans.backend.arrays import (
     HostArray,
     as_float64,
-    beside,
     dense_copy,
     namespace,
     segment_add,
+    to_device_of,
     to_host,
 )
-from gpukmeans.kernels.contract import Frame
+from gpukmeans.kernels.contract import ColumnStats
 from gpukmeans.kernels.sparse.rows import SparseRows, spans
 
 
@@ -36,8 +36,8 @@ def unit_rows(X: SparseRows, dtype: str) -> SparseRows:
     return X.holding(result)
 
 
-def survey(X: SparseRows) -> Frame:
-    """Return the frame around zero of rows whose values are all finite."""
+def column_stats(X: SparseRows) -> ColumnStats:
+    """Return the column statistics around zero of rows whose values are all finite."""
     xp, (_, n, d) = namespace(X.data), X.shape
     parts = [part for part in map(X.part, spans(X.lengths)) if part.data.shape[0]]
     largest, smallest = 0.0, math.inf
@@ -46,7 +46,7 @@ def survey(X: SparseRows) -> Frame:
         largest = max(largest, float(xp.max(sizes)))
         smallest = min(smallest, float(xp.min(xp.where(sizes > 0, sizes, math.inf))))
     if largest == 0:
-        return frame(np.zeros(d), 0.0, n, largest, smallest)
+        return stats(np.zeros(d), 0.0, n, largest, smallest)
 
     totals = xp.zeros((d, 2), dtype=xp.int64)  # integers add up alike in any order
     for part in parts:
@@ -54,13 +54,13 @@ def survey(X: SparseRows) -> Frame:
         segment_add(totals, part.indices, xp.stack([shares, xp.ones_like(shares)], axis=1))
     sums, counts = to_host(totals).T
     mean = sums / 2.0**62 * largest
-    squares, means = float(np.sum((n - counts) * mean * mean)), beside(mean, X.data)
+    squares, means = float(np.sum((n - counts) * mean * mean)), to_device_of(mean, X.data)
     for part in parts:
         squares += float(xp.sum((as_float64(part.data) - means[part.indices]) ** 2))
-    return frame(mean, squares, n, largest, smallest)
+    return stats(mean, squares, n, largest, smallest)
 
 
-def frame(mean: HostArray, squares: float, n: int, largest: float, smallest: float) -> Frame:
-    """Return the frame of n rows whose squared distances from `mean` add up to `squares`."""
+def stats(mean: HostArray, squares: float, n: int, largest: float, smallest: float) -> ColumnStats:
+    """Return the statistics of n rows whose squared distances from `mean` add up to `squares`."""
     origin, variance = np.zeros((1, len(mean))), np.array([squares / (n * len(mean))])
-    return Frame(origin, np.array([largest]), mean[None], variance, largest, smallest)
+    return ColumnStats(origin, np.array([largest]), mean[None], variance, largest, smallest)

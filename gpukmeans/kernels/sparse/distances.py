@@ -7,36 +7,36 @@ from typing import Any
 
 from gpukmeans.backend.arrays import Array, smallest
 from gpukmeans.kernels.generic.distances import RELATIVE_ERROR
-from gpukmeans.kernels.sparse.measuring import Ruler
+from gpukmeans.kernels.sparse.measuring import SparseDistances
 
 
-def all_distances(metric: str, ruler: Ruler, dtype: Any) -> Array:
+def all_distances(metric: str, measurer: SparseDistances, dtype: Any) -> Array:
     """See `pair_distances`."""
-    xp = ruler.xp
-    result = xp.empty((1, ruler.X.shape[1], ruler.centers.shape[0]), dtype=dtype)
-    for rows, squares, _ in _accurate_tiles(ruler):
+    xp = measurer.xp
+    result = xp.empty((1, measurer.X.shape[1], measurer.centers.shape[0]), dtype=dtype)
+    for rows, squares, _ in _accurate_tiles(measurer):
         result[0, rows, :] = squares * 0.5 if metric == "cosine" else xp.sqrt(squares)
     return result
 
 
-def nearest_centers(ruler: Ruler, count: int, dtype: Any) -> tuple[Array, Array]:
+def nearest_centers(measurer: SparseDistances, count: int, dtype: Any) -> tuple[Array, Array]:
     """See `Kernels.nearest`. Only centres whose order is in doubt are measured exactly."""
-    xp, shape = ruler.xp, (1, ruler.X.shape[1], count)
+    xp, shape = measurer.xp, (1, measurer.X.shape[1], count)
     indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
-    for rows, squares, norms in _accurate_tiles(ruler):
+    for rows, squares, norms in _accurate_tiles(measurer):
         each = xp.arange(rows.shape[0])[:, None]
         last = xp.max(squares[each, smallest(squares, count)], axis=1, keepdims=True)
-        close = squares <= ruler.limit(last, norms)
+        close = squares <= measurer.limit(last, norms)
         order = smallest(squares, int(xp.max(xp.sum(close, axis=1))))
         order = order[each, xp.argsort(squares[each, order], axis=1)]
         ranked = squares[each, order]
-        tied, doubtful = ranked[:, 1:] <= ruler.limit(ranked[:, :-1], norms), close[each, order]
+        tied, doubtful = ranked[:, 1:] <= measurer.limit(ranked[:, :-1], norms), close[each, order]
         doubtful[:, 0] &= tied[:, 0] if tied.shape[1] else False
         doubtful[:, 1:] &= tied | xp.concat([tied[:, 1:], tied[:, -1:]], axis=1)
         places, ranks = xp.nonzero(doubtful)
         if places.shape[0]:
             rivals = order[places, ranks]
-            squares[places, rivals] = ruler.exact(rows[places], rivals)
+            squares[places, rivals] = measurer.exact(rows[places], rivals)
             order = xp.sort(order, axis=1)  # so that a tie goes to the lowest index
             order = order[each, xp.argsort(squares[each, order], axis=1, stable=True)]
         indices[0, rows, :] = order[:, :count]
@@ -44,11 +44,11 @@ def nearest_centers(ruler: Ruler, count: int, dtype: Any) -> tuple[Array, Array]
     return indices, distances
 
 
-def _accurate_tiles(ruler: Ruler) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield `Ruler.tiles`, with costs in place of the scores that cancellation has spoiled."""
-    for rows, scores, norms in ruler.tiles():
-        spoiled = scores < norms * (8 * ruler.gamma / RELATIVE_ERROR)
-        if bool(ruler.xp.any(spoiled)):
-            places, chosen = ruler.xp.nonzero(spoiled)
-            scores[places, chosen] = ruler.costs(rows[places], chosen)
+def _accurate_tiles(measurer: SparseDistances) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield `tiles`, with costs in place of the scores that cancellation has spoiled."""
+    for rows, scores, norms in measurer.tiles():
+        spoiled = scores < norms * (8 * measurer.gamma / RELATIVE_ERROR)
+        if bool(measurer.xp.any(spoiled)):
+            places, chosen = measurer.xp.nonzero(spoiled)
+            scores[places, chosen] = measurer.costs(rows[places], chosen)
         yield rows, scores, norms

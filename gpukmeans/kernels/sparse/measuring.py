@@ -18,7 +18,7 @@ CANCELLED = 2.0**-36
 TERM_COPIES = 4  # of a product that is added up by a `SumTree`
 
 
-class Ruler:
+class SparseDistances:
     """Measures rows against one set of centres (1, k, d).
 
     Rows and centres are named by int64 arrays. For a row x and a centre c:

@@ -15,9 +15,9 @@ from gpukmeans.backend.arrays import (
     HOST_TILE,
     Array,
     as_float64,
-    beside,
     dense_copy,
     namespace,
+    to_device_of,
     to_host,
 )
 from gpukmeans.kernels.contract import Block, promised_bytes
@@ -96,7 +96,7 @@ class SparseRows:
 
     def take(self, rows: Array) -> SparseRows:
         """Return a copy of the (m,) `rows`."""
-        xp, rows = namespace(self.data), beside(rows, self.data)
+        xp, rows = namespace(self.data), to_device_of(rows, self.data)
         if isinstance(rows, np.ndarray) and len(rows) > FEW_ROWS:
             part = self._native[rows]
             return SparseRows(part.data, part.indices, part.indptr.astype(np.int64), self.d)
@@ -153,7 +153,7 @@ class SparseBlock(Block):
     @cached_property
     def origin(self) -> Array:
         """See `Block.origin`."""
-        return beside(self.frame.origin, self.X.data)
+        return to_device_of(self.stats.origin, self.X.data)
 
     @property
     def allowance(self) -> int:

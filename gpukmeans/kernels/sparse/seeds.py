@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.seeds import draw, first_lowest
 from gpukmeans.kernels.rounding import SEED_TIE, UNIT64, product_error
-from gpukmeans.kernels.sparse.measuring import Ruler
+from gpukmeans.kernels.sparse.measuring import SparseDistances
 from gpukmeans.kernels.sparse.rows import SparseRows, spans, sq_gaps
 
-# From m of the rows, their (m, n) `Ruler.scores` to all rows, and their own (m,) ‖x‖².
+# From m of the rows, their (m, n) `SparseDistances.scores` to all rows, and their own (m,) ‖x‖².
 Scores = Callable[[Array], tuple[Array, Array]]
 
 
 def scores_to_rows(X: SparseRows, candidates: Array) -> tuple[Array, Array]:
     """See `Scores`."""
-    xp, ruler = namespace(X.data), Ruler(X, X.take(candidates).dense("float64"))
-    return xp.concat([scores.T for _, scores, _ in ruler.tiles()], axis=1), X.sq_norms[candidates]
+    xp, measurer = namespace(X.data), SparseDistances(X, X.take(candidates).dense("float64"))
+    return xp.concat([scores.T for _, scores, _ in measurer.tiles()], axis=1), X.sq_norms[
+        candidates
+    ]
 
 
 def greedy_seeds(
@@ -29,7 +31,7 @@ def greedy_seeds(
     scores: Scores,
 ) -> Array:
     """See `Kernels.greedy_seeds`."""
-    xp, start = namespace(block.origin), beside(first, block.origin)
+    xp, start = namespace(block.origin), to_device_of(first, block.origin)
 
     def weighted(candidates: Array) -> Array:
         found = _refined(block.X, candidates, *scores(candidates))

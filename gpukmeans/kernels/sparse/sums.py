@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import FEW_VALUES, Array, beside, download, namespace, to_host
+from gpukmeans.backend.arrays import FEW_VALUES, Array, download, namespace, to_device_of, to_host
 
 RUN = 8  # terms that one level of a `SumTree` adds; longer runs pad short rows more
 # Segments still under way, below which the host adds their terms sooner than a step is launched.
@@ -72,4 +72,4 @@ def sums_in_order(segments: Array, terms: Array, count: int) -> Array:
 
 def _on_host(segments: Array, terms: Array, count: int) -> Array:
     places, values = download(segments, terms)
-    return beside(np.bincount(places, values, count).astype(np.float64), terms)
+    return to_device_of(np.bincount(places, values, count).astype(np.float64), terms)

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import too_small
-from gpukmeans.data.kinds import take_features
+from gpukmeans.data.kinds import as_features
 from gpukmeans.data.kinds.base import Setup
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.blocks import NoDirectionError, make_block, zero_rows
 from gpukmeans.data.sources.memory import MemorySource, inertia_share
 from gpukmeans.data.support import check_support
@@ -49,7 +49,7 @@ SUMMARY_COPIES, ROW_COPIES = 16, 10
 # wide rows start with fewer summaries and smaller loads. Not all copies are alive at once.
 FIRST_ROOM = 110_000_000
 # Rows that correct the inertia, to a few parts in a thousand; at most twice those first retained.
-WITNESSES = 8192
+SAMPLED_ROWS = 8192
 # By default there is one more run for every so many summarised rows a point, few or many.
 MOST_RUNS, FEW_POINTS, ROWS_A_POINT = 4, 8192, (2, 8)
 
@@ -131,18 +131,18 @@ def fit_bfr(
     options: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
     options["memory_limit"] = memory_limit
     if streaming:
-        problem, loads = _pose_stream(iter(X), scale, columns, sample_weight, options)
+        problem, loads = _stream_problem(iter(X), scale, columns, sample_weight, options)
     else:
-        data = take_features(X, columns)
+        data = as_features(X, columns)
         validation.check_count(k, "n_clusters", data.shape[1], "rows of X")
-        problem = pose("fit_bfr", data, scale=scale, sample_weight=sample_weight, **options)
+        problem = make_problem("fit_bfr", data, scale=scale, sample_weight=sample_weight, **options)
         loads = read(data, problem.weights, _halved(problem.setup))
     data, setup = problem.data, problem.setup
     one_pass = streaming or not compute_labels
     plan = functools.partial(_plan, setup, k, data.shape[2], max_summaries, float(acceptance))
     first = plan(0)
-    witnesses = min(WITNESSES, 2 * first.retained) if one_pass else 0
-    sets = Sets(data.shape[2], first, witnesses, rules, setup.kernels)
+    sample_size = min(SAMPLED_ROWS, 2 * first.retained) if one_pass else 0
+    sets = Sets(data.shape[2], first, sample_size, rules, setup.kernels)
 
     with working_on(setup.gpu), closing(Progress(progress)) as bar:
         like, zero_count, zero_weight = _summarise(sets, loads, plan, setup, k, bar)
@@ -160,7 +160,7 @@ def fit_bfr(
     return replace(model, labels=labels, converged=bool(found.converged[0]))
 
 
-def _pose_stream(
+def _stream_problem(
     blocks: Iterator[Any], scale: str | None, columns: Any, weights: Any, options: dict[str, Any]
 ) -> tuple[Problem, Iterator[Load]]:
     """Return the problem of the first block, and the rows of all."""
@@ -172,9 +172,11 @@ def _pose_stream(
             "sample_weight must give an array for each block of an iterator. Pass a list or an "
             "iterator of arrays."
         )
-    pose("fit_bfr", np.ones((1, 1)), scale=scale, **options)  # a bad option must not use up a block
+    make_problem(
+        "fit_bfr", np.ones((1, 1)), scale=scale, **options
+    )  # a bad option must not use up a block
     first, blocks = peek(blocks, columns)
-    problem = pose("fit_bfr", first, **options)
+    problem = make_problem("fit_bfr", first, **options)
     weights = None if weights is None else iter(weights)
     return problem, read_blocks(blocks, weights, first, _halved(problem.setup))
 
@@ -260,7 +262,7 @@ def _cluster(
     if setup.metric == "cosine":  # a group pulls on its centre as much as its rows agree
         lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
         points = xp.where(lengths > 0, points, 1.0)
-        weights = weights * xp.maximum(lengths[..., 0], beside(np.array(UNIT64), points))
+        weights = weights * xp.maximum(lengths[..., 0], to_device_of(np.array(UNIT64), points))
     kernels = setup.choose_kernels(points, k, n_init * USUAL_PASSES)
     source = MemorySource.of(points, weights, kernels, "float64", view=View(unit=setup.view.unit))
     return search(
@@ -281,9 +283,9 @@ def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[HostArray, Hos
     labels, costs = queries.labels_and_costs(kernels, make_block(points, None, kernels), centers)
     inertia = np.einsum("bn,bn->b", to_host(costs), to_host(weights)) + held.scatter.sum()
     labels = to_host(labels)[0]
-    rows, owners, masses = sets.witnesses.sample()
+    rows, owners, masses = sets.discarded.rows()
     if len(rows):
-        block = make_block(beside(rows[None], points), None, kernels)
+        block = make_block(to_device_of(rows[None], points), None, kernels)
         nearest, least = (to_host(v)[0] for v in queries.labels_and_costs(kernels, block, centers))
         astray = np.flatnonzero(nearest != labels[owners])
         gaps = rows[astray] - to_host(centers)[0][labels[owners[astray]]]

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpukmeans.backend.arrays import Array, as_float64, beside, namespace, nbytes
+from gpukmeans.backend.arrays import Array, as_float64, namespace, nbytes, to_device_of
 from gpukmeans.backend.interop import adopt
-from gpukmeans.data.kinds import take_features
+from gpukmeans.data.kinds import as_features
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.frames import library_of
 from gpukmeans.data.sources.blocks import Naming
 from gpukmeans.data.support import check_support
-from gpukmeans.model.unlabelled import is_empty, take_in_block
+from gpukmeans.model.unlabelled import block_input, is_empty
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Load:
     def fill(self, start: int, other: Load) -> None:
         """Copy the other's rows and weights into this one's, from row `start` on."""
         places = slice(start, start + len(other))
-        self.rows[:, places, :] = as_float64(beside(other.rows, self.rows))
+        self.rows[:, places, :] = as_float64(to_device_of(other.rows, self.rows))
         if self.weights is not None:
-            self.weights[:, places] = beside(other.weights, self.weights)
+            self.weights[:, places] = to_device_of(other.weights, self.weights)
 
 
 def read(data: Input, weights: Array | None, setup: Setup, first: int = 0) -> Iterator[Load]:
@@ -50,7 +50,7 @@ def read(data: Input, weights: Array | None, setup: Setup, first: int = 0) -> It
     start = 0
     for rows, naming in data.blocks(setup):
         stop = start + rows.shape[1]
-        own = None if weights is None else beside(weights[:, start:stop], rows)
+        own = None if weights is None else to_device_of(weights[:, start:stop], rows)
         yield Load(rows, own, replace(naming, first=naming.first + first))
         start = stop
 
@@ -69,7 +69,7 @@ def peek(blocks: Iterator[Any], columns: Sequence[str] | None) -> tuple[Input, I
     skipped: list[Any] = []
     for block in blocks:
         if not is_empty(block):
-            data = take_features(block, columns)
+            data = as_features(block, columns)
             return data, itertools.chain(skipped, [data], blocks)
         skipped.append(block)
     raise ValueError("X gave no rows. If the iterator has been used before, pass a new one.")
@@ -87,7 +87,7 @@ def read_blocks(
         if is_empty(block):
             continue
         try:
-            data = take_in_block(block, like.shape[2], like.columns)
+            data = block_input(block, like.shape[2], like.columns)
             check_support("fit_bfr", data.kind)
             checked = _checked(data, given)
         except (TypeError, ValueError) as error:

@@ -13,10 +13,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 
 
-class Witnesses:
+class PrioritySample:
     """Up to `count` rows on the host, each with the number of the summary that holds it."""
 
     def __init__(self, count: int, d: int, rng: np.random.Generator) -> None:
@@ -40,7 +40,9 @@ class Witnesses:
         else:
             places = np.arange(held, held + len(new))
         if len(new):
-            self._rows[places] = to_host(namespace(rows).take(rows, beside(new, rows), axis=1))[0]
+            self._rows[places] = to_host(
+                namespace(rows).take(rows, to_device_of(new, rows), axis=1)
+            )[0]
             self._owners[places], self._weights[places] = owners[new], weights[new]
             self._priorities[places] = priorities[new]
             self._held = min(count, held + len(new))
@@ -49,7 +51,7 @@ class Witnesses:
         """Follow the summaries to their new `numbers`."""
         self._owners[: self._held] = numbers[self._owners[: self._held]]
 
-    def sample(self) -> tuple[HostArray, HostArray, HostArray]:
+    def rows(self) -> tuple[HostArray, HostArray, HostArray]:
         """Return the (m, d) rows, their summaries, and the weight that each stands for."""
         held = slice(self._held)
         return self._rows[held], self._owners[held], np.maximum(self._weights[held], self._dropped)

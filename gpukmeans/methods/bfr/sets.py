@@ -19,7 +19,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, dense_copy, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, dense_copy, namespace, to_device_of, to_host
 from gpukmeans.data.sources.coverage import Cover, nearest_costs
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.tallies import cluster_sums
@@ -30,7 +30,7 @@ from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.rounding import SMALLEST_SPREAD
 from gpukmeans.lloyd.merging import cheapest_groups
 from gpukmeans.lloyd.rules import Rules
-from gpukmeans.methods.bfr.priority_sample import Witnesses
+from gpukmeans.methods.bfr.priority_sample import PrioritySample
 from gpukmeans.model.summaries import Summaries
 
 LEAST_ROWS = 4  # in a summary of the discard set
@@ -42,7 +42,7 @@ FAIR_SHARE = 8.0
 ROUNDS, MOST_ROUNDS = 6, 64
 COMPRESSING_PASSES = 4  # for judging whether fused kernels pay
 JOINS = 16  # one in this many is joined at once; with more, dear joins go before cheap ones
-COMPRESSING, WITNESSING = 20, 21  # purposes of random numbers
+COMPRESSING, SAMPLING = 20, 21  # purposes of random numbers
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,12 @@ class Limits:
 class Sets:
     """The discard, compressed and retained sets of the rows so far."""
 
-    def __init__(self, d: int, limits: Limits, witnesses: int, rules: Rules, kernels: str) -> None:
-        """Keep that many discarded rows as `witnesses`. The `limits` may be raised later."""
+    def __init__(
+        self, d: int, limits: Limits, sample_size: int, rules: Rules, kernels: str
+    ) -> None:
+        """Keep that many discarded rows as `sample_size`. The `limits` may be raised later."""
         self.summaries = Summaries.at(np.empty((0, d)))  # of the discard and compressed sets
-        self.witnesses = Witnesses(witnesses, d, rules.generator(WITNESSING))
+        self.discarded = PrioritySample(sample_size, d, rules.generator(SAMPLING))
         self._retained: list[tuple[Array, Array]] = []  # (1, m, d) rows and their (1, m) weights
         self.limits, self._rules, self._compressions = limits, rules, 0
         self._kernels = kernels
@@ -75,14 +77,14 @@ class Sets:
         if sum(held.shape[1] for held, _ in self._retained) >= self.limits.retained:
             self._compress()
         if len(held := self.summaries):
-            labels, costs = nearest_costs(block, kernels, beside(held.means[None], rows))
+            labels, costs = nearest_costs(block, kernels, to_device_of(held.means[None], rows))
             radii = self._sq_radii(
                 to_host(cluster_sums(labels, weighted(costs, weights), len(held)))[0]
             )
             self.summaries, joined = held.absorbed(kernels, rows, weights, labels, radii)
-            if self.witnesses.count:
+            if self.discarded.count:
                 masses = to_host(joined) * (1.0 if weights is None else to_host(weights)[0])
-                self.witnesses.offer(rows, masses, to_host(labels)[0])
+                self.discarded.offer(rows, masses, to_host(labels)[0])
             (left,) = xp.nonzero(~joined)
             rows = xp.take(rows, left, axis=1)
             weights = None if weights is None else xp.take(weights, left, axis=1)
@@ -93,7 +95,7 @@ class Sets:
     def points(self, like: Array) -> tuple[Array, Array]:
         """Return the summaries' means and then the retained rows, (1, m, d), and their weights."""
         held = self.summaries
-        parts = [(beside(held.means[None], like), beside(held.weights[None], like))]
+        parts = [(to_device_of(held.means[None], like), to_device_of(held.weights[None], like))]
         return _joined(parts + self._retained)
 
     def _sq_radii(self, arriving: HostArray) -> HostArray:
@@ -126,17 +128,20 @@ class Sets:
         # One of Lloyd's iterations, whose sums the summaries take anyway.
         means = Summaries.at(to_host(seeds)[0]).absorbed(kernels, rows, weights, labels)[0].means
         assigner = kernels.assigner(source.block, len(means))
-        assigner.assign(beside(means[None], rows))
+        assigner.assign(to_device_of(means[None], rows))
         fresh, _ = Summaries.at(means).absorbed(kernels, rows, weights, assigner.labels)
-        if self.witnesses.count:
+        if self.discarded.count:
             numbers = len(self.summaries) + np.cumsum(fresh.sizes > 0) - 1
-            self.witnesses.offer(rows, to_host(weights)[0], numbers[to_host(assigner.labels)[0]])
+            self.discarded.offer(rows, to_host(weights)[0], numbers[to_host(assigner.labels)[0]])
         held = self.summaries + fresh[fresh.sizes > 0]
         while (excess := len(held) - self.limits.summaries) > 0:
-            points, joins = beside(held.means[None], rows), min(excess, -(-len(held) // JOINS))
+            points, joins = (
+                to_device_of(held.means[None], rows),
+                min(excess, -(-len(held) // JOINS)),
+            )
             groups = cheapest_groups(points, held.weights, joins, kernels)
             held = held.merged(groups)
-            self.witnesses.renumber(groups)
+            self.discarded.renumber(groups)
         self.summaries = held
 
 

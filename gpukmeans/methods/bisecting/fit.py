@@ -14,10 +14,10 @@ from gpukmeans.backend.arrays import Array, HostArray, take_rows, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import validation
-from gpukmeans.data.kinds import take_features, take_in
+from gpukmeans.data.kinds import as_features, as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.dense import DenseInput
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.memory import MemorySource, inertia_share
 from gpukmeans.data.support import check_places
 from gpukmeans.kernels.contract import Block, Kernels
@@ -130,12 +130,12 @@ class Tree:
 
     def predict(self, X: Any, *, device: str | None = None) -> Array:
         """Return the int32 leaf that each row reaches by taking the nearer side of each split."""
-        data = take_in(X)
+        data = as_input(X)
         return data.give_back(self._answer(data, device, measured=False)[0])
 
     def inertia(self, X: Any, sample_weight: Any = None, *, device: str | None = None) -> float:
         """Return the inertia of X with each row at the leaf that it reaches."""
-        data = take_in(X)
+        data = as_input(X)
         weights = data.check_weights(sample_weight)
         costs = self._answer(data, device, measured=True)[1]
         with working_on(data.choose_gpu(device)):
@@ -191,10 +191,10 @@ def _grow(
     progress: bool | str,
     columns: Sequence[str] | None,
     flat: bool,
-    **posing: Any,
+    **problem_options: Any,
 ) -> tuple[Problem, Bisection, Solution]:
     """Check the arguments and split. The solution's labels are nearest centres if `flat`."""
-    data = take_features(X, columns)
+    data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     n_init = validation.check_count(n_init, "n_init")
     rules = validation.check_rules(max_iter, tol, "shift", "farthest", random_state)
@@ -207,7 +207,7 @@ def _grow(
         )
     if isinstance(init, str):
         validation.check_option(init, "init", SEEDINGS)
-    problem = pose("fit_bisecting", data, **posing)
+    problem = make_problem("fit_bisecting", data, **problem_options)
 
     def seeded(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
         def from_rows(_: Any, count: int, random_state: np.random.RandomState) -> Any:

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, to_device_of, to_host
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.generic.seeds import draw
-from gpukmeans.kernels.generic.trees import Halver, Halves, halver, labels_of, sides
+from gpukmeans.kernels.generic.trees import Split, TwoMeans, labels_of, sides, two_means
 from gpukmeans.kernels.rounding import costs
 from gpukmeans.lloyd.loop import Solution, conclude, iterate, lloyd
 from gpukmeans.lloyd.rules import Rules
@@ -63,7 +63,7 @@ def bisect(
     clusters = {-1: _Cluster(xp.arange(source.shape[1]), 1.0, math.inf)}
     waiting, converged = [(0.0, -1)], True
     splits: list[Array] = []
-    rng, fused = rules.generator(), halver(source.kernels, source.block, source.dtype)
+    rng, fused = rules.generator(), two_means(source.kernels, source.block, source.dtype)
     children = np.zeros(2 * (k - 1), np.int64)
     lines = []
     while waiting and len(clusters) < k:
@@ -130,12 +130,12 @@ def _split(
     n_init: int,
     rules: Rules,
     rng: np.random.Generator,
-    fused: Halver | None,
-) -> Halves | None:
+    fused: TwoMeans | None,
+) -> Split | None:
     """Return the best of `n_init` runs with two centres, or None if the rows are all the same."""
-    allowed = rules.tol * float(source.frame.variance[0])
+    allowed = rules.tol * float(source.stats.variance[0])
 
-    def run(centers: Array) -> Halves | None:
+    def run(centers: Array) -> Split | None:
         halves = None if fused is None else fused(rows, centers, allowed, rules.max_iter)
         return halves or _two_means(part_of(source, rows), rows, centers, rules, start is best_pair)
 
@@ -147,13 +147,13 @@ def _split(
     return best
 
 
-def _cheaper(old: Halves | None, new: Halves | None) -> Halves | None:
+def _cheaper(old: Split | None, new: Split | None) -> Split | None:
     return new if old is None or (new is not None and sum(new.costs) < sum(old.costs)) else old
 
 
 def _two_means(
     part: MemorySource, rows: Array, centers: Array, rules: Rules, wary: bool
-) -> Halves | None:
+) -> Split | None:
     """Return the split by Lloyd's loop. Only if `wary` is its worst row looked for."""
     assignment, trace = part.assignment(2), Trace.start(np.ones(1, bool))
     assignment.step(centers)
@@ -166,7 +166,7 @@ def _two_means(
         worst, values = int(picks[0]), part.take(picks[None])
         cost = float(namespace(rows).min(costs(part.kernels.metric, values, found.centers)))
         cost *= 1.0 if part.block.weights is None else float(part.block.weights[0, worst])
-    return Halves(
+    return Split(
         found.centers,
         sides(rows, found.labels),
         found.weights[0].tolist(),
@@ -189,7 +189,7 @@ def random_rows(
     """Return the values of up to `count` of `rows`, drawn in proportion to weight."""
     xp, weights, m = namespace(rows), source.block.weights, rows.shape[0]
     if weights is None:
-        places = beside(rng.choice(m, min(count, m), replace=False), rows)
+        places = to_device_of(rng.choice(m, min(count, m), replace=False), rows)
     else:
         places = draw(
             xp.take(weights, rows, axis=1), rng.random((1, count)), xp.zeros(1, dtype=xp.int64)
@@ -205,7 +205,7 @@ def best_pair(source: MemorySource, rows: Array, rng: np.random.Generator) -> Ar
     products = np.einsum("ik,jk", points, points)  # unlike BLAS, it has one order of addition
     squares = products.diagonal()[:, None] - 2 * products  # less a term that no choice changes
     pair = divmod(int(np.minimum(squares[:, None], squares).sum(axis=2).argmin()), len(points))
-    return namespace(drawn).take(drawn, beside(np.array(pair), rows), axis=1)
+    return namespace(drawn).take(drawn, to_device_of(np.array(pair), rows), axis=1)
 
 
 def _tolerance(source: MemorySource, cluster: _Cluster, rules: Rules) -> float:
@@ -214,7 +214,7 @@ def _tolerance(source: MemorySource, cluster: _Cluster, rules: Rules) -> float:
         return rules.tol
     d, mean = source.shape[2], cluster.cost / cluster.weight
     variance = mean / d * {"manhattan": mean / d, "chebyshev": mean}.get(source.kernels.metric, 1.0)
-    overall = float(source.frame.variance[0])
+    overall = float(source.stats.variance[0])
     return rules.tol * variance / overall if overall else 0.0
 
 

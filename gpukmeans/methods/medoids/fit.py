@@ -12,27 +12,27 @@ import numpy as np
 
 from gpukmeans.backend.arrays import (
     HostArray,
-    at_home,
-    beside,
     dense_copy,
     nbytes,
     take_rows,
+    to_device_of,
     to_host,
+    with_device_of,
 )
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import queries, validation
-from gpukmeans.data.kinds import take_features
+from gpukmeans.data.kinds import as_features
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.dense import DenseInput
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.tallies import tally
 from gpukmeans.kernels.precomputed import PRECOMPUTED
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.starts import check_init, is_drawn, starting_centers
 from gpukmeans.methods.medoids.sampled import nearest_rows, search_sample
-from gpukmeans.methods.medoids.search import Course, best_of, search
+from gpukmeans.methods.medoids.search import SwapRun, best_of, search
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.results import as_model, measure, warn_if_unfilled
 
@@ -108,7 +108,7 @@ def fit_medoids(
     >>> sorted(result.medoids.tolist()), result.inertia
     ([1, 4], 8.0)
     """
-    data = take_features(X, columns)
+    data = as_features(X, columns)
     _, n, d = data.shape
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     auto = isinstance(n_init, str) and n_init == "auto"
@@ -123,7 +123,7 @@ def fit_medoids(
         sample_size = n
     size = _rows_searched(sample_size, n, d, k)
     runs = runs if is_drawn(init) else 1
-    problem = pose(
+    problem = make_problem(
         "fit_medoids",
         data,
         device=device,
@@ -143,19 +143,19 @@ def fit_medoids(
             search, source.kernels, max_iter=max_iter, allowance=allowance, tick=bar.iterated
         )
         if size >= n:
-            course = swap(source.block, starts.shuffled(), starts.exact(runs))
+            swap_run = swap(source.block, starts.shuffled(), starts.exact(runs))
         else:
             samples, each = (1, runs) if auto else (runs, 1)
             firsts = (starts.one() for _ in range(samples))
-            course = best_of(
+            swap_run = best_of(
                 [search_sample(source, swap, first, size, each, max_iter, rng) for first in firsts]
             )
     if metric == PRECOMPUTED:
-        problem = replace(problem, setup=replace(problem.setup, medoids=course.medoids[-1]))
+        problem = replace(problem, setup=replace(problem.setup, medoids=swap_run.medoids[-1]))
     with working_on(problem.setup.gpu):
-        solution = _measured(problem, source, course)
+        solution = _measured(problem, source, swap_run)
         warn_if_unfilled(solution.weights, solution.sizes)
-        return as_model(problem, solution, course.medoids[-1][None, :].copy())
+        return as_model(problem, solution, swap_run.medoids[-1][None, :].copy())
 
 
 def _rows_searched(sample_size: Any, n: int, d: int, k: int) -> int:
@@ -255,19 +255,21 @@ class _Starts:
         return nearest_rows(source, points, source.draw_distinct(k, int(rng.integers(2**63)))[0])
 
 
-def _measured(problem: Problem, source: MemorySource, course: Course) -> Solution:
+def _measured(problem: Problem, source: MemorySource, swap_run: SwapRun) -> Solution:
     """Return the solution of a search, whose centres are in the data's units."""
     data = cast("DenseInput", problem.data)
-    path = np.array(course.medoids)
+    path = np.array(swap_run.medoids)
     k = path.shape[1]
     centers = dense_copy(take_rows(data.rows, path[-1:]), data.dtype)
     labels, _, inertia, sizes = measure(problem, centers, queries.labels_and_distances)
     weights = sizes
     if (shares := source.block.weights) is not None:
-        weights = to_host(tally(beside(labels, shares), shares, k))
+        weights = to_host(tally(to_device_of(labels, shares), shares, k))
     # Rounding the ratios hides the last bits, which differ from one kernel set to another.
-    ratios = np.float32(np.divide(course.losses, course.losses[-1])) if course.losses[-1] else 1.0
-    history = np.empty((1, len(course.losses), 3))
+    ratios = (
+        np.float32(np.divide(swap_run.losses, swap_run.losses[-1])) if swap_run.losses[-1] else 1.0
+    )
+    history = np.empty((1, len(swap_run.losses), 3))
     history[0, :, 0] = (inertia - problem.fixed_inertia) * ratios + problem.fixed_inertia
     history[0, :, 1] = _shifts(data, source, path)
     history[0, :, 2] = (path[1:] != path[:-1]).sum(axis=1)
@@ -278,8 +280,8 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
         sizes=sizes,
         weights=weights,
         costs=np.empty((1, 0)),
-        n_iter=np.array([len(course.losses)], np.int64),
-        converged=np.array([course.converged]),
+        n_iter=np.array([len(swap_run.losses)], np.int64),
+        converged=np.array([swap_run.converged]),
         history=history,
     )
 
@@ -287,8 +289,8 @@ def _measured(problem: Problem, source: MemorySource, course: Course) -> Solutio
 def _shifts(data: DenseInput, source: MemorySource, path: HostArray) -> HostArray:
     """Return the summed squared moves between the (passes + 1, k) medoids of `path`."""
     if source.kernels.metric == PRECOMPUTED:
-        with at_home(data.rows):
-            ends = beside(path, data.rows)
+        with with_device_of(data.rows):
+            ends = to_device_of(path, data.rows)
             moves = to_host(data.rows[0, ...][ends[:-1, :], ends[1:, :]]).astype(np.float64)
     else:
         points = to_host(source.take(path.reshape(1, -1))).astype(np.float64)

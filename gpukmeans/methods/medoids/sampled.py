@@ -13,14 +13,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, download, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, download, namespace, to_device_of, to_host
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.tallies import cluster_sums, tally
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.generic.swaps import TIE
 from gpukmeans.kernels.pairs import as_distances
-from gpukmeans.methods.medoids.search import Course
+from gpukmeans.methods.medoids.search import SwapRun
 
 # A round's candidates: so many in all, or so many a cluster if that is more.
 NEARBY, NEARBY_A_CLUSTER = 1024, 16
@@ -29,7 +29,7 @@ JUDGES = 2**16
 WORTH_A_ROUND = 5e-4  # the share of the loss that a round must save for there to be another
 
 # `medoids.search` of a block's candidate rows from starts (runs, k), its other arguments bound.
-Search = Callable[[Block, HostArray, HostArray], Course]
+Search = Callable[[Block, HostArray, HostArray], SwapRun]
 Sample = tuple[HostArray, HostArray]  # rows and their weights
 
 
@@ -41,7 +41,7 @@ def search_sample(
     runs: int,
     max_iter: int,
     rng: np.random.Generator,
-) -> Course:
+) -> SwapRun:
     """Search `size` draws, from the rows `start` (k,) and from random ones, and then all of X."""
     k, n = len(start), source.shape[1]
 
@@ -56,10 +56,10 @@ def search_sample(
             weights = np.zeros((1, len(rows)))
             weights[0, np.searchsorted(rows, judges[0])] = judges[1]
             block = source.subset(rows[None, :]).block
-            block = replace(block, weights=beside(weights, block.origin))
+            block = replace(block, weights=to_device_of(weights, block.origin))
         order = np.searchsorted(rows, rng.permutation(candidates))
-        course = search(block, order, np.searchsorted(rows, starts))
-        return rows[course.medoids[-1]], course.converged
+        swap_run = search(block, order, np.searchsorted(rows, starts))
+        return rows[swap_run.medoids[-1]], swap_run.converged
 
     drawn = _sample(source, start, size, rng)
     pool = np.union1d(drawn[0], start)
@@ -68,13 +68,13 @@ def search_sample(
     judges = None if n <= max(JUDGES, size) else _sample(source, medoids, max(JUDGES, size), rng)
     path, losses = [start], [math.inf]
     while True:
-        loss, nearby = _survey(source, medoids)
+        loss, nearby = _loss_and_candidates(source, medoids)
         settled = losses[-1] - loss <= WORTH_A_ROUND * loss
         if loss < losses[-1] * (1 - TIE):
             path.append(medoids)
             losses.append(loss)
         if settled or len(losses) > max_iter:
-            return Course(path, losses[1:], converged and settled)
+            return SwapRun(path, losses[1:], converged and settled)
         candidates = nearby()
         del nearby  # it holds several values a row
         medoids = among(judges, candidates, medoids[None, :])[0]
@@ -108,12 +108,12 @@ def _sample(source: MemorySource, start: HostArray, size: int, rng: np.random.Ge
     masses = to_host(cluster_sums(labels, xp.ones_like(chances) * weights, k))[0]
     chances /= float(xp.sum(chances * weights)) or 1.0
     shares = 1 / masses.sum() + 1 / (k * np.where(masses > 0, masses, np.inf))
-    chances += xp.take(beside(shares, labels), labels[0, :])
+    chances += xp.take(to_device_of(shares, labels), labels[0, :])
     # Evenly spaced draws take every row whose chance is high enough.
     uniforms = (np.arange(size)[None, :] + rng.random((1, size))) / size
-    drawn = to_host(draw(chances * weights, uniforms, beside(start[:1], labels)))[0]
+    drawn = to_host(draw(chances * weights, uniforms, to_device_of(start[:1], labels)))[0]
     rows, counts = np.unique(drawn, return_counts=True)
-    worth = counts / to_host(xp.take(chances[0, :], beside(rows, labels)))
+    worth = counts / to_host(xp.take(chances[0, :], to_device_of(rows, labels)))
     return rows, worth / worth.max()
 
 
@@ -125,7 +125,9 @@ def _assigned(source: MemorySource, medoids: HostArray) -> tuple[Array, Array]:
     return assigner.labels, as_distances(source.kernels.metric, assigner.costs(centers))
 
 
-def _survey(source: MemorySource, medoids: HostArray) -> tuple[float, Callable[[], HostArray]]:
+def _loss_and_candidates(
+    source: MemorySource, medoids: HostArray
+) -> tuple[float, Callable[[], HostArray]]:
     """Return the loss of all rows, and a function that finds the next round's candidates.
 
     They are the rows nearest to the middle of each cluster, by the metric's rule for a centre, and

@@ -30,7 +30,7 @@ CHEAP_COLUMNS, CACHED = 48, 3_000_000
 
 
 @dataclass(frozen=True)
-class Course:
+class SwapRun:
     """One search: the medoids at its start and after each pass, and the loss after each pass."""
 
     medoids: list[HostArray]  # (k,) rows
@@ -38,9 +38,9 @@ class Course:
     converged: bool
 
 
-def best_of(courses: list[Course]) -> Course:
-    """Return the first course whose loss ties with the lowest."""
-    return courses[_first_lowest([course.losses[-1] for course in courses])]
+def best_of(runs_found: list[SwapRun]) -> SwapRun:
+    """Return the first swap_run whose loss ties with the lowest."""
+    return runs_found[_first_lowest([swap_run.losses[-1] for swap_run in runs_found])]
 
 
 def _first_lowest(losses: list[float]) -> int:
@@ -57,7 +57,7 @@ def search(
     max_iter: int,
     allowance: int,
     tick: Callable[[HostArray], None],
-) -> Course:
+) -> SwapRun:
     """Swap from each of `starts` (runs, k) until no candidate row helps, and return the best.
 
     `allowance` bytes decide how many distances are kept between passes, which changes no result.
@@ -82,7 +82,7 @@ def search(
         return swaps.sweep(panel)
 
     # Runs that met the same candidates first would mostly end alike, so each joins a group later.
-    left, courses = groups + np.arange(len(starts)) % groups, []
+    left, runs_found = groups + np.arange(len(starts)) % groups, []
     for run in range(0, len(starts), together):
         swaps = start_swaps(
             kernels, block, starts[run : run + together], left[run : run + together], groups
@@ -100,5 +100,5 @@ def search(
             losses.append(swaps.losses.copy())
         r = _first_lowest(losses[-1].tolist())
         path, own = [rows[r] for rows in medoids], [float(loss[r]) for loss in losses]
-        courses.append(Course(path[: passes[r] + 1], own[: passes[r]], not swaps.left[r]))
-    return best_of(courses)
+        runs_found.append(SwapRun(path[: passes[r] + 1], own[: passes[r]], not swaps.left[r]))
+    return best_of(runs_found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, beside, namespace, over_rows, to_host
+from gpukmeans.backend.arrays import Array, namespace, over_rows, to_device_of, to_host
 from gpukmeans.data.sources.base import Source
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.lloyd.loop import Solution
@@ -39,16 +39,16 @@ def coreset(
     xp, masses = namespace(costs), solution.weights[0]
     even = solution.inertia[0] / np.count_nonzero(masses) / np.where(masses > 0, masses, np.inf)
     assert solution.labels is not None
-    chances = xp.take(beside(even, costs), solution.labels[0, :])[None, :]
+    chances = xp.take(to_device_of(even, costs), solution.labels[0, :])[None, :]
     if weights is not None:
         chances *= weights
     chances += costs
     drawn = draw(chances, rng.random((1, count)), xp.argmax(chances, axis=1))
     rows, repeats = np.unique(to_host(drawn), return_counts=True)
-    picks = beside(rows, costs)
+    picks = to_device_of(rows, costs)
     own = to_host(xp.take(chances, picks, axis=1))
     shares = repeats * (own.min() / own)
     if weights is not None:
         shares *= to_host(xp.take(weights, picks, axis=1))
     device = source.place(solution.centers[:, :1, :])  # a stream's costs lie on the host instead
-    return source.sample(rows[None], beside(shares, device))
+    return source.sample(rows[None], to_device_of(shares, device))

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import validation
-from gpukmeans.data.kinds import take_features
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.kinds import as_features
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource, inertia_share
 from gpukmeans.data.sources.tallies import cluster_sums
@@ -134,7 +134,7 @@ def fit_minibatch(
     >>> sorted(result.centers[:, 0].tolist()), result.inertia
     ([0.5, 10.5], 1.0)
     """
-    data = take_features(X, columns)
+    data = as_features(X, columns)
     n = data.shape[1]
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     if n_init is None:
@@ -149,7 +149,7 @@ def fit_minibatch(
     validation.check_option(progress, "progress", ("auto", True, False))
     validation.check_option(compute_labels, "compute_labels", (True, False))
     check_init(init, data, k)
-    problem = pose(
+    problem = make_problem(
         "fit_minibatch",
         data,
         device=device,
@@ -172,7 +172,7 @@ def fit_minibatch(
         problem.source(k, passes, whole=max(size, seen) == n) as source,
         closing(Progress(progress)) as bar,
     ):
-        allowed = rules.tol * float(source.frame.variance[0])
+        allowed = rules.tol * float(source.stats.variance[0])
         steps, gain = rules.max_iter * n // size, WHOLE_BATCH_GAIN * (size == n)
         stopping = Stopping(steps, allowed, max_no_improvement, 2 * size / n, gain)
         run = _Run(problem, source, size, policy, stopping, rules, bar)
@@ -247,7 +247,7 @@ class _Run:
     def rescue(self, best: Solution, costs: Array, count: int) -> Solution:
         """While far rows matter, start again from a sample of `count` rows that favours them."""
         view, weights = self.problem.setup.view, self.problem.pulls
-        weights = None if weights is None else beside(weights, costs)
+        weights = None if weights is None else to_device_of(weights, costs)
         for round_ in range(MOST_RESCUES):
             if best.inertia[0] == 0 or far_share(costs, weights) <= WORTH_A_RESCUE:
                 break
@@ -276,10 +276,12 @@ class _Run:
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         labels, costs, inertia, sizes = measure(problem, centers, source=self.source)
         if problem.directionless is not None:  # no centre can help these rows
-            costs[beside(problem.directionless, costs)] = 0.0
+            costs[to_device_of(problem.directionless, costs)] = 0.0
         k, (history, n_iter) = centers.shape[1], self._history()
         masses = (
-            sizes if weights is None else to_host(cluster_sums(labels, beside(weights, labels), k))
+            sizes
+            if weights is None
+            else to_host(cluster_sums(labels, to_device_of(weights, labels), k))
         )
         figures = np.empty((1, 0)), np.array([n_iter]), np.array([self.converged]), history
         return Solution(centers, labels, inertia, sizes, masses, *figures), costs

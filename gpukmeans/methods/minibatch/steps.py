@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, as_float64, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
 from gpukmeans.kernels.contract import Block, Kernels
@@ -124,7 +124,7 @@ def assignment_of(batch: MemorySource, k: int, once: bool = True) -> MemoryAssig
     # Means of unit rows can be added up only before they are scaled to unit length themselves.
     block, plain = batch.block, underlying(batch.kernels)
     if once and isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
-        block = Block(block.X, block.weights, block.frame, block.grid, limit=0)
+        block = Block(block.X, block.weights, block.stats, block.grid, limit=0)
     return batch.assigning(block, plain, k)
 
 
@@ -152,7 +152,10 @@ def step(
         state, novel = _novelties(state, ward(state.counts, gained, squares, squared=True))
         if len(novel):
             far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
-            extra = [xp.take(update.centers, beside(novel, gaps), axis=1), batch.take(far[None])]
+            extra = [
+                xp.take(update.centers, to_device_of(novel, gaps), axis=1),
+                batch.take(far[None]),
+            ]
             extra += _uncovered(batch, [centers, extra[1]], seed)
             state = _widened(state, extra)
             wider = assignment_of(batch, len(state.counts))
@@ -160,7 +163,7 @@ def step(
             return _narrowed(state, k), replace(outcome, cost=cost)
     counts = state.counts + gained
     rates = gained / np.maximum(counts, math.ulp(0.0))
-    means = state.means + gaps * beside(rates[:, None], gaps)
+    means = state.means + gaps * to_device_of(rates[:, None], gaps)
     rows, shift = batch.shape[1], float(squares @ rates**2)
     new = Means(means, counts, state.sizes + sizes, state.unchecked + rows, state.cheapest)
     if kernels.metric == "cosine":  # rows that cancel out leave no direction
@@ -207,11 +210,11 @@ def _narrowed(state: Means, k: int) -> Means:
     means, weights, sizes = to_host(state.means)[0], state.counts, state.sizes
     while len(means) > k:
         # One join can make another cheap, so half of them wait for the next round.
-        points, joins = beside(means[None], state.means), (len(means) - k + 1) // 2
+        points, joins = to_device_of(means[None], state.means), (len(means) - k + 1) // 2
         groups = cheapest_groups(points, weights, joins, GenericKernels())
         means, weights = pooled(means, weights, groups)
         sizes = np.bincount(groups, sizes).astype(np.int64)
-    return Means(beside(means[None], state.means), weights, sizes, state.unchecked)
+    return Means(to_device_of(means[None], state.means), weights, sizes, state.unchecked)
 
 
 def _refill(
@@ -265,7 +268,7 @@ def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArr
     xp, picks = namespace(state.means), np.arange(len(state.counts))
     picks[clusters] = len(picks) + np.arange(len(rows))
     points = xp.concat([state.means, as_float64(batch.take(rows[None]))], axis=1)
-    return replace(state, means=xp.take(points, beside(picks, points), axis=1))
+    return replace(state, means=xp.take(points, to_device_of(picks, points), axis=1))
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from gpukmeans.backend.arrays import (
     Array,
     HostArray,
     as_float64,
-    beside,
     dense_copy,
     namespace,
+    to_device_of,
     to_host,
 )
 from gpukmeans.backend.devices import choose_gpu
 from gpukmeans.data import validation
-from gpukmeans.data.kinds import take_in
+from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemorySource, inertia_share
 from gpukmeans.data.support import check_support
@@ -33,10 +33,10 @@ from gpukmeans.kernels.choice import ALL_METRICS, KERNELS
 from gpukmeans.lloyd.seeding import SEEDINGS, Tick
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.methods.kmeans import USUAL_PASSES
-from gpukmeans.methods.minibatch import steps as minibatch
+from gpukmeans.methods.minibatch import steps
 from gpukmeans.methods.minibatch.steps import Means, Policy
 from gpukmeans.model.clustering import Clustering
-from gpukmeans.model.unlabelled import is_empty, take_in_block, unlabelled_model
+from gpukmeans.model.unlabelled import block_input, is_empty, unlabelled_model
 
 STEPPING = 12  # a purpose of random numbers
 
@@ -62,7 +62,7 @@ class Seeding:
         if not is_drawn(init):
             centers = as_float64(draw(source, np.random.default_rng(self.seed)))
             return Means(centers, np.zeros(self.k), np.zeros(self.k, np.int64))
-        return minibatch.seeded(source, rows, draw, self.n_init, self.refine, self.seed, tick)
+        return steps.seeded(source, rows, draw, self.n_init, self.refine, self.seed, tick)
 
 
 def check_seeding(
@@ -187,18 +187,18 @@ class MiniBatch:
         if is_empty(block):
             return self
         seen = self._seen
-        data = take_in_block(block, seen.width, seen.columns)
+        data = block_input(block, seen.width, seen.columns)
         if seen.width is None:
             seen = seen._replace(width=data.shape[2], columns=data.columns)
         seen = seen._replace(n_steps=seen.n_steps + 1, dtype=max(seen.dtype, data.dtype))
-        problem, k = self._pose(data, sample_weight), self._seeding.k
+        problem, k = self._make_problem(data, sample_weight), self._seeding.k
         if seen.state is None and is_drawn(self._seeding.init) and data.shape[1] < k:
             seen = seen._replace(waiting=_held(seen.waiting, problem))
         else:
             seen = self._stepped(seen, problem, data)
         if seen.waiting is not None and (seen.state is not None or len(seen.waiting[0]) >= k):
             rows, weights = seen.waiting
-            held = self._pose(take_in(rows), weights)
+            held = self._make_problem(as_input(rows), weights)
             held = replace(held, setup=problem.setup)
             seen = self._stepped(seen._replace(waiting=None), held, data)
         self._seen = seen
@@ -234,8 +234,8 @@ class MiniBatch:
         """Summarise the stream in one line."""
         return f"MiniBatch(n_clusters={self._seeding.k}, n_steps={self.n_steps})"
 
-    def _pose(self, data: Input, sample_weight: Any) -> Problem:
-        return pose("fit_minibatch", data, sample_weight=sample_weight, **self._options)
+    def _make_problem(self, data: Input, sample_weight: Any) -> Problem:
+        return make_problem("fit_minibatch", data, sample_weight=sample_weight, **self._options)
 
     def _stepped(self, seen: _Seen, problem: Problem, latest: Input) -> _Seen:
         """Return what is known after a step on the problem's rows."""
@@ -245,22 +245,22 @@ class MiniBatch:
             if not isinstance(source, MemorySource):
                 raise ValueError("The block does not fit in memory. Pass fewer rows at a time.")
             if state is None:  # the step below counts the rows that gave the centres
-                rows = seeding.init_size or minibatch.sample_size(
+                rows = seeding.init_size or steps.sample_size(
                     seeding.k, sys.maxsize, source.shape[2]
                 )
                 state = seeding.start(problem, source, rows, lambda: None)
                 sizes = np.rint(np.minimum(self._counts, 2.0**62 / seeding.k)).astype(np.int64)
                 state = replace(state, counts=self._counts, sizes=sizes)
-            if (means := beside(state.means, source.block.origin)) is not state.means:
+            if (means := to_device_of(state.means, source.block.origin)) is not state.means:
                 state = replace(state, means=means)
             weights = problem.pulls
             mass = source.shape[1] if weights is None else float(namespace(weights).sum(weights))
             seed = (*seeding.seed, STEPPING, seen.n_steps)
-            assignment = minibatch.assignment_of(source, seeding.k)
-            state, outcome = minibatch.step(state, source, assignment, mass, self._policy, seed)
+            assignment = steps.assignment_of(source, seeding.k)
+            state, outcome = steps.step(state, source, assignment, mass, self._policy, seed)
             inertia = seen.inertia + outcome.cost * mass * inertia_share(source.kernels.metric)
             inertia += float(np.sum(problem.fixed_inertia))
-            centers = dense_copy(minibatch.directions(state.means, source.kernels), seen.dtype)
+            centers = dense_copy(steps.directions(state.means, source.kernels), seen.dtype)
             figures = centers, inertia, state.sizes, seen.n_steps
             model = unlabelled_model(problem, latest, *figures, seen.columns)
         return seen._replace(state=state, inertia=inertia, model=model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.pairs import pair_distances, underlying
@@ -18,7 +18,7 @@ def davies_bouldin(source: MemorySource, labels: HostArray) -> float:
     """Return the mean over clusters of the worst ratio of two radii to the gap between means."""
     means, weights, radii = _measure(source, labels, root=True)
     xp, k = namespace(means), len(weights)
-    radii, worst, step = beside(radii / weights, means), np.empty(k), max(1, GAPS // k)
+    radii, worst, step = to_device_of(radii / weights, means), np.empty(k), max(1, GAPS // k)
     block = make_block(means, None, source.kernels)
     for start in range(0, k, step):
         some = slice(start, min(start + step, k))
@@ -35,7 +35,7 @@ def calinski_harabasz(source: MemorySource, labels: HostArray, rows: float) -> f
     k, within = len(weights), float(inertias.sum())
     if within == 0:
         return 1.0  # scikit-learn's convention
-    shifted = to_host(means)[0] - source.frame.origin
+    shifted = to_host(means)[0] - source.stats.origin
     shifted -= np.average(shifted, axis=0, weights=weights)
     between = float(np.sum(weights * np.sum(shifted * shifted, axis=1)))
     return between / within * (rows - k) / (k - 1)
@@ -47,7 +47,7 @@ def _measure(
     """Return the (1, k, d) means, the weights and the summed costs of the clusters with weight."""
     block, k = source.block, int(labels.max()) + 1
     xp, totaller = namespace(block.origin), underlying(source.kernels).totaller(block, k)
-    sums = block.grid.join(xp.sum(totaller.total(beside(labels[None], block.origin)), axis=0))
+    sums = block.grid.join(xp.sum(totaller.total(to_device_of(labels[None], block.origin)), axis=0))
     weights = sums[..., -1:] / block.grid.one
     means = sums[..., :-1] / xp.where(weights > 0, weights, 1.0)
     costs = totaller.costs(means)
@@ -57,4 +57,4 @@ def _measure(
     totals = to_host(weights)[0, :, 0]
     kept = np.flatnonzero(totals)
     costs = np.bincount(labels, to_host(costs)[0], k)
-    return xp.take(means, beside(kept, means), axis=1), totals[kept], costs[kept]
+    return xp.take(means, to_device_of(kept, means), axis=1), totals[kept], costs[kept]

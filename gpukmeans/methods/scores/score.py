@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, to_host
+from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.data import validation
-from gpukmeans.data.kinds import take_features
+from gpukmeans.data.kinds import as_features
 from gpukmeans.data.labels import check_labels
-from gpukmeans.data.problem import Problem, pose
+from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.weights import normalized
 from gpukmeans.data.support import check_support
@@ -64,7 +64,7 @@ def silhouette_samples(
     [0.8, 0.75, 0.0]
     """
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
-    problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
+    problem, numbers = _make_problem("a score", X, labels, columns, sample_weight, **options)
     widths = _silhouettes(problem, numbers, None)
     with working_on(problem.setup.gpu):
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
@@ -103,7 +103,7 @@ def silhouette_score(
     count = None if sample_size is None else validation.check_count(sample_size, "sample_size")
     seed = validation.check_seed(random_state)
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
-    problem, numbers = _pose("a score", X, labels, columns, sample_weight, **options)
+    problem, numbers = _make_problem("a score", X, labels, columns, sample_weight, **options)
     weights = problem.weights
     sample = None if count is None else silhouette.sample_clusters(numbers, weights, count, seed)
     rows, shares = sample or (None, None)
@@ -138,7 +138,9 @@ def davies_bouldin_score(
     0.1
     """
     options = {"scale": scale, "device": device}
-    problem, numbers = _pose("davies_bouldin_score", X, labels, columns, sample_weight, **options)
+    problem, numbers = _make_problem(
+        "davies_bouldin_score", X, labels, columns, sample_weight, **options
+    )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.davies_bouldin(source, numbers)
 
@@ -168,7 +170,7 @@ def calinski_harabasz_score(
     200.0
     """
     options = {"scale": scale, "device": device}
-    problem, numbers = _pose(
+    problem, numbers = _make_problem(
         "calinski_harabasz_score", X, labels, columns, sample_weight, **options
     )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
@@ -184,7 +186,7 @@ def mean_silhouettes(
     shares, unit = normalized(weights)
     if problem.directionless is not None:  # the fit left these rows out, but a score does not
         labellings = [np.where(problem.directionless[0, some], 0, own) for own in labellings]
-        placed = None if shares is None else beside(shares, scored.block.origin)
+        placed = None if shares is None else to_device_of(shares, scored.block.origin)
         scored = type(scored)(
             replace(scored.block, weights=placed), scored.kernels, scored.dtype, unit
         )
@@ -227,14 +229,14 @@ def _measure(
         return silhouette.silhouettes(scored, labellings, least)
 
 
-def _pose(
+def _make_problem(
     function: str, X: Any, labels: Any, columns: Any, sample_weight: Any, **options: Any
 ) -> tuple[Problem, HostArray]:
     """Return the problem, and its labels as numbers from 0."""
-    data = take_features(X, columns)
+    data = as_features(X, columns)
     check_support(function, data.kind)
     numbers = check_labels(labels, data.shape[1])
-    problem = pose(function, data, sample_weight=sample_weight, **options)
+    problem = make_problem(function, data, sample_weight=sample_weight, **options)
     weights = None if problem.weights is None else to_host(problem.weights)[0] > 0
     k = numbers.max() + 1 if weights is None else np.count_nonzero(np.bincount(numbers[weights]))
     counted = "" if weights is None else " with weight"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, beside, namespace, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.blocks import check_directions, make_block, zero_rows
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.sparse import sparse_block
@@ -96,7 +96,7 @@ def sample_clusters(
 def _at_right_angles(source: MemorySource, zero: HostArray) -> MemorySource:
     """Return the source in which the `zero` rows point along a new axis, 1 from all others."""
     X, weights, kernels = source.block.X, source.block.weights, source.kernels
-    axis = beside(zero[None, :, None].astype(source.dtype), source.block.origin)
+    axis = to_device_of(zero[None, :, None].astype(source.dtype), source.block.origin)
     if source.sparse:
         block: Block = sparse_block(X.with_column(axis[0, :, 0]), weights, kernels)
     else:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import gpukmeans as gk
-from gpukmeans.data.kinds import frames, take_in
+from gpukmeans.data.kinds import as_input, frames
 
 MAKERS = {
     "pandas": pd.DataFrame,
@@ -32,7 +32,7 @@ def make(request):
 
 
 def rows(frame):
-    return take_in(frame).rows[0]
+    return as_input(frame).rows[0]
 
 
 def test_a_frame_fits_as_its_array_does(make):
@@ -180,4 +180,4 @@ def test_a_lazy_frame_is_refused():
 @pytest.mark.parametrize("convert", [lambda table: table, pl.from_arrow])
 def test_the_index_that_pandas_leaves_in_arrow_is_no_feature(convert):
     frame = pd.DataFrame({"a": [0.0, 1.0, 9.0]}, index=[70, 3, 41])
-    assert take_in(convert(pa.Table.from_pandas(frame))).columns == ("a",)
+    assert as_input(convert(pa.Table.from_pandas(frame))).columns == ("a",)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gpukmeans.data.sources.blocks import make_block
-from gpukmeans.kernels.cpu import CpuKernels
 from gpukmeans.kernels.cpu import seeding as seeds
+from gpukmeans.kernels.cpu.kernels import CpuKernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.origin import robust_origin
 

@@ -6,7 +6,7 @@ from scipy import sparse
 import gpukmeans as gk
 from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.kinds.sparse import SparseInput
-from gpukmeans.data.problem import pose
+from gpukmeans.data.problem import make_problem
 from gpukmeans.kernels.contract import Totals
 from tests.support.checks import assert_same_bits
 from tests.support.sparse import documents, each_metric
@@ -30,7 +30,9 @@ def test_any_number_of_threads_gives_the_same_bits(metric, monkeypatch, rng):
 def test_what_an_assignment_remembers_changes_no_result(metric, dtype, rng):
     """Centres jump, stand still and hold unused columns, beside an assignment with no past."""
     X = documents(120, 301, dtype=dtype)
-    with pose("fit", X, metric=metric, sample_weight=rng.random(120) ** 40).source(7, 1) as source:
+    with make_problem("fit", X, metric=metric, sample_weight=rng.random(120) ** 40).source(
+        7, 1
+    ) as source:
         kept, centers = source.assignment(7), source.take(np.arange(7)[None])
         for step in range(24):
             if step % 11 == 10:
@@ -48,7 +50,7 @@ def test_what_an_assignment_remembers_changes_no_result(metric, dtype, rng):
 
 @each_metric
 def test_totals_from_elsewhere_give_the_same_update(metric):
-    with pose("fit", documents(), metric=metric).source(5, 1) as source:
+    with make_problem("fit", documents(), metric=metric).source(5, 1) as source:
         centers, block = source.take(np.arange(5)[None]), source.block
         own = source.kernels.assigner(block, 5).step(centers)
         updater = source.kernels.updater(block, 5)

@@ -41,7 +41,7 @@ def test_scores_are_within_the_bound(backend, monkeypatch, rng, make, d):
 
     if backend.interpreted and d > 16:
         pytest.skip("the interpreter shows no tensor-core rounding, so one width will do")
-    # Unshifted float16 values are their own images, so all error is the accumulator's.
+    # Unshifted float16 values are their own quantized copies, so all error is the accumulator's.
     monkeypatch.setattr("gpukmeans.kernels.cuda.float16.SHIFT_BEYOND", 1e30)
     monkeypatch.setattr("gpukmeans.kernels.cuda.search.COPIES_FROM_CENTERS", 129)
     X, pair = (values.astype(np.float16) for values in make(rng, d))

@@ -48,7 +48,7 @@ for d, k, dtype, everything in {shapes}:
     labeller = kernels.assigner(block, k)
     totals = labeller.step(centers)
     if everything:
-        kernels.survey(X, robust_origin(X))
+        kernels.column_stats(X, robust_origin(X))
         kernels.updater(block, k)(totals, centers, np.ones(1, bool))
         labeller.costs(centers)
         kernels.greedy_seeds(block, np.zeros(1, int), np.zeros((1, 1, 2)), lambda: None)

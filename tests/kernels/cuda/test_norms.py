@@ -8,12 +8,12 @@ from tests.kernels.cuda.test_launch import SCRIPT
 from tests.support.processes import run_python
 
 LAUNCHES = """
-from gpukmeans.kernels.cuda.norms import CudaPasses
+from gpukmeans.kernels.cuda.norms import CudaNormPasses
 
 for metric, d, dtype in [("manhattan", 3, "uint8"), ("manhattan", 131, "float16"),
                          ("chebyshev", 16, "float32")]:
     X = np.random.default_rng(0).integers(0, 9, (2, 512, d)).astype(dtype)
-    passes = CudaPasses(metric, make_block(X, None, GenericKernels(), robust_origin(X)), 20)
+    passes = CudaNormPasses(metric, make_block(X, None, GenericKernels(), robust_origin(X)), 20)
     passes.label(X[:, :20].astype(np.float32), tracked=False)
     passes.costs(X[:, :20].astype(np.float32))
 print(json.dumps(built))

@@ -71,7 +71,7 @@ def test_short_memory_means_chunks_and_no_kept_images(backend, monkeypatch):
     X, weights, start = batch_problem(backend.rows(1000), 17, 70, weighted=True)
     steps = list(itertools.islice(journey(X, start), backend.iterations(9)))
     budget = assert_steps_match(backend, X, weights, start, steps)._search.budget
-    assert not budget.keep_images
+    assert not budget.keep_quantized
     assert budget.chunk_blocks <= 4
 
 
@@ -82,7 +82,7 @@ def test_a_nearly_full_card_gives_the_same_result(backend):
     X = cupy.random.default_rng(0).standard_normal((1_000_000, 130), dtype=np.float32)
     expected = backend.fit(X, 400, init=X[:400], max_iter=4)
     pool = cupy.cuda.MemoryPool()
-    pool.set_limit(80_000_000)  # less than a third of the rows' float16 images
+    pool.set_limit(80_000_000)  # less than a third of the rows' float16 copies
     with cupy.cuda.using_allocator(pool.malloc):
         result = backend.fit(X, 400, init=X[:400], max_iter=4)
     assert bool((result.labels == expected.labels).all())

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpukmeans.kernels.choice import norm_passes
-from gpukmeans.kernels.generic.norms import Passes, whole_scale
+from gpukmeans.kernels.generic.norms import NormPasses, whole_scale
 from gpukmeans.kernels.rounding import costs
 from tests.support.backends import COMPILED, NATIVE, REFERENCE, host, only
 from tests.support.steps import batch_problem, journey
@@ -26,7 +26,7 @@ def all_costs(metric, X, centers):
 def test_steps_follow_any_journey_of_the_centres(backend, metric, d, k, weighted):
     X, weights, start = batch_problem(backend.rows(1100), d, k, weighted)
     passes = passes_of(backend, metric, X, k, weights)
-    reference = Passes(metric, REFERENCE.block(X, weights), k)
+    reference = NormPasses(metric, REFERENCE.block(X, weights), k)
     before, moved = np.full(X.shape[:2], -1), 0
     for centers in list(journey(X, start))[:: 4 if backend.interpreted else 1]:
         versions = host(passes.versions).copy()

@@ -84,7 +84,7 @@ def posed(request, case, monkeypatch):
 def test_exact_distances_have_the_dense_bits(posed):
     kernels, block, centers, expected = posed
     rows, chosen = np.indices(expected.shape).reshape(2, -1)
-    assert_array_equal(kernels.ruler(block.X, centers).exact(rows, chosen), expected.ravel())
+    assert_array_equal(kernels.measurer(block.X, centers).exact(rows, chosen), expected.ravel())
 
 
 def test_labels_are_exact_and_costs_accurate(posed):

@@ -36,10 +36,10 @@ class CpuAssigner:
         self.labels = job.labels
 
     def __del__(self) -> None:
-        """Leave the rows' images to the block's next assigner, as refinement makes several."""
+        """Leave the rows' copies to the block's next assigner, as refinement makes several."""
         # There are no labels if `__init__` was interrupted.
-        if hasattr(self, "labels") and not self._job.fresh and self._job.keeps_images:
-            self._block.cache["images"] = self._job.images, self._job.scale
+        if hasattr(self, "labels") and not self._job.fresh and self._job.keeps_quantized:
+            self._block.cache["quantized"] = self._job.quantized, self._job.scale
 
     @property
     def work(self) -> tuple[int, int]:

@@ -15,18 +15,18 @@ from gpukmeans.kernels.cpu.assign.distances import measure_chunk
 from gpukmeans.kernels.cpu.assign.quantized_rows import (
     leeway,
     lower_bounds,
-    make_image,
+    quantize_point,
     score_error,
     upper_bound,
     vector_scores,
 )
 from gpukmeans.kernels.cpu.assign.scratch import (
     SPARE,
-    Sheet,
+    Scratch,
     fields_of,
     score_bucket,
     score_wanted,
-    sheet_of,
+    scratch_of,
     want_only,
 )
 from gpukmeans.kernels.cpu.assign.state import (
@@ -58,18 +58,18 @@ from gpukmeans.kernels.cpu.runtime.simd import WIDTH, Vector
 
 
 @inlined
-def _bounds(job: State, sheet: Sheet, first: int, i: int) -> F32:
+def _bounds(job: State, scratch: Scratch, first: int, i: int) -> F32:
     """Return row i's lower bounds, in a chunk that starts at row `first` of all problems.
 
-    Those that are not whole vectors are padded in the sheet while the chunk is worked on.
+    Those that are not whole vectors are padded in the scratch while the chunk is worked on.
     """
     if job.bounded and job.groups == job.stride:
         return simd.advance(job.lower, (first + i) * job.stride)
-    return simd.advance(sheet.lower, i * job.stride)
+    return simd.advance(scratch.lower, i * job.stride)
 
 
 @routine
-def _put_back(job: State, sheet: Sheet, first: int, rows: int) -> None:
+def _put_back(job: State, scratch: Scratch, first: int, rows: int) -> None:
     """Store a chunk's bounds without their padding."""
     groups, stride = job.groups, job.stride
     lower = simd.advance(job.lower, first * groups)
@@ -77,22 +77,22 @@ def _put_back(job: State, sheet: Sheet, first: int, rows: int) -> None:
     whole = max(0, rows - -(-(stride - groups) // groups))
     for i in range(whole):
         for g in range(0, stride, WIDTH):
-            simd.store(lower, i * groups + g, simd.load(sheet.lower, i * stride + g))
+            simd.store(lower, i * groups + g, simd.load(scratch.lower, i * stride + g))
     for i in range(whole, rows):
         for g in range(groups):
-            lower[i * groups + g] = sheet.lower[i * stride + g]
+            lower[i * groups + g] = scratch.lower[i * stride + g]
 
 
 @routine
-def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
+def _select(job: State, scratch: Scratch, thread: int, b: int, start: int) -> int:
     """Loosen the chunk's bounds by the centres' moves, and list the rows where they now meet."""
     rows, stride, first = min(job.chunk, job.n - start), job.stride, b * job.n + start
     if job.fresh or not job.bounded:
         for i in range(0, rows, WIDTH):
-            simd.store(sheet.active, i, simd.lane_numbers() + i)
+            simd.store(scratch.active, i, simd.lane_numbers() + i)
         return rows
     labels, upper = simd.advance(job.labels, first), simd.advance(job.upper, first)
-    kept, lower = simd.advance(job.lower, first * job.groups), _bounds(job, sheet, first, 0)
+    kept, lower = simd.advance(job.lower, first * job.groups), _bounds(job, scratch, first, 0)
     drift, groups = simd.advance(job.drift, b * stride), job.groups
     moves, gaps = simd.advance(job.moves, b * job.k), simd.advance(job.gaps, b * job.k * stride)
     count, savings, use_gaps = 0, 0, job.use_gaps
@@ -110,12 +110,12 @@ def _select(job: State, sheet: Sheet, thread: int, b: int, start: int) -> int:
             least = least * DOWN
             simd.store(lower, i * stride + g, least)
             open_groups |= simd.bits(least <= bound)
-        sheet.homes[i] = open_groups
+        scratch.homes[i] = open_groups
     # A pass of its own, because a store whose address waits on a test holds up later loads.
     for i in range(0, rows, WIDTH):
         numbers = simd.lane_numbers() + i
-        reopened = (simd.load(sheet.homes, i) > 0) & (numbers < rows)
-        count = simd.append(sheet.active, count, numbers, reopened)
+        reopened = (simd.load(scratch.homes, i) > 0) & (numbers < rows)
+        count = simd.append(scratch.active, count, numbers, reopened)
     job.counters[thread * COUNTERS + GAP_SAVINGS] += savings
     return count
 
@@ -127,48 +127,51 @@ def _copy(source: F32, target: F32, count: int) -> None:
 
 
 @routine
-def _stage_rows(job: State, sheet: Sheet, b: int, start: int, count: int) -> bool:
+def _stage_rows(job: State, scratch: Scratch, b: int, start: int, count: int) -> bool:
     """Stage the listed rows, and have each want its home group. Give up at one that strays."""
-    pitch, kept = job.pitch, simd.advance(job.images, (b * job.n + start) * job.pitch)
-    reuse = job.keeps_images and not job.rescaled[b]  # a new scale voids every bound as well
+    pitch, kept = job.pitch, simd.advance(job.quantized, (b * job.n + start) * job.pitch)
+    reuse = job.keeps_quantized and not job.rescaled[b]  # a new scale voids every bound as well
     for slot in range(count):
-        i, ahead = sheet.active[slot], sheet.active[min(slot + PREFETCH_ROWS, count - 1)]
-        image = simd.advance(sheet.staged, slot * pitch)
+        i, ahead = scratch.active[slot], scratch.active[min(slot + PREFETCH_ROWS, count - 1)]
+        copy = simd.advance(scratch.staged, slot * pitch)
         if reuse:
             for j in range(0, min(pitch, PREFETCH_BYTES // 4), 16):
                 simd.prefetch(simd.address_of(simd.advance(kept, ahead * pitch + j)))
-            _copy(simd.advance(kept, i * pitch), image, pitch)
+            _copy(simd.advance(kept, i * pitch), copy, pitch)
         else:
             prefetch_row(job, b, start + ahead)
-            row, form = locate(job, b, start + i, job.d, sheet.buffer)
-            if not make_image(job, row, form, b, sheet.work, image) <= FARTHEST and job.guessing:
+            row, form = locate(job, b, start + i, job.d, scratch.buffer)
+            if (
+                not quantize_point(job, row, form, b, scratch.work, copy) <= FARTHEST
+                and job.guessing
+            ):
                 return False
-            if job.keeps_images:
-                _copy(image, simd.advance(kept, i * pitch), pitch)
-        sheet.bucket[slot] = slot
+            if job.keeps_quantized:
+                _copy(copy, simd.advance(kept, i * pitch), pitch)
+        scratch.bucket[slot] = slot
     means = job.groups * job.size
     if job.fresh and job.groups > 1:
-        score_bucket(job, sheet, b * job.places + means, job.places - means, count)
+        score_bucket(job, scratch, b * job.places + means, job.places - means, count)
     for slot in range(count):
         if not job.fresh:
-            home = job.home[b * job.k + job.labels[b * job.n + start + sheet.active[slot]]]
+            home = job.home[b * job.k + job.labels[b * job.n + start + scratch.active[slot]]]
         else:
-            home = sheet.bucket_best[slot] & job.index_mask if job.groups > 1 else 0
-        sheet.homes[slot] = home
-        want_only(job, sheet, slot, home)
+            home = scratch.bucket_best[slot] & job.index_mask if job.groups > 1 else 0
+        scratch.homes[slot] = home
+        want_only(job, scratch, slot, home)
     return True
 
 
 @routine
-def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, count: int) -> None:
+def _want_rivals(job: State, scratch: Scratch, thread: int, b: int, start: int, count: int) -> None:
     """Have each slot want the groups that might beat the best centre of its home group."""
     stride, known, savings = job.stride, job.bounded and not job.fresh, 0
     for slot in range(count):
-        home = sheet.homes[slot]
-        key = sheet.best[slot * stride + home]
-        bound = upper_bound(job, b, fields_of(job, sheet, slot), key, home)
+        home = scratch.homes[slot]
+        key = scratch.best[slot * stride + home]
+        bound = upper_bound(job, b, fields_of(job, scratch, slot), key, home)
         leader = job.order[b * job.k + home * job.size + (key & job.index_mask)]
-        lower = _bounds(job, sheet, b * job.n + start, sheet.active[slot])
+        lower = _bounds(job, scratch, b * job.n + start, scratch.active[slot])
         for g in range(0, stride, WIDTH):
             numbers = simd.lane_numbers() + g
             least: Vector = simd.load(lower, g)
@@ -181,7 +184,7 @@ def _want_rivals(job: State, sheet: Sheet, thread: int, b: int, start: int, coun
             simd.store(lower, g, least)
             wanted = simd.bits(least <= bound)
             savings += simd.count_bits(before ^ wanted)
-            sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = wanted & ~simd.bits(
+            scratch.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = wanted & ~simd.bits(
                 numbers == home
             )
     job.counters[thread * COUNTERS + GAP_SAVINGS] += savings
@@ -195,24 +198,25 @@ def _limit(job: State, b: int, fields: F32, bound: float, residual: Any) -> Any:
 
 
 @routine
-def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) -> int:
+def _recheck(job: State, scratch: Scratch, b: int, i: int, slot: int, bound: float) -> int:
     """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
-    d, image, fields = (
+    d, copy, fields = (
         job.d,
-        simd.advance(sheet.staged, slot * job.pitch),
-        fields_of(job, sheet, slot),
+        simd.advance(scratch.staged, slot * job.pitch),
+        fields_of(job, scratch, slot),
     )
-    row, form = locate(job, b, i, d, sheet.buffer)
+    row, form = locate(job, b, i, d, scratch.buffer)
     label, least, loosest = 0, math.inf, _limit(job, b, fields, bound, FAR)
     near = 0  # a bit for each group; skipped ones and padding hold NO_KEY, which is far
     for g in range(0, job.stride, WIDTH):
         near |= (
-            simd.bits(simd.as_float32(simd.load(sheet.best, slot * job.stride + g)) <= loosest) << g
+            simd.bits(simd.as_float32(simd.load(scratch.best, slot * job.stride + g)) <= loosest)
+            << g
         )
     while near:
         g = simd.lowest_bit(near)
         near &= near - 1
-        key, second = sheet.best[slot * job.stride + g], sheet.second[slot * job.stride + g]
+        key, second = scratch.best[slot * job.stride + g], scratch.second[slot * job.stride + g]
         limit = _limit(job, b, fields, bound, job.coarseness[b * job.stride + g])
         if simd.key_value(key) > limit:
             continue
@@ -220,7 +224,7 @@ def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) 
             close = simd.bits(simd.lane_numbers() + first == g * job.size + (key & job.index_mask))
             if simd.key_value(second) <= limit:
                 top = (b * job.places + first - first % PANEL) * job.height + first % PANEL
-                scores = vector_scores(job, image, simd.advance(job.packed, top))
+                scores = vector_scores(job, copy, simd.advance(job.packed, top))
                 close = simd.bits(scores <= limit)
             while close:
                 c = job.order[b * job.k + first + simd.lowest_bit(close)]
@@ -232,11 +236,11 @@ def _recheck(job: State, sheet: Sheet, b: int, i: int, slot: int, bound: float) 
 
 
 @routine
-def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: int) -> None:
-    """Renew the slots' bounds, and leave their labels in `sheet.homes`."""
+def _conclude(job: State, scratch: Scratch, thread: int, b: int, start: int, count: int) -> None:
+    """Renew the slots' bounds, and leave their labels in `scratch.homes`."""
     stride, first = job.stride, b * job.n + start
     for slot in range(count):
-        i, best = sheet.active[slot], simd.advance(sheet.best, slot * stride)
+        i, best = scratch.active[slot], simd.advance(scratch.best, slot * stride)
         keys, groups = simd.load(best, 0), simd.lane_numbers()
         for g in range(WIDTH, stride, WIDTH):
             groups = simd.where(simd.load(best, g) < keys, simd.lane_numbers() + g, groups)
@@ -244,9 +248,9 @@ def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: 
         key = simd.least(keys)
         winner = simd.lane(groups, simd.lowest_bit(simd.bits(keys == key)))
         label = job.order[b * job.k + winner * job.size + (key & job.index_mask)]
-        fields = fields_of(job, sheet, slot)
+        fields = fields_of(job, scratch, slot)
         bound = upper_bound(job, b, fields, key, winner)
-        lower, second = _bounds(job, sheet, first, i), sheet.second[slot * stride + winner]
+        lower, second = _bounds(job, scratch, first, i), scratch.second[slot * stride + winner]
         contested = 0
         for g in range(0, stride, WIDTH):
             keys = simd.where(simd.lane_numbers() + g == winner, second, simd.load(best, g))
@@ -256,36 +260,36 @@ def _conclude(job: State, sheet: Sheet, thread: int, b: int, start: int, count: 
             contested |= simd.bits(least <= bound)
         if contested:
             job.counters[thread * COUNTERS + RECHECKED] += 1
-            exact = _recheck(job, sheet, b, start + i, slot, bound)
+            exact = _recheck(job, scratch, b, start + i, slot, bound)
             if exact != label:
                 # The upper bound holds for the nearer centre too, but the filter's choice is now
                 # one of the others in its group.
                 label, lower[winner] = exact, 0.0
         if job.bounded:
             job.upper[first + i] = bound
-        sheet.homes[slot] = label
+        scratch.homes[slot] = label
 
 
 @routine
-def _measure_gaps(job: State, sheet: Sheet, thread: int, b: int, start: int) -> None:
+def _measure_gaps(job: State, scratch: Scratch, thread: int, b: int, start: int) -> None:
     """Set the gaps of a chunk of centres, by scoring them as if they were rows."""
     d, stride, count = job.d, job.stride, min(job.chunk, job.k - start)
     for slot in range(count):
         center = simd.address_of(simd.advance(job.centers, (b * job.k + start + slot) * d))
-        make_image(
-            job, center, FLOAT64, b, sheet.work, simd.advance(sheet.staged, slot * job.pitch)
+        quantize_point(
+            job, center, FLOAT64, b, scratch.work, simd.advance(scratch.staged, slot * job.pitch)
         )
         for g in range(0, stride, WIDTH):
-            sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = -1
-    score_wanted(job, sheet, thread, b, count)
+            scratch.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = -1
+    score_wanted(job, scratch, thread, b, count)
     for slot in range(count):
         c = b * job.k + start + slot
         own = slot * stride + job.home[c]
-        if job.home[c] * job.size + (sheet.best[own] & job.index_mask) == job.place[c]:
-            sheet.best[own] = sheet.second[own]
+        if job.home[c] * job.size + (scratch.best[own] & job.index_mask) == job.place[c]:
+            scratch.best[own] = scratch.second[own]
         for g in range(0, stride, WIDTH):
-            keys = simd.load(sheet.best, slot * stride + g)
-            gaps = lower_bounds(job, b, fields_of(job, sheet, slot), keys, g)
+            keys = simd.load(scratch.best, slot * stride + g)
+            gaps = lower_bounds(job, b, fields_of(job, scratch, slot), keys, g)
             simd.store(
                 job.gaps,
                 c * stride + g,
@@ -297,22 +301,22 @@ def _measure_gaps(job: State, sheet: Sheet, thread: int, b: int, start: int) -> 
 def assign_in_groups(address: int, thread: int, first: int, end: int) -> None:
     """Label chunks of rows, or while `job.measuring` set the gaps of chunks of centres."""
     job = open_state(address)
-    sheet = sheet_of(job, thread)
+    scratch = scratch_of(job, thread)
     for item in range(first, end):
         b, start = item // job.chunks, item % job.chunks * job.chunk
         if job.measuring:
-            _measure_gaps(job, sheet, thread, b, start)
+            _measure_gaps(job, scratch, thread, b, start)
             continue
-        count = _select(job, sheet, thread, b, start)
-        if not _stage_rows(job, sheet, b, start, count):
+        count = _select(job, scratch, thread, b, start)
+        if not _stage_rows(job, scratch, b, start, count):
             job.counters[thread * COUNTERS + STRAYED] += 1
             return
-        score_wanted(job, sheet, thread, b, count)
-        _want_rivals(job, sheet, thread, b, start, count)
-        score_wanted(job, sheet, thread, b, count)
-        _conclude(job, sheet, thread, b, start, count)
-        relabel(job, thread, b, start, sheet.active, sheet.homes, count)
+        score_wanted(job, scratch, thread, b, count)
+        _want_rivals(job, scratch, thread, b, start, count)
+        score_wanted(job, scratch, thread, b, count)
+        _conclude(job, scratch, thread, b, start, count)
+        relabel(job, thread, b, start, scratch.active, scratch.homes, count)
         if job.bounded and job.groups < job.stride:
-            _put_back(job, sheet, b * job.n + start, min(job.chunk, job.n - start))
+            _put_back(job, scratch, b * job.n + start, min(job.chunk, job.n - start))
         if job.costing:
             measure_chunk(job, thread, b, start, job.centers)

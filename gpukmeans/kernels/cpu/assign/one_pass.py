@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
-from gpukmeans.kernels.contract import Block, Frame
+from gpukmeans.kernels.contract import Block, ColumnStats
 from gpukmeans.kernels.cpu.assign.assigner import CpuAssigner
 from gpukmeans.kernels.cpu.assign.direct import ranked
 from gpukmeans.kernels.cpu.assign.packing import CENTER_HEADROOM
@@ -20,8 +20,8 @@ from gpukmeans.kernels.rounding import LARGEST_VALUE
 # Of n × k × (d + PAIR_COLUMNS). Beyond it, the assigner's filter repays its set-up.
 MOST_WORK = 1_500_000
 PAIR_COLUMNS = 16  # comparing a pair costs as much as this many more columns
-# A guessed frame's radius, over the centres' largest magnitude. Rows may lie CENTER_HEADROOM times
-# as far again; a wider frame would leave small distances fewer digits.
+# A guessed radius, over the centres' largest magnitude. Rows may lie CENTER_HEADROOM times
+# as far again; a wider one would leave small distances fewer digits.
 HEADROOM = 2.0**10
 
 
@@ -36,8 +36,8 @@ def label(X: HostArray, centers: HostArray, costed: bool) -> tuple[HostArray, ..
         if (largest := float(radius.max()) * 2 * CENTER_HEADROOM) > LARGEST_VALUE / 2:
             return None
         origin = robust_origin(centers)
-        frame = Frame(origin, radius, origin, radius, largest, largest)  # no sums are taken
-        assigner = CpuAssigner(Block(X, None, frame, Grid(0, 0, 0)), k)
+        stats = ColumnStats(origin, radius, origin, radius, largest, largest)  # no sums are taken
+        assigner = CpuAssigner(Block(X, None, stats, Grid(0, 0, 0)), k)
         labels, costs = assigner.labels, np.empty((batch, n * costed))
         usable = assigner.guess(centers, costs if costed else None)
     return ((labels, costs) if costed else (labels,)) if usable else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from gpukmeans.kernels.cpu.assign.quantized_rows import RESIDUAL, STEP, make_image
-from gpukmeans.kernels.cpu.assign.scratch import fields_of, sheet_of
+from gpukmeans.kernels.cpu.assign.quantized_rows import RESIDUAL, STEP, quantize_point
+from gpukmeans.kernels.cpu.assign.scratch import fields_of, scratch_of
 from gpukmeans.kernels.cpu.assign.state import FAR, UP, State, open_state
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, Kernel, routine
@@ -39,15 +39,15 @@ def _pack_floats(job: State, b: int, place: int, point: F64) -> None:
 
 
 @routine
-def _pack_image(job: State, thread: int, b: int, place: int, point: F64) -> float:
-    """Pack a point's image, and return its residual."""
-    sheet, panel = sheet_of(job, thread), job.panel
-    make_image(job, simd.address_of(point), FLOAT64, b, sheet.work, sheet.staged)
-    fields = fields_of(job, sheet, 0)
+def _pack_quantized(job: State, thread: int, b: int, place: int, point: F64) -> float:
+    """Pack a point's quantized copy, and return its residual."""
+    scratch, panel = scratch_of(job, thread), job.panel
+    quantize_point(job, simd.address_of(point), FLOAT64, b, scratch.work, scratch.staged)
+    fields = fields_of(job, scratch, 0)
     fields[STEP] *= -2
     out = simd.advance(job.packed, (b * job.places + place - place % panel) * job.height)
     for j in range(job.height):
-        out[j * panel + place % panel] = sheet.staged[j]
+        out[j * panel + place % panel] = scratch.staged[j]
     return float(fields[RESIDUAL])
 
 
@@ -93,7 +93,7 @@ def _pack_panel(job: State, thread: int, b: int, first: int) -> None:
         job.moves[c] = 0.0
         if differs or job.rescaled[b] or job.fresh:
             if job.groups:
-                job.residuals[c] = _pack_image(job, thread, b, place, center)
+                job.residuals[c] = _pack_quantized(job, thread, b, place, center)
             else:
                 _pack_floats(job, b, place, center)
             move = math.sqrt(simd.total(squares)) * ROUND_UP + UNDERFLOW32
@@ -133,7 +133,7 @@ def _summarize_groups(job: State, thread: int, b: int) -> None:
                 for j in range(0, d, 8):
                     share = read_doubles(center, j, d) * (1.0 / members)
                     simd.store(mean, j, simd.load8(mean, j) + share)
-            _pack_image(job, thread, b, job.groups * job.size + g, mean)
+            _pack_quantized(job, thread, b, job.groups * job.size + g, mean)
 
 
 @Kernel

@@ -59,20 +59,25 @@ def plan(job: State, block: Block, centers: HostArray, stepping: bool, lent: Bou
         spare -= plan_sums(job, block, spare // 4)
     job.centers, job.previous = aligned((2, batch, k, d), np.float64)
     job.origin = aligned((batch, d), np.float64)
-    job.origin[...] = block.frame.origin
-    job.radius, job.scale = np.ascontiguousarray(block.frame.radius, np.float64), np.zeros(batch)
+    job.origin[...] = block.stats.origin
+    job.radius, job.scale = np.ascontiguousarray(block.stats.radius, np.float64), np.zeros(batch)
     kept: Kept | None = None if lent is None else lent.held
     if kept is not None:
         job.previous[...], job.scale, job.upper = kept.centers, kept.scale, kept.upper
-    earlier = block.cache.pop("images", None)
+    earlier = block.cache.pop("quantized", None)
     most = LANES_WORK if stepping and (lent is not None or spare > 0) else LANES_WORK_ONCE
     if (k + 16) * (d + 4) <= most or max(job.n, k) <= FEW:
         _plan_lanes(job, stepping)
     else:
         left = _plan_groups(job, centers, stepping, spare * 7 // 8, lent)
-        job.keeps_images = stepping and lent is None and 4 * batch * (job.n + k) * job.pitch <= left
-        if job.keeps_images:
-            job.images, job.scale = earlier or (aligned((rows, job.pitch), np.float32), job.scale)
+        job.keeps_quantized = (
+            stepping and lent is None and 4 * batch * (job.n + k) * job.pitch <= left
+        )
+        if job.keeps_quantized:
+            job.quantized, job.scale = earlier or (
+                aligned((rows, job.pitch), np.float32),
+                job.scale,
+            )
     if job.bounded and kept is None:
         job.upper = np.zeros(rows, np.float32)
 

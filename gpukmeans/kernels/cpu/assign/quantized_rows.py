@@ -1,8 +1,9 @@
-"""16-bit images of rows and centres, which multiply twice as fast as float32 and exactly.
+"""16-bit copies of rows and centres, which multiply twice as fast as float32 and exactly.
 
-An image is a point less the origin, scaled, and rounded to whole multiples of a step of its own.
-It takes `depth` words of two int16 each, and then the float32 fields below. The filter measures
-distances between images, and a true distance differs from that by at most the two residuals.
+A quantized copy is a point less the origin, scaled, and rounded to whole multiples of a step of its
+own. It takes `depth` words of two int16 each, and then the float32 fields below. The filter
+measures distances between quantized copies, and a true distance differs from that by at most the
+two residuals.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from gpukmeans.kernels.cpu.runtime.rows import read, read_doubles
 from gpukmeans.kernels.cpu.runtime.simd import FEATURES, WIDTH, Vector
 
 SQ_NORM, STEP, RESIDUAL, FIELDS = 0, 1, 2, 3
-LONGEST = 45_000.0  # steps in an image's norm, so that a product of two fits an int32
+LONGEST = 45_000.0  # steps in a quantized copy's norm, so that a product of two fits an int32
 LARGEST = 32_767.0
 SMALLEST_STEP = 2.0**-60  # a product of two is still a normal float32
 ROUNDER = np.float32(1.5 * 2**23)
@@ -40,7 +41,7 @@ _PAIR_PRODUCTS = {
 
 
 def residual_ratio(d: int) -> float:
-    """Return a bound on an image's residual over its norm: half a step in each column."""
+    """Return a bound on a quantized copy's residual over its norm: half a step in each column."""
     return 1.05 * (0.5 * math.sqrt(d) / LARGEST + 2.0**-21)
 
 
@@ -65,8 +66,8 @@ def _store_halves(b: Builder, out: Value, index: Value, whole: Value) -> None:
 
 
 @inlined
-def make_image(job: State, row: int, form: int, b: int, work: F32, out: F32) -> float:
-    """Write the image of a located point of problem b, and return its norm. `work` is scratch."""
+def quantize_point(job: State, row: int, form: int, b: int, work: F32, out: F32) -> float:
+    """Write the copy of a located point of problem b, and return its norm. `work` is scratch."""
     d, scale = job.d, job.scale[b]
     origin: F64 = simd.advance(job.origin, b * d)
     squares = widest = simd.zeros8()
@@ -128,19 +129,17 @@ def lower_bounds(job: State, b: int, fields: F32, keys: Vector, first: int) -> V
 
 
 _add_pairs = primitive(lambda sums, *_: sums)(
-    lambda b, sums, x, image, j: add_pair_products(
-        b, sums, x, b.splat(b.load(b.at(image, j)), WIDTH)
-    )
+    lambda b, sums, x, copy, j: add_pair_products(b, sums, x, b.splat(b.load(b.at(copy, j)), WIDTH))
 )
 
 
 @routine
-def vector_scores(job: State, image: F32, packed: F32) -> Vector:
-    """Return one image's scores against a vector of packed centres."""
+def vector_scores(job: State, copy: F32, packed: F32) -> Vector:
+    """Return one quantized copy's scores against a vector of packed centres."""
     panel, products = job.panel, simd.lane_numbers() & 0
     for j in range(job.depth):
-        products = _add_pairs(products, simd.load(packed, j * panel), image, j)
-    ours, theirs = simd.advance(image, job.depth), simd.advance(packed, job.depth * panel)
+        products = _add_pairs(products, simd.load(packed, j * panel), copy, j)
+    ours, theirs = simd.advance(copy, job.depth), simd.advance(packed, job.depth * panel)
     steps = simd.load(theirs, STEP * panel) * ours[STEP]
     norms = simd.load(theirs, SQ_NORM * panel) + ours[SQ_NORM]
     return simd.fma(simd.int_to_float32(products), steps, norms)

@@ -1,4 +1,4 @@
-"""A thread's scratch for one chunk: its rows' images, and their best keys in each group."""
+"""A thread's scratch for one chunk: its rows' copies, and their best keys in each group."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ SPARE = 32  # slots past a list's end that whole vectors and tiles may touch
 LISTS = 5
 
 
-class Sheet(NamedTuple):
+class Scratch(NamedTuple):
     """Pointers into the scratch. A slot is a row's position among the staged ones."""
 
     buffer: F64  # for `locate`
-    work: F32  # for `make_image`
-    staged: F32  # (slots, pitch) images
+    work: F32  # for `quantize_point`
+    staged: F32  # (slots, pitch) quantized copies
     lower: F32  # (rows, stride) the chunk's bounds, unless they are kept in whole vectors
     best: I32  # (slots, stride) each group's least key, or NO_KEY if it was skipped
     second: I32  # (slots, stride) and its runner-up
@@ -33,7 +33,7 @@ class Sheet(NamedTuple):
 
 
 def scratch_sizes(chunk: int, pitch: int, stride: int) -> tuple[int, int]:
-    """Return how many floats and ints a sheet takes."""
+    """Return how many floats and ints a scratch takes."""
     slots = chunk + SPARE
     return slots * (pitch + stride) + 2 * pitch + SPARE, slots * (
         2 * stride + stride // WIDTH + LISTS
@@ -41,13 +41,13 @@ def scratch_sizes(chunk: int, pitch: int, stride: int) -> tuple[int, int]:
 
 
 @routine
-def sheet_of(job: State, thread: int) -> Sheet:
-    """Return the thread's sheet."""
+def scratch_of(job: State, thread: int) -> Scratch:
+    """Return the thread's scratch."""
     slots, stride = job.chunk + SPARE, job.stride
     staged = simd.advance(job.floats, thread * job.floats_each)
     best = simd.advance(job.ints, thread * job.ints_each)
     lists = simd.advance(best, slots * (2 * stride + stride // WIDTH))
-    return Sheet(
+    return Scratch(
         simd.advance(job.doubles, thread * job.doubles_each),
         simd.advance(staged, slots * (job.pitch + stride)),
         staged,
@@ -64,45 +64,48 @@ def sheet_of(job: State, thread: int) -> Sheet:
 
 
 @inlined
-def fields_of(job: State, sheet: Sheet, slot: int) -> F32:
-    """Return the fields of a slot's image."""
-    return simd.advance(sheet.staged, slot * job.pitch + job.depth)
+def fields_of(job: State, scratch: Scratch, slot: int) -> F32:
+    """Return the fields of a slot's quantized copy."""
+    return simd.advance(scratch.staged, slot * job.pitch + job.depth)
 
 
 @routine
-def score_bucket(job: State, sheet: Sheet, first: int, places: int, count: int) -> None:
+def score_bucket(job: State, scratch: Scratch, first: int, places: int, count: int) -> None:
     """Score the bucket's rows against packed centres, from place `first` of all problems on."""
     packed, d = simd.advance(job.packed, first * (job.depth + FIELDS)), job.depth
-    simd.store(sheet.bucket, count, simd.spread_like(0, simd.lane_numbers()))
+    simd.store(scratch.bucket, count, simd.spread_like(0, simd.lane_numbers()))
     for p in range(0, count, TILE_ROWS):
-        slots = simd.advance(sheet.bucket, p)
-        best, second = simd.advance(sheet.bucket_best, p), simd.advance(sheet.bucket_second, p)
-        best_two(sheet.staged, job.pitch, slots, packed, places, d, job.index_mask, best, second)
+        slots = simd.advance(scratch.bucket, p)
+        best, second = simd.advance(scratch.bucket_best, p), simd.advance(scratch.bucket_second, p)
+        best_two(scratch.staged, job.pitch, slots, packed, places, d, job.index_mask, best, second)
 
 
 @routine
-def score_wanted(job: State, sheet: Sheet, thread: int, b: int, count: int) -> None:
+def score_wanted(job: State, scratch: Scratch, thread: int, b: int, count: int) -> None:
     """Fill in the keys that the first `count` slots want, a group at a time."""
-    stride, bucket = job.stride, sheet.bucket
+    stride, bucket = job.stride, scratch.bucket
     for g in range(job.groups):
-        wanted = simd.advance(sheet.wanted, g // WIDTH * (job.chunk + SPARE))
+        wanted = simd.advance(scratch.wanted, g // WIDTH * (job.chunk + SPARE))
         if g % WIDTH == 0:
             simd.store(wanted, count, simd.spread_like(0, simd.lane_numbers()))
         bit, size = 1 << g % WIDTH, 0
         for slot in range(0, count, WIDTH):
             wants = simd.load(wanted, slot) & bit > 0
             size = simd.append(bucket, size, simd.lane_numbers() + slot, wants)
-        score_bucket(job, sheet, b * job.places + g * job.size, job.size, size)
+        score_bucket(job, scratch, b * job.places + g * job.size, job.size, size)
         for p in range(size):
             cell = bucket[p] * stride + g
-            sheet.best[cell], sheet.second[cell] = sheet.bucket_best[p], sheet.bucket_second[p]
+            scratch.best[cell], scratch.second[cell] = (
+                scratch.bucket_best[p],
+                scratch.bucket_second[p],
+            )
         job.counters[thread * COUNTERS + SCORED] += size * job.size
 
 
 @inlined
-def want_only(job: State, sheet: Sheet, slot: int, home: int) -> None:
+def want_only(job: State, scratch: Scratch, slot: int, home: int) -> None:
     """Clear a slot's keys, and have it want one group."""
     for g in range(0, job.stride, WIDTH):
         numbers = simd.lane_numbers()
-        simd.store(sheet.best, slot * job.stride + g, simd.spread_like(NO_KEY, numbers))
-        sheet.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = simd.bits(numbers == home - g)
+        simd.store(scratch.best, slot * job.stride + g, simd.spread_like(NO_KEY, numbers))
+        scratch.wanted[g // WIDTH * (job.chunk + SPARE) + slot] = simd.bits(numbers == home - g)

@@ -1,7 +1,7 @@
 """What the assignment kernels share: their arguments, and the bounds on a float32 score.
 
 A score is ‖y‖² − 2y·z + ‖z‖² for a row y and a centre z, both less the origin and scaled by a
-power of two, and in groups replaced by their `images`. Its key is its bits with the lowest few
+power of two, and in groups replaced by their `quantized`. Its key is its bits with the lowest few
 replaced by the centre's place, so that one integer minimum finds both. Negative scores sort
 backwards as keys, but all count as zero.
 """
@@ -53,7 +53,8 @@ class State(Rows):
     previous: F64  # (k, d) the centres that the bounds refer to
     panel: int  # centres side by side in `packed`
     places: int  # in `packed`: the groups, then their means
-    # (places / panel, height, panel). In lanes: −2z, then ‖z‖². In groups: images, with steps × −2.
+    # (places / panel, height, panel). In lanes: −2z, then ‖z‖². In groups: quantized copies, with
+    # steps × −2.
     packed: F32
     height: int
     order: I32  # (k,) the centre at each place
@@ -63,12 +64,12 @@ class State(Rows):
     groups: int  # 0 where rows go in lanes instead
     size: int  # places in a group
     stride: int  # groups, rounded up to whole vectors
-    depth: int  # words of an image before its fields
+    depth: int  # words of a quantized copy before its fields
     ratio: float  # see `residual_ratio`
-    images: F32  # (n, pitch) the rows' images, if there is room to keep them
-    keeps_images: int
-    rescaled: I32  # () the kept images are out of date
-    residuals: F32  # (k,) of the centres' images
+    quantized: F32  # (n, pitch) the rows' quantized copies, if there is room to keep them
+    keeps_quantized: int
+    rescaled: I32  # () the kept quantized copies are out of date
+    residuals: F32  # (k,) of the centres' quantized copies
     coarseness: F32  # (stride,) the largest of those in each group
     home: I32  # (k,) the group of each centre
     drift: F32  # (stride,) the largest move in each group

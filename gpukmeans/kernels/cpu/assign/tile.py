@@ -42,7 +42,7 @@ def _fold(b: Builder, left: Pair, right: Pair, lanes: int) -> Pair:
 
 
 def _scores(b: Builder, rows: list[Value], columns: list[Value], depth: Value) -> list[list[Value]]:
-    """Return a vector of scores for each image in `rows` and each vector of packed centres."""
+    """Return a vector of scores for each copy in `rows` and each vector of packed centres."""
     sums = [[cgutils.alloca_once_value(b.raw, _KEYS(None)) for _ in columns] for _ in rows]
     with cgutils.for_range(b.raw, depth) as loop:
         offset = b.mul(loop.index, INT64(PANEL))

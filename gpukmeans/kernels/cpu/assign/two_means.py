@@ -24,16 +24,16 @@ from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, Struct, ope
 from gpukmeans.kernels.cpu.runtime.rows import PREFETCH_ROWS, aligned, locate, prefetch_row
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import WORTH_A_THREAD, run
-from gpukmeans.kernels.generic.trees import Halves
+from gpukmeans.kernels.generic.trees import Split
 
 # A bound gives way by this share, and by this much for underflow: far more than all its roundings.
 SLACK, FLOOR = 1e-9, 1e-150
 STEP, UPDATE, MEASURE, DIVIDE, ALL = 1, 2, 4, 8, 15
-# Places in `Halving.figures`. The two sides' costs come last.
+# Places in `Splitting.figures`. The two sides' costs come last.
 DRIFT, ITERATIONS, MOVED, SHIFT, CONVERGED, OVER, LEFT, WORST, WORST_COST, COSTS = range(10)
 
 
-class Halving(Struct):
+class Splitting(Struct):
     """The arguments of `_work`."""
 
     phase: int
@@ -51,11 +51,11 @@ class Halving(Struct):
     divided: I64
 
 
-_open = opener(Halving)
+_open = opener(Splitting)
 
 
 @routine
-def _step(job: Halving, thread: int, start: int) -> None:
+def _step(job: Splitting, thread: int, start: int) -> None:
     """Label the chunk's rows that the centres' moves may have sent to the other side."""
     state, means = open_state(job.state), open_means(job.means)
     rows, expiries = simd.advance(job.rows, start), simd.advance(job.expiries, start)
@@ -82,7 +82,7 @@ def _step(job: Halving, thread: int, start: int) -> None:
 
 
 @routine
-def _update(job: Halving) -> None:
+def _update(job: Splitting) -> None:
     """Move the centres, or after the last step only weigh the sides."""
     state, means, figures = open_state(job.state), open_means(job.means), job.figures
     for side in range(2):
@@ -101,7 +101,7 @@ def _update(job: Halving) -> None:
 
 
 @routine
-def _measure(job: Halving, thread: int, start: int) -> None:
+def _measure(job: Splitting, thread: int, start: int) -> None:
     state, means = open_state(job.state), open_means(job.means)
     buffer = simd.advance(state.doubles, thread * state.doubles_each)
     for i in range(start, min(start + CHUNK, job.count)):
@@ -113,7 +113,7 @@ def _measure(job: Halving, thread: int, start: int) -> None:
 
 
 @routine
-def _divide(job: Halving) -> None:
+def _divide(job: Splitting) -> None:
     """Total each side's costs in the order of the rows, and then list each side's rows."""
     labels, left, right, rights = open_state(job.state).labels, 0.0, 0.0, 0
     for i in range(job.count):
@@ -147,23 +147,23 @@ def _work(address: int, thread: int, first: int, end: int) -> None:
         _divide(job)
 
 
-class CpuHalver(CpuAssigner):
-    """See `Halver`."""
+class CpuTwoMeans(CpuAssigner):
+    """See `TwoMeans`."""
 
     def __init__(self, block: Block, dtype: str) -> None:
         super().__init__(block, 2)
         state, self._dtype = self._job, dtype
         self._means = CpuUpdater(block, 2).reading(plan_relabelling(state, block), dtype)
-        job = self._halving = Halving()
+        job = self._splitting = Splitting()
         job.state, job.means, job.threads = state.address, self._means.address, state.threads
         job.figures, job.expiries = np.zeros(COSTS + 2), aligned((state.n,), np.float64)
         job.divided = job.expiries.view(np.int64)
 
     def __call__(
         self, rows: HostArray, centers: HostArray, allowed: float, max_iter: int
-    ) -> Halves | None:
-        """See `Halver.__call__`."""
-        job, state, means, count = self._halving, self._job, self._means, len(rows)
+    ) -> Split | None:
+        """See `TwoMeans.__call__`."""
+        job, state, means, count = self._splitting, self._job, self._means, len(rows)
         job.rows, job.count, job.allowed, job.max_iter = rows, count, allowed, min(max_iter, 2**62)
         for total in (job.figures, state.sums, state.moved):
             total.fill(0)
@@ -181,7 +181,7 @@ class CpuHalver(CpuAssigner):
         if not all(weights):
             return None
         left = int(figures[LEFT])
-        return Halves(
+        return Split(
             means.centers[..., : state.d].astype(self._dtype),
             (job.divided[:left].copy(), job.divided[left:count].copy()),
             weights,
@@ -193,5 +193,5 @@ class CpuHalver(CpuAssigner):
         )
 
     def _run(self, phase: int, items: int, cost: float) -> None:
-        self._halving.phase = phase
-        run(_work, self._halving, items, cost, self._job.threads)
+        self._splitting.phase = phase
+        run(_work, self._splitting, items, cost, self._job.threads)

@@ -94,7 +94,7 @@ class CpuUpdater:
         job.units = np.array(block.grid.units)
         pitch = job.pitch = padded(d, 8)
         job.origin = np.zeros((batch, pitch))
-        job.origin[:, :d] = block.frame.origin
+        job.origin[:, :d] = block.stats.origin
         job.running, job.figures = np.zeros(batch, np.int64), np.empty((3, batch, k))
         job.clusters, job.centers = batch * k, np.zeros((batch, k, pitch))
         self._centers = job.centers[..., :d]

@@ -36,7 +36,7 @@ class Medians(NormRows):
 
     strips: int
     room: int  # for a column's values, and as much for their weights
-    scale: F64  # (batch, k) as in `Passes.medians`
+    scale: F64  # (batch, k) as in `NormPasses.medians`
     wanted: I64  # the clusters whose scale is not 0
     ends: I64  # (batch, k + 1) zeros, then where in `order` each cluster ends
     order: I32  # (batch, n) rows by cluster

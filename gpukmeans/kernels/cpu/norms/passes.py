@@ -9,10 +9,8 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.cpu import MOST_COLUMNS
-from gpukmeans.kernels.cpu.norms import labels as norm_labels
-from gpukmeans.kernels.cpu.norms import medians
-from gpukmeans.kernels.cpu.norms import sums as norm_sums
+from gpukmeans.kernels.cpu.kernels import MOST_COLUMNS
+from gpukmeans.kernels.cpu.norms import labels, medians, sums
 from gpukmeans.kernels.cpu.norms.labels import (
     CHUNK,
     PANEL,
@@ -26,7 +24,7 @@ from gpukmeans.kernels.cpu.runtime.jit import Kernel
 from gpukmeans.kernels.cpu.runtime.rows import aligned, padded, readable
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
-from gpukmeans.kernels.generic.norms import Passes
+from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.rounding import UNIT32
 
 SCRATCH_SHARE = 8  # a kernel takes fewer threads rather than more than 1 / this of the allowance
@@ -34,11 +32,11 @@ SCRATCH_SHARE = 8  # a kernel takes fewer threads rather than more than 1 / this
 Job = TypeVar("Job", bound=NormRows)
 
 
-def passes_for(metric: str, block: Block, k: int) -> Passes:
+def passes_for(metric: str, block: Block, k: int) -> NormPasses:
     """Return the fused passes, or the generic ones for rows that these cannot take."""
     _, n, d = block.X.shape
     suits = readable(block.X) and d <= MOST_COLUMNS and n < 2**31
-    return (CpuPasses if suits else Passes)(metric, block, k)
+    return (CpuNormPasses if suits else NormPasses)(metric, block, k)
 
 
 def dense(values: HostArray) -> HostArray:
@@ -48,8 +46,8 @@ def dense(values: HostArray) -> HostArray:
     return copy
 
 
-class CpuPasses(Passes):
-    """See `Passes`. Costs, bounds and brackets last from call to call, and affect only the time."""
+class CpuNormPasses(NormPasses):
+    """See `NormPasses`. Costs, bounds and brackets last from call to call, to save time."""
 
     def __init__(self, metric: str, block: Block, k: int) -> None:
         super().__init__(metric, block, k)
@@ -59,7 +57,7 @@ class CpuPasses(Passes):
         self._threads = thread_count(self._scoring)
 
     def label(self, centers: Array, tracked: bool) -> None:
-        """See `Passes.label`."""
+        """See `NormPasses.label`."""
         job = self._search
         if tracked and job.fresh:
             job.own, job.lower = np.empty(self.labels.shape), np.empty(self.labels.shape, "f4")
@@ -69,7 +67,7 @@ class CpuPasses(Passes):
         np.add.reduce(job.moved, axis=1, out=self.moved)
 
     def costs(self, centers: Array) -> Array:
-        """See `Passes.costs`."""
+        """See `NormPasses.costs`."""
         job = self._search
         if not job.fresh:
             return self._own(centers).copy()
@@ -82,19 +80,19 @@ class CpuPasses(Passes):
         """See `Kernels.nearest`."""
         job, shape = self._search, (*self.labels.shape, count)
         job.ranks, job.ranked, job.ranked_costs = count, np.empty(shape, np.int32), np.empty(shape)
-        self._run_search(centers, labelling=True, kernel=norm_labels.rank)
+        self._run_search(centers, labelling=True, kernel=labels.rank)
         return job.ranked, job.ranked_costs.astype(dtype, copy=False)
 
     def totals(self, centers: Array) -> tuple[HostArray, HostArray]:
-        """See `Passes.totals`."""
+        """See `NormPasses.totals`."""
         job = self._adding
         job.own = self.costs(centers) if self._search.fresh else self._own(centers)
         job.out = np.zeros((self._batch, self.k, 2))
-        self._run_by_problem(norm_sums.total, job, 4 * self.labels.size)
+        self._run_by_problem(sums.total, job, 4 * self.labels.size)
         return job.out[..., 0], job.out[..., 1]
 
     def medians(self, X: Array, guesses: Array, scale: HostArray) -> Array:
-        """See `Passes.medians`."""
+        """See `NormPasses.medians`."""
         job = self._medians if X is self.block.X else self._plan_medians(X)
         result = job.medians = guesses.astype(np.float64, order="C")
         job.scale, job.wanted = scale, np.flatnonzero(scale)
@@ -108,23 +106,23 @@ class CpuPasses(Passes):
         return result
 
     def pulls(self, points: HostArray, widths: HostArray, scale: HostArray) -> HostArray:
-        """See `Passes.pulls`."""
+        """See `NormPasses.pulls`."""
         job = self._pulling
         job.points[...], job.widths[...], job.scale[...] = points, widths, scale
         job.out.fill(0)
         cost = self.labels.size * (2 + (20 + 2 * job.d) * np.count_nonzero(scale) / scale.size)
-        run(norm_sums.pull, job, self._batch * job.chunks, cost, len(job.out))
-        sums: HostArray = np.add.reduce(job.out)
-        return sums.transpose(2, 0, 1, 3)[..., : job.d]
+        run(sums.pull, job, self._batch * job.chunks, cost, len(job.out))
+        pulls: HostArray = np.add.reduce(job.out)
+        return pulls.transpose(2, 0, 1, 3)[..., : job.d]
 
     def cover(self, near: Array, seeds: Array) -> None:
-        """See `Passes.cover`."""
+        """See `NormPasses.cover`."""
         if seeds.shape[1] == 1:
             self._adding.owners = np.zeros_like(self.labels)
         self._try(near, seeds, seeds[:, -1:], covering=True)
 
     def gains(self, near: Array, seeds: Array, trials: Array, scale: HostArray) -> Array:
-        """See `Passes.gains`."""
+        """See `NormPasses.gains`."""
         job = self._adding
         job.scale, job.out = scale, np.zeros((self._batch, job.chunks, trials.shape[1]))
         self._try(near, seeds, trials, covering=False)
@@ -136,9 +134,9 @@ class CpuPasses(Passes):
         job.seeds, job.seeded = dense(seeds), seeds.shape[1]
         job.points, job.count = dense(points), count
         job.safe = np.empty((self._batch, job.seeded, count + 1))
-        self._run_by_problem(norm_sums.separate, job, seeds.size * count)
+        self._run_by_problem(sums.separate, job, seeds.size * count)
         items = self._batch * job.chunks
-        run(norm_sums.try_points, job, items, self._reading * count, self._threads)
+        run(sums.try_points, job, items, self._reading * count, self._threads)
 
     def _own(self, centers: HostArray) -> HostArray:
         """Return the search's own array of costs, measured again where the centres differ."""
@@ -148,11 +146,11 @@ class CpuPasses(Passes):
         return own
 
     def _run_search(
-        self, centers: HostArray, labelling: bool, kernel: Kernel = norm_labels.search
+        self, centers: HostArray, labelling: bool, kernel: Kernel = labels.search
     ) -> None:
         job = self._search
         job.centers[...], job.labelling = centers, labelling
-        self._run_by_problem(norm_labels.prepare, job, 4 * centers.size)
+        self._run_by_problem(labels.prepare, job, 4 * centers.size)
         cost = self._scoring if labelling else self._reading
         run(kernel, job, self._batch * job.chunks, cost, len(job.floats))
 
@@ -170,12 +168,12 @@ class CpuPasses(Passes):
         return job
 
     @cached_property
-    def _adding(self) -> norm_sums.Sums:
-        return self._job(norm_sums.Sums, self.block.X)
+    def _adding(self) -> sums.Sums:
+        return self._job(sums.Sums, self.block.X)
 
     @cached_property
-    def _pulling(self) -> norm_sums.Sums:
-        job, shape = self._job(norm_sums.Sums, self.block.X), (self._batch, self.k)
+    def _pulling(self) -> sums.Sums:
+        job, shape = self._job(sums.Sums, self.block.X), (self._batch, self.k)
         job.batch, job.widths, job.scale = self._batch, np.empty(shape), np.empty(shape)
         job.points = aligned((*shape, job.d), np.float64)
         threads = self._affordable(16 * job.scale.size * job.pitch)
@@ -184,13 +182,13 @@ class CpuPasses(Passes):
 
     @cached_property
     def _search(self) -> NormSearch:
-        job, frame = self._job(NormSearch, self.block.X), self.block.frame
+        job, stats = self._job(NormSearch, self.block.X), self.block.stats
         batch, k, d = shape = (self._batch, self.k, job.d)
         job.fresh, job.stamp, job.places = True, 0, padded(k, PANEL)
         # A sum of d terms rounds d times, and a maximum not at all. The bounds add a few more.
         job.share, job.floor = ((0 if job.chebyshev else d) + 8) * UNIT32 * 1.05, d * 2.0**-124
-        job.origin = dense(frame.origin)
-        job.scale = np.ldexp(1.0, np.minimum(ROW_EXPONENT - np.frexp(frame.radius)[1], 1000))
+        job.origin = dense(stats.origin)
+        job.scale = np.ldexp(1.0, np.minimum(ROW_EXPONENT - np.frexp(stats.radius)[1], 1000))
         job.centers, job.measured, job.labelled = (aligned(shape, np.float64) for _ in range(3))
         job.stale, job.drift = np.zeros((batch, k), np.int32), np.zeros((batch, k))
         job.packed = np.full((batch, job.places, d), np.inf, np.float32)

@@ -1,4 +1,4 @@
-"""The sums of `Passes`: over clusters, of pulls, and of what a new seed would gain."""
+"""The sums of `NormPasses`: over clusters, of pulls, and of what a new seed would gain."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _share(gaps: Vector, longest: float, width: float) -> Vector:
 
 @Kernel
 def pull(address: int, thread: int, first: int, end: int) -> None:
-    """Add `Passes.pulls` to `out` (threads, batch, k, 2, pitch)."""
+    """Add `NormPasses.pulls` to `out` (threads, batch, k, 2, pitch)."""
     job = _open(address)
     d, pitch, buffer = job.d, job.pitch, row_buffer(job, thread)
     kept = simd.advance(buffer, pitch + 8)
@@ -106,7 +106,7 @@ def separate(address: int, thread: int, first: int, end: int) -> None:
 
 @Kernel
 def try_points(address: int, thread: int, first: int, end: int) -> None:
-    """Add `Passes.gains` to `out` (batch, chunks, count), or if `covering` do `Passes.cover`."""
+    """Add `gains` to `out` (batch, chunks, count), or if `covering` do `cover`."""
     job = _open(address)
     count, buffer = job.count, row_buffer(job, thread)
     for item in range(first, end):

@@ -101,7 +101,7 @@ def _single_scale(block: Block, points: HostArray) -> float | None:
     exact = np.can_cast(block.X.dtype, np.float32) and np.can_cast(points.dtype, np.float32)
     if not exact or points.shape[2] > SINGLE_COLUMNS:
         return None
-    largest, smallest = block.frame.largest, block.frame.smallest
+    largest, smallest = block.stats.largest, block.stats.smallest
     if points is not block.X:
         sizes = np.abs(points, dtype=np.float32)
         largest = max(largest, float(sizes.max()))

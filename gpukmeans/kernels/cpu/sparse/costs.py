@@ -1,4 +1,4 @@
-"""The centres' norms in two parts, and the costs that follow from them. See `Ruler`."""
+"""The centres' norms in two parts, and the costs that follow from them. See `SparseDistances`."""
 
 from __future__ import annotations
 

@@ -134,7 +134,7 @@ def _measure(address: int, thread: int, first: int, end: int) -> None:
 def exact_distances(
     X: SparseRows, centers: HostArray, rows: HostArray, chosen: HostArray
 ) -> HostArray:
-    """See `Ruler.exact`."""
+    """See `SparseDistances.exact`."""
     job, k = Pairs(X), len(centers)
     job.centers, job.single_centers = centers, centers.itemsize == 4
     job.rows, job.order = np.ascontiguousarray(rows), np.argsort(chosen, kind="stable")

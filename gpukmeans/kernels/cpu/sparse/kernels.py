@@ -11,7 +11,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.kernels.contract import Block, Report, Totals, Update, Updater
-from gpukmeans.kernels.cpu import CpuKernels
+from gpukmeans.kernels.cpu.kernels import CpuKernels
 from gpukmeans.kernels.cpu.sparse import rows as sparse_rows
 from gpukmeans.kernels.cpu.sparse.costs import Costs
 from gpukmeans.kernels.cpu.sparse.exact import exact_distances
@@ -20,14 +20,14 @@ from gpukmeans.kernels.cpu.sparse.scores import CONTESTED, Product
 from gpukmeans.kernels.rounding import LANES, UNIT64
 from gpukmeans.kernels.sparse import SparseKernels
 from gpukmeans.kernels.sparse.assign import SparseAssigner
-from gpukmeans.kernels.sparse.measuring import Ruler
+from gpukmeans.kernels.sparse.measuring import SparseDistances
 from gpukmeans.kernels.sparse.rows import SparseRows
 from gpukmeans.kernels.sparse.seeds import Scores
 from gpukmeans.kernels.spherical import SphericalKernels
 
 
-class CpuRuler(Ruler):
-    """See `Ruler`."""
+class CpuSparseDistances(SparseDistances):
+    """See `SparseDistances`."""
 
     def __init__(self, X: SparseRows, centers: Array, product: Product | None = None) -> None:
         """Take over a `product` that holds the centres, with norms that are plain sums."""
@@ -37,7 +37,7 @@ class CpuRuler(Ruler):
             self.gamma += (X.d / LANES + 4) * UNIT64
 
     def label(self, labels: Array, rows: Array | None = None) -> None:
-        """See `Ruler.label`."""
+        """See `SparseDistances.label`."""
         if rows is None:
             self._product.label(labels, self.gamma, self.widening)
             rows = np.flatnonzero(labels == CONTESTED)
@@ -45,12 +45,12 @@ class CpuRuler(Ruler):
             super().label(labels, rows)
 
     def scores(self, rows: Array, by_terms: bool) -> tuple[Array, Array]:
-        """See `Ruler.scores`."""
+        """See `SparseDistances.scores`."""
         scores = np.empty((len(rows), len(self.centers)))
         return scores, self._product.score(rows, scores)
 
     def exact(self, rows: Array, chosen: Array) -> Array:
-        """See `Ruler.exact`."""
+        """See `SparseDistances.exact`."""
         return exact_distances(self.X, self.centers, rows, chosen)
 
     def _footprints(self, rows: Array) -> Array:
@@ -87,14 +87,14 @@ class CpuSparseAssigner(SparseAssigner):
     _latest: HostArray | None = None  # the centres that `update` last made, which are read-only
     _product: Product | None = None  # holds them
 
-    def ruler(self, centers: Array) -> Ruler:
-        """See `SparseAssigner.ruler`."""
-        return CpuRuler(self._block.X, centers)
+    def measurer(self, centers: Array) -> SparseDistances:
+        """See `SparseAssigner.measurer`."""
+        return CpuSparseDistances(self._block.X, centers)
 
     def assign(self, centers: Array) -> None:
         """See `Assigner.assign`."""
         product = self._product if centers is self._latest else None
-        CpuRuler(self._block.X, centers, product).label(self.labels[0])
+        CpuSparseDistances(self._block.X, centers, product).label(self.labels[0])
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
         """See `Assigner.step`."""
@@ -132,9 +132,9 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
     """See `Kernels`."""
 
     _unit_rows = staticmethod(sparse_rows.unit_rows)
-    _survey = staticmethod(sparse_rows.survey)
+    _column_stats = staticmethod(sparse_rows.column_stats)
     _assigner = CpuSparseAssigner
-    ruler = CpuRuler
+    measurer = CpuSparseDistances
 
     def updater(self, block: Block, k: int) -> Updater:
         """See `Kernels.updater`."""

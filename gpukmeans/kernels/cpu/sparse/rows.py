@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gpukmeans.kernels.contract import Frame
+from gpukmeans.kernels.contract import ColumnStats
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, Struct, inlined, opener
 from gpukmeans.kernels.cpu.runtime.primitives import (
@@ -15,7 +15,7 @@ from gpukmeans.kernels.cpu.runtime.primitives import (
 )
 from gpukmeans.kernels.cpu.runtime.rows import padded
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
-from gpukmeans.kernels.sparse.column_stats import frame
+from gpukmeans.kernels.sparse.column_stats import stats
 from gpukmeans.kernels.sparse.rows import SparseRows
 
 # Ranking a row by comparing all pairs beats a sort up to about this many values.
@@ -201,12 +201,12 @@ def _spread(address: int, thread: int, first: int, end: int) -> None:
     job.figures[1] = squares
 
 
-def survey(X: SparseRows) -> Frame:
-    """See the generic `survey`. One thread adds in order, so the bits never vary."""
+def column_stats(X: SparseRows) -> ColumnStats:
+    """See the generic `column_stats`. One thread adds in order, so the bits never vary."""
     job, n, stored = Preparing(X), X.shape[1], len(X.data)
     job.totals, job.figures = np.zeros((X.d, 2)), np.array([math.inf, 0.0])
     run(_total, job, stored, 4 * stored, 1)
     mean = job.out = job.totals[:, 0] / n
     run(_spread, job, stored, 4 * stored, 1)
     squares = job.figures[1] + np.sum((n - job.totals[:, 1]) * mean * mean)
-    return frame(mean, squares, n, X.largest, float(job.figures[0]))
+    return stats(mean, squares, n, X.largest, float(job.figures[0]))

@@ -74,14 +74,14 @@ class Product(Matrix):
         run(_pack, self, -(-self.lines // PACKED_AT_ONCE), cost, thread_count(cost))
 
     def score(self, rows: HostArray, scores: HostArray) -> HostArray:
-        """Write `Ruler.scores` to `scores` (m, k), and return the rows' ‖x‖²."""
+        """Write `SparseDistances.scores` to `scores` (m, k), and return the rows' ‖x‖²."""
         self.rows, self.scores, self.norms = rows, scores, np.empty((len(rows), 1))
         self.row_step, self.center_step = (stride // 8 for stride in scores.strides)
         self._run(_score, len(rows))
         return self.norms  # type: ignore[no-any-return]
 
     def label(self, labels: HostArray, gamma: float, widening: float) -> None:
-        """Write each row's nearest centre to `labels` (n,), or CONTESTED. See `Ruler.limit`."""
+        """Write each row's nearest centre to `labels` (n,), or CONTESTED. See `limit`."""
         self.labels, self.gamma, self.widening = labels, gamma, widening
         self._run(_label, len(labels))
 

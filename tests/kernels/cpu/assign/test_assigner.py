@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from gpukmeans.data.sources.blocks import make_block
-from gpukmeans.kernels import contract as base
-from gpukmeans.kernels.cpu import CpuKernels
+from gpukmeans.kernels import contract
 from gpukmeans.kernels.cpu.assign import assigner as assign
+from gpukmeans.kernels.cpu.kernels import CpuKernels
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.origin import robust_origin
 
@@ -96,7 +96,7 @@ def test_many_weighted_problems(n, d, k):
 
 @pytest.mark.parametrize(("d", "k"), [(3, 40), (40, 100)])
 def test_without_memory_for_bounds_or_separate_sums(d, k, monkeypatch):
-    monkeypatch.setattr(base.Block, "allowance", 0)
+    monkeypatch.setattr(contract.Block, "allowance", 0)
     monkeypatch.setattr(assign, "thread_count", lambda cost: 4)
     follow(blobs(30_000, d), k, steps=3)
 
@@ -121,7 +121,7 @@ def test_a_first_labelling_skips_far_groups():
 @pytest.mark.parametrize("floats", [1, 2, 4, 17])
 def test_lent_bounds_spare_a_new_assigner_work_and_change_no_sum(d, k, floats):
     X, fused = blobs(6000, d), CpuKernels()
-    block, bounds = make_block(X, None, fused), base.Bounds(floats)
+    block, bounds = make_block(X, None, fused), contract.Bounds(floats)
     reference, centers, labels, sums = fused.assigner(block, k), X[:, :k].copy(), None, 0
     for step in range(40):
         passing, totals = fused.assigner(block, k), reference.step(centers)

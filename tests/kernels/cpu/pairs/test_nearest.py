@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpukmeans.kernels.cpu import CpuKernels
+from gpukmeans.kernels.cpu.kernels import CpuKernels
 from tests.support import oracle
 from tests.support.backends import BACKENDS
 

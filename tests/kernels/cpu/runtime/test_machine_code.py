@@ -9,28 +9,29 @@ from gpukmeans.kernels.cpu.runtime import machine_code, target
 from gpukmeans.kernels.cpu.runtime.target import AVX2, AVX512, Target
 from tests.support.processes import run_python
 
-SURVEY = """
+MEASURE = """
     import sys
     import numpy as np
     from gpukmeans.kernels.cpu.runtime import target
     target.BUILT = target.BUILT / "nothing"
-    from gpukmeans.kernels.cpu import CpuKernels
-    print(CpuKernels().survey(np.eye(3)[None], np.zeros((1, 3))).largest, "numba" in sys.modules)
+    from gpukmeans.kernels.cpu.kernels import CpuKernels
+    X = np.eye(3)[None]
+    print(CpuKernels().column_stats(X, X[:, 0]).largest, "numba" in sys.modules)
 """
 
 
 def test_a_damaged_cache_is_compiled_again_and_a_whole_one_is_not(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    assert run_python(SURVEY) == "1.0 True"
+    assert run_python(MEASURE) == "1.0 True"
     (path,) = tmp_path.rglob("*.code")
     path.write_bytes(path.read_bytes()[:-100])
-    assert [run_python(SURVEY) for _ in range(2)] == ["1.0 True", "1.0 False"]
+    assert [run_python(MEASURE) for _ in range(2)] == ["1.0 True", "1.0 False"]
 
 
 def test_kernels_compile_with_nowhere_to_cache(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))
-    assert run_python(SURVEY) == "1.0 True"
+    assert run_python(MEASURE) == "1.0 True"
 
 
 def test_ctrl_c_stops_a_call_that_is_compiling(tmp_path, monkeypatch):
@@ -77,7 +78,7 @@ def test_the_digest_covers_all_that_the_kernels_import():
                 print(module.__file__)
     """
     imported = set(map(Path, run_python(script).splitlines()))
-    assert target.PACKAGE / "kernels" / "swaps.py" in imported
+    assert target.PACKAGE / "kernels" / "grid.py" in imported
     assert imported <= set(target.sources())
 
 

@@ -66,7 +66,7 @@ def test_narrow_vectors(features, width, monkeypatch):
     script = """
         import numpy as np
         from gpukmeans.kernels.cpu.runtime.simd import WIDTH
-        from tests.kernels.cpu.test_assign import SHAPES, blobs, follow
+        from tests.kernels.cpu.assign.test_assigner import SHAPES, blobs, follow
         for d, k in SHAPES:
             follow(np.round(blobs(2900, d)).astype(np.float16), k, steps=4)
         print(WIDTH)
