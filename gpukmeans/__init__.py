@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gpukmeans.backend import old_pickles as _old_pickles
+
 if TYPE_CHECKING:
     from gpukmeans import plot as plot
     from gpukmeans.data.formats import Dataset as Dataset
@@ -30,9 +32,11 @@ if TYPE_CHECKING:
     from gpukmeans.model.clustering import Clustering as Clustering
     from gpukmeans.model.clustering import load as load
     from gpukmeans.model.history import Iteration as Iteration
+    from gpukmeans.model.profiles import Profile as Profile
     from gpukmeans.model.results import ConvergenceWarning as ConvergenceWarning
 
 __version__ = "0.1.0"
+_old_pickles.install()
 
 # Each name is imported on first use, so nobody waits for a library that they do not call.
 _HOMES = {
@@ -54,6 +58,7 @@ _HOMES = {
     ],
     "model.clustering": ["Clustering", "load"],
     "model.history": ["Iteration"],
+    "model.profiles": ["Profile"],
     "model.results": ["ConvergenceWarning"],
 }
 _MODULES = {name: home for home, names in _HOMES.items() for name in names}

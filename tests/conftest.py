@@ -86,7 +86,7 @@ def backend(request, monkeypatch):
     triton = pytest.importorskip("triton")
     if triton.__version__.startswith("3.6") and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
         pytest.skip("Triton 3.6's interpreter fails on NumPy 2.4 and later")
-    monkeypatch.setattr("gpukmeans.kernels.choice.euclidean_kernels", lambda *_: chosen.kernels())
+    monkeypatch.setattr("gpukmeans.kernels.choice.choose_kernels", lambda *_: chosen.kernels())
     with np.errstate(all="ignore"):  # a GPU overflows silently, in masked lanes for instance
         yield chosen
 

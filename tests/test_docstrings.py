@@ -1,5 +1,7 @@
+import ast
 import doctest
 import importlib
+import inspect
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,22 @@ WITH_EXAMPLES = [
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_examples_in_docstrings(name, tmp_path, monkeypatch):
+    """`doctest.testmod` would pass over the public classes, which name another module."""
     monkeypatch.chdir(tmp_path)
-    failed, attempted = doctest.testmod(importlib.import_module(name))
-    assert attempted
-    assert not failed
+    module, runner = importlib.import_module(name), doctest.DocTestRunner()
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            text = ast.get_docstring(node) or ""
+            runner.run(doctest.DocTestParser().get_doctest(text, vars(module), name, None, 0))
+    assert runner.tries
+    assert not runner.failures
+
+
+@pytest.mark.parametrize("name", [name for name in dir(gpukmeans) if name[0].isupper()])
+def test_public_methods_have_docstrings(name):
+    cls = getattr(gpukmeans, name)
+    assert cls.__module__ == "gpukmeans"
+    methods = [
+        member for member in vars(cls) if member[0] != "_" and callable(getattr(cls, member))
+    ]
+    assert all(inspect.getdoc(getattr(cls, member)) for member in methods)

@@ -15,7 +15,8 @@ import numpy as np
 import gpukmeans as gk
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.messages import explain
-from gpukmeans.kernels.rounding import costs
+from gpukmeans.kernels.rounding import sq_distances
+from gpukmeans.metrics import metric_named
 
 FEW_ROWS, MANY_ROWS = 3_000, 280_000
 FEW_CENTERS, MANY_CENTERS = 8, 520
@@ -59,13 +60,14 @@ def _expect(holds: Any, fault: str) -> None:
 
 def _verify(result: gk.Clustering, X: HostArray, weights: HostArray | None = None) -> None:
     """Check every row's cost, and the labels of as many evenly spaced rows as there is time for."""
-    centers, labels, metric = result.centers, result.labels, result.metric
+    centers, labels = result.centers, result.labels
+    distance = metric_named(result.metric).distance
     rows = np.arange(0, len(X), -(-len(X) * centers.size // ORACLE_VALUES))
     parts = np.array_split(rows, -(-len(rows) * centers.size // VALUES_AT_ONCE))
-    nearest = [costs(metric, X[part, None], centers).argmin(axis=1) for part in parts]
+    nearest = [distance.costs(X[part, None], centers).argmin(axis=1) for part in parts]
     wrong = np.count_nonzero(np.concatenate(nearest) != labels[rows])
     _expect(wrong == 0, f"{wrong:,} of {len(rows):,} labels are not the nearest centre")
-    own = costs(metric, X, centers[labels])
+    own = distance.costs(X, centers[labels])
     inertia = float(np.sum(own if weights is None else own * weights))
     _expect(
         np.isclose(result.inertia, inertia, 1e-9, 0), f"inertia {result.inertia}, not {inertia}"
@@ -101,19 +103,19 @@ def _near_ties(device: str) -> None:
     X[1::2] += 300
     X, centers = X.astype(np.float32), np.vstack([pair, pair + 300]).astype(np.float32)
     labels = gk.fit(centers, 4, init=centers, device=device).predict(X)
-    wrong = np.count_nonzero(labels != costs("euclidean", X[:, None], centers).argmin(axis=1))
+    wrong = np.count_nonzero(labels != sq_distances(X[:, None], centers).argmin(axis=1))
     _expect(wrong == 0, f"{wrong:,} of {len(X):,} near-ties fell the wrong way")
 
 
 def _distances(device: str) -> None:
     X = _mixture(FEW_ROWS // 3, 64, FEW_CENTERS)
     model = gk.fit(X, FEW_CENTERS, init=X[:FEW_CENTERS], max_iter=1, device=device)
-    expected = np.sqrt(costs("euclidean", X[:, None], model.centers))
+    expected = np.sqrt(sq_distances(X[:, None], model.centers))
     _expect(np.allclose(model.transform(X), expected, 1e-5), "transform is off")
     ranking = expected.argsort(axis=1, stable=True)[:, :2]
     _expect(np.array_equal(model.nearest(X, 2)[0], ranking), "nearest ranks otherwise")
     members = model.labels[:, None] == np.arange(FEW_CENTERS)
-    sums = np.sqrt([costs("euclidean", row, X) for row in X]) @ members
+    sums = np.sqrt([sq_distances(row, X) for row in X]) @ members
     inside = sums[members] / np.maximum(model.sizes[model.labels] - 1, 1)
     outside = np.where(members, np.inf, sums / model.sizes).min(axis=1)
     widths = np.where(inside > 0, (outside - inside) / np.maximum(inside, outside), 0)

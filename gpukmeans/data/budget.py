@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from gpukmeans.backend import cgroups
 from gpukmeans.backend.arrays import gpu_free_bytes
-from gpukmeans.data.sources.coverage import COVER_BYTES_A_ROW
 from gpukmeans.kernels.contract import BYTES_A_ROW
 
 HOST_SHARE = 0.5  # of the machine's memory, without a `memory_limit`; the rest caches the files
@@ -18,6 +17,7 @@ GPU_SHARE = 0.9  # of the free memory
 CENTER_BYTES = 160
 LEAST_CENTER_BYTES = 24  # that no fit can do without
 LABEL_BYTES = 4
+COVER_BYTES_A_ROW = 8  # seeding's cost; the nearest point takes the place of a label
 WEIGHT_BYTES = 16  # as given and as normalised, both in float64
 ROW_STATE_BYTES = 64  # a row of the block at hand: labels, costs and the kernels' queues
 MOST_BOUNDS, CENTERS_A_BOUND = 64, 16  # for groups of centres; a row has one more for its own

@@ -19,7 +19,7 @@ from gpukmeans.backend.arrays import (
     to_host,
 )
 from gpukmeans.data.sources.blocks import PLAIN, Naming, lightest, refuse
-from gpukmeans.kernels.choice import euclidean_kernels
+from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.kernels.contract import Block, ColumnStats
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.views import View
@@ -91,7 +91,7 @@ def _sums(
 ) -> HostArray:
     """Return the limbs of the viewed values, or their squared gaps from `middle`, and weights."""
     xp, (batch, _, d) = namespace(X), X.shape
-    kernels = euclidean_kernels(name, X, 1, PASSES, n)
+    kernels = choose_kernels(name, X, 1, PASSES, n)
     sums = np.zeros((batch, grid.limbs, d + 1), np.int64)
     for tile in tiles(X, d):
         values, own = kernels.view(X[(*tile, ...)], view.of(tile[0]), "float64"), None

@@ -21,10 +21,9 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import NUMBERED, NoDirectionError, check_directions
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.precomputed import matrix_source
-from gpukmeans.data.support import check_places, check_support, needing_all_rows
-from gpukmeans.kernels.choice import ALL_METRICS, KERNELS
-from gpukmeans.kernels.precomputed import PRECOMPUTED
-from gpukmeans.kernels.views import View
+from gpukmeans.data.support import Needs, check_support
+from gpukmeans.kernels.choice import KERNELS
+from gpukmeans.metrics import metric_named
 
 
 @dataclass
@@ -60,9 +59,11 @@ class Problem:
         data, setup = self.data, self.setup
         with working_on(setup.gpu), ExitStack() as stack:
             check_fit_fits(data.shape, k, setup.gpu, labelled=data.kind != "dask")
-            if setup.metric == PRECOMPUTED:
+            if setup.metric.takes_distances:
                 assert isinstance(data, DenseInput)
-                yield matrix_source(move(data.rows, setup.gpu), self.weights, data.naming)
+                yield matrix_source(
+                    move(data.rows, setup.gpu), self.weights, setup.metric, data.naming
+                )
                 return
             source = None
             with suppress(NoDirectionError):
@@ -71,16 +72,17 @@ class Problem:
                 self._find_directionless()
                 setup = setup.keeping_zeros()
                 source = stack.enter_context(data.source(self.pulls, setup, k, passes, whole))
-            if isinstance(source, MemorySource):  # a stream has allowed for them
-                check_limbs_fit(data.shape, k, source.block.grid.limbs, setup.memory_limit)
+            if not source.streamed:  # a stream has allowed for them
+                check_limbs_fit(
+                    data.shape, k, source.subset(None).block.grid.limbs, setup.memory_limit
+                )
             yield source
 
     @contextmanager
     def whole_source(self, k: int, passes: int) -> Iterator[MemorySource]:
         """As `source`, for a function that takes only rows in memory and needs them all at once."""
         with self.source(k, passes, whole=True) as source:
-            assert isinstance(source, MemorySource)
-            yield source
+            yield source.subset(None)
 
     def _find_directionless(self) -> None:
         (batch, _, d), view = self.data.shape, self.setup.view
@@ -98,6 +100,7 @@ class Problem:
 def make_problem(
     function: str,
     X: Any,
+    needs: Needs = Needs.COORDINATES,
     *,
     device: str | None = None,
     metric: str = "euclidean",
@@ -111,26 +114,31 @@ def make_problem(
     That takes a pass over X, so check the function's other arguments first.
     """
     data = as_input(X)
-    validation.check_option(metric, "metric", ALL_METRICS)
+    chosen = metric_named(metric)
     validation.check_option(kernels, "kernels", KERNELS)
     if scale is not None:
         validation.check_option(scale, "scale", SCALES)
-    check_support(function, data.kind, metric=metric, scale=scale)
-    check_places(metric, data.shape[2], data.columns)
-    if metric == PRECOMPUTED and data.shape[1] != data.shape[2]:
+    check_support(function, needs, chosen, scale)
+    chosen.check_columns(data.shape[2], data.columns)
+    data = data.suited(needs, chosen, scale is not None)
+    if chosen.takes_distances and data.shape[1] != data.shape[2]:
         raise ValueError(
-            f"X has shape {data.shape[1:]}, but metric='precomputed' takes a square matrix. Pass "
+            f"X has shape {data.shape[1:]}, but metric={metric!r} takes a square matrix. Pass "
             "the distance from each row to each other, or name the metric of these rows."
         )
-    view, limit = View.for_metric(metric), validation.check_bytes(memory_limit)
+    limit = validation.check_bytes(memory_limit)
     weights = data.check_weights(sample_weight)
-    if purpose := needing_all_rows(function, metric=metric, scale=scale):
-        data = data.in_memory(limit, purpose)
-    setup = Setup(data.choose_gpu(device), kernels, metric, view, limit)
+    whole = Needs.WHOLE in needs or not chosen.distance.squared
+    if whole:
+        data = data.in_memory(limit, function if Needs.WHOLE in needs else f"metric={metric!r}")
+    elif scale == "robust":
+        data = data.in_memory(limit, "scale='robust'")
+    setup = Setup(data.choose_gpu(device), kernels, chosen, chosen.view, limit)
     if scale is not None:
         with working_on(setup.gpu):
-            view = View(*data.scaling(scale, weights, setup), view.unit)
-        if isinstance(data, DenseInput) and needing_all_rows(function, metric=metric):
+            offset, spread = data.scaling(scale, weights, setup)
+        view = replace(chosen.view, offset=offset, spread=spread)
+        if whole and isinstance(data, DenseInput):
             view = data.narrowed(view)
         setup = replace(setup, view=view)
     return Problem(data, weights, setup, scale)

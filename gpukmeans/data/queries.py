@@ -9,17 +9,16 @@ from dataclasses import dataclass
 
 from gpukmeans.backend.arrays import Array, namespace
 from gpukmeans.data.sources.blocks import zero_rows
-from gpukmeans.data.sources.memory import inertia_share
-from gpukmeans.kernels.contract import Block, Kernels
-from gpukmeans.kernels.pairs import as_distances
+from gpukmeans.kernels.contract import Block
+from gpukmeans.metrics.base import Metric
 
-# From the kernels, some rows and the centres, arrays that start with the axes (batch, rows).
-Query = Callable[[Kernels, Block, Array], tuple[Array, ...]]
+# From the metric, some rows and the centres, arrays that start with the axes (batch, rows).
+Query = Callable[[Metric, Block, Array], tuple[Array, ...]]
 
 
-def distances(dtype: str, kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
+def distances(dtype: str, metric: Metric, block: Block, centers: Array) -> tuple[Array]:
     """Return each row's distance to every centre."""
-    return (kernels.distances(block, centers, getattr(namespace(centers), dtype)),)
+    return (metric.distances(block, centers, getattr(namespace(centers), dtype)),)
 
 
 def nearest(count: int, dtype: str) -> Query:
@@ -30,42 +29,44 @@ def nearest(count: int, dtype: str) -> Query:
 
 
 def _ranked(
-    count: int, dtype: str, kernels: Kernels, block: Block, centers: Array
+    count: int, dtype: str, metric: Metric, block: Block, centers: Array
 ) -> tuple[Array, Array]:
-    return kernels.nearest(block, centers, count, getattr(namespace(centers), dtype))
+    return metric.nearest(block, centers, count, getattr(namespace(centers), dtype))
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """A query whose answer follows from each row's label, and if `costed` its `rounding.costs`."""
+    """A query whose answer follows from each row's label, and if `costed` its `Distance.costs`."""
 
     costed: bool
     finish: Callable[..., tuple[Array, ...]]  # of the metric and those arrays
 
-    def __call__(self, kernels: Kernels, block: Block, centers: Array) -> tuple[Array, ...]:
-        """See `Query`."""
-        assigner = kernels.assigner(block, centers.shape[1])
+    def __call__(self, metric: Metric, block: Block, centers: Array) -> tuple[Array, ...]:
+        """Label the rows, and finish."""
+        assigner = metric.assigner(block, centers.shape[1])
         assigner.assign(centers)
         costs = [assigner.costs(centers)] if self.costed else []
-        return self.finish(kernels.metric, assigner.labels, *costs)
+        return self.finish(metric, assigner.labels, *costs)
 
 
-def _alone(metric: str, labels: Array) -> tuple[Array]:
+def _alone(metric: Metric, labels: Array) -> tuple[Array]:
     return (labels,)
 
 
-def _with_inertia(metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
-    share = inertia_share(metric)
+def _with_inertia(metric: Metric, labels: Array, costs: Array) -> tuple[Array, Array]:
+    share = metric.inertia_share
     return labels, costs if share == 1 else costs * share
 
 
-def _with_loss(metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
-    return labels, as_distances(metric, costs)
+def _with_loss(metric: Metric, labels: Array, costs: Array) -> tuple[Array, Array]:
+    return labels, metric.distance.from_costs(costs)
 
 
-def _with_distance(dtype: str, metric: str, labels: Array, costs: Array) -> tuple[Array, Array]:
+def _with_distance(dtype: str, metric: Metric, labels: Array, costs: Array) -> tuple[Array, Array]:
     xp = namespace(costs)
-    return labels[..., None], xp.astype(as_distances(metric, costs), getattr(xp, dtype))[..., None]
+    return labels[..., None], xp.astype(metric.distance.from_costs(costs), getattr(xp, dtype))[
+        ..., None
+    ]
 
 
 labels = Labelling(False, _alone)
@@ -75,7 +76,7 @@ labels_and_costs = Labelling(True, _with_inertia)
 labels_and_distances = Labelling(True, _with_loss)
 
 
-def directionless(kernels: Kernels, block: Block, centers: Array) -> tuple[Array]:
+def directionless(metric: Metric, block: Block, centers: Array) -> tuple[Array]:
     """Return which rows are all zero."""
     return (zero_rows(block.X),)
 

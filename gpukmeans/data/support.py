@@ -1,112 +1,35 @@
-"""Which choices do not go together. They are all refused here."""
+"""What each function needs of the rows and the metric. Only what has no meaning is refused."""
 
 from __future__ import annotations
 
-import re
-from typing import Any
+from enum import Flag, auto
 
-from gpukmeans.data.scaling import SCALES
-
-KINDS = {
-    "batch": "a 3-D X (a batch of problems)",
-    "sparse": "a sparse matrix",
-    "dataset": "a dataset on disk",
-    "dask": "a Dask array",
-    "stream": "an iterator of blocks",
-}
-_ONE_BY_ONE = "Pass one problem at a time."
-_DENSE = "Pass a dense array, such as X.toarray()."
-_UNBATCHED = {"batch": _ONE_BY_ONE}
-_NOT_SPARSE = {"sparse": _DENSE}
-_UNSCALED = {"sparse": _DENSE, "stream": "It is read only once: scale each block yourself."}
-_MEANS = dict.fromkeys(
-    ["metric='manhattan'", "metric='chebyshev'", "metric='haversine'"],
-    "Use fit, or metric='euclidean' or 'cosine'.",
-)
-_ALL_PAIRS = "Pass a dense array that holds the distance of every pair."
-_AVERAGING = dict.fromkeys(
-    ["fit", "fit_bisecting", "fit_minibatch", "fit_bfr", "choose_k"],
-    "Distances have no mean: use fit_medoids or KMedoids.",
-)
-_COORDINATES = {"metric='precomputed'": "It needs columns, and X holds only distances."}
-_AS_GIVEN = {f"scale={scale!r}": "Leave scale out." for scale in SCALES}
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_LATITUDE = re.compile(r"lat|.*latitud.*")
-_LONGITUDE = re.compile(r"lon|long|lng|.*longitud.*")
-
-# For each function or option, what it cannot be used with, and what to do instead.
-REFUSED: dict[str, dict[str, str]] = {
-    "metric='manhattan'": _NOT_SPARSE,
-    "metric='chebyshev'": _NOT_SPARSE,
-    "metric='haversine'": _AS_GIVEN | _NOT_SPARSE,
-    "metric='precomputed'": _AS_GIVEN | _UNBATCHED | _AVERAGING | {"sparse": _ALL_PAIRS},
-    "scale='zscore'": _UNSCALED,
-    "scale='minmax'": _UNSCALED,
-    "scale='robust'": _UNSCALED,
-    "fit_bisecting": _UNBATCHED,
-    "fit_medoids": _UNBATCHED | _NOT_SPARSE,
-    "fit_minibatch": {"batch": _ONE_BY_ONE, "dask": "Use fit."} | _MEANS,
-    "fit_bfr": {"batch": _ONE_BY_ONE, "sparse": _DENSE, "dask": "Use fit."} | _MEANS,
-    "choose_k": _UNBATCHED,
-    "profile": _COORDINATES,
-    "plot.clusters": _COORDINATES,
-    "a score": _UNBATCHED,
-    "davies_bouldin_score": _UNBATCHED | _NOT_SPARSE,
-    "calinski_harabasz_score": _UNBATCHED | _NOT_SPARSE,
-}
-# These cannot work a block of rows at a time.
-WHOLE = {
-    "fit_bisecting",
-    "fit_medoids",
-    "a score",
-    "davies_bouldin_score",
-    "calinski_harabasz_score",
-    "metric='manhattan'",
-    "metric='chebyshev'",
-    "scale='robust'",
-}
+from gpukmeans.metrics.base import Metric
 
 
-def needing_all_rows(function: str, **options: Any) -> str | None:
-    """Return the function or option, if there is one, for which stored rows must be loaded."""
-    return next((feature for feature in _asked(function, options) if feature in WHOLE), None)
+class Needs(Flag):
+    """What a function cannot do without."""
+
+    NOTHING = 0
+    COORDINATES = auto()  # and not only distances
+    MEANS = auto()  # centres that follow from their clusters' sums
+    DENSE = auto()  # rows, since it has no sparse kernels
+    LOCAL = auto()  # rows that this process reads, and not Dask's workers
+    WHOLE = auto()  # all rows in memory at once
 
 
-def _asked(function: str, options: dict[str, Any]) -> list[str]:
-    return [function, *(f"{name}={value!r}" for name, value in options.items())]
-
-
-def check_support(function: str, kind: str, **options: Any) -> None:
-    """Refuse `function` on input of that kind (see `KINDS`) with these options, if it cannot be."""
-    asked = _asked(function, options)
-    for feature in asked:
-        for other, advice in REFUSED.get(feature, {}).items():
-            if other == kind or other in asked:
-                raise ValueError(
-                    f"{feature} cannot be used with {KINDS.get(other, other)}. {advice}"
-                )
-
-
-def check_places(metric: str, d: int, columns: tuple[str, ...] | None) -> None:
-    """Refuse d columns, of these names if they have any, that "haversine" would misread."""
-    if metric != "haversine":
-        return
-    if d != 2:
+def check_support(function: str, needs: Needs, metric: Metric, scale: str | None = None) -> None:
+    """Refuse a metric that `function` or `scale` has no meaning in."""
+    asked = f"metric={metric.name!r}"
+    if scale is not None and not metric.scalable:
+        raise ValueError(f"{asked} cannot be used with scale={scale!r}. Leave scale out.")
+    if metric.takes_distances and Needs.COORDINATES in needs:
         raise ValueError(
-            f"X has {d} column{'s' * (d > 1)}, but metric='haversine' takes 2. Pass only latitude "
-            "and then longitude, in degrees."
+            f"{function} cannot be used with {asked}: it needs columns, and X holds only "
+            "distances. To cluster those, use fit_medoids or KMedoids."
         )
-    if columns is None:
-        return
-    first, second = columns
-    if _named(first, _LONGITUDE) > _named(first, _LATITUDE) or (
-        _named(second, _LATITUDE) > _named(second, _LONGITUDE)
-    ):
+    if Needs.MEANS in needs and not metric.distance.squared:
         raise ValueError(
-            f"X has the columns {[first, second]}, but metric='haversine' takes latitude and then "
-            f"longitude. Pass them in the order {[second, first]}."
+            f"{function} cannot be used with {asked}, whose centres no running sum gives. "
+            "Use fit, or metric='euclidean' or 'cosine'."
         )
-
-
-def _named(column: str, name: re.Pattern[str]) -> bool:
-    return any(name.fullmatch(word.lower()) for word in _WORD.findall(column))

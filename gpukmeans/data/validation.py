@@ -22,7 +22,6 @@ from gpukmeans.backend.arrays import (
 )
 from gpukmeans.backend.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
-from gpukmeans.lloyd.rules import EMPTIES, STOPS, Rules
 
 NARROW = {"float32", "float16", "bfloat16", "bool", "int8", "uint8", "int16", "uint16"}
 WIDE = {"float64", "int32", "uint32", "int64", "uint64"}
@@ -130,14 +129,6 @@ def check_seed(random_state: Any) -> int:
         ) from error
 
 
-def check_rules(max_iter: Any, tol: Any, stop: Any, empty: Any, random_state: Any) -> Rules:
-    """Return the rules of Lloyd's loop."""
-    check_option(stop, "stop", STOPS)
-    check_option(empty, "empty", EMPTIES)
-    max_iter, tol = check_count(max_iter, "max_iter"), check_tolerance(tol)
-    return Rules(max_iter, tol, stop, empty, (check_seed(random_state),))
-
-
 def check_bytes(memory_limit: Any) -> int | None:
     """Return `memory_limit`, a number of bytes or such as "2GB", in bytes."""
     if memory_limit is None:
@@ -195,15 +186,21 @@ def check_centers(init: Any, shape: tuple[int, ...], dtype: str, k: int) -> Arra
             f"Pass centres of shape {(k, d) if batch == 1 else (batch, k, d)}, or set "
             "n_clusters to match."
         )
-    xp, limit = namespace(given), min(LARGEST_VALUE, float(np.finfo(dtype).max))
-    with np.errstate(over="ignore"), with_device_of(given):
-        centers = dense_copy(xp.broadcast_to(given, (batch, k, d)), dtype)
-        usable = bool(xp.all(xp.abs(centers) <= limit))
-    if not usable:
-        raise ValueError(
-            f"init has a NaN, an inf or a value beyond {limit:.0e}. Pass finite centres."
-        )
-    return centers
+    with with_device_of(given):
+        return finite_copy(namespace(given).broadcast_to(given, (batch, k, d)), dtype, "init")
+
+
+def finite_copy(centers: Array, dtype: str, name: str) -> Array:
+    """Return a dense copy of the argument `name`, or refuse values that no distance could take."""
+    xp = namespace(centers)
+    limit = LARGEST_VALUE if dtype == "float64" else float(np.finfo(np.float32).max)
+    with np.errstate(over="ignore"), with_device_of(centers):
+        copy = dense_copy(centers, dtype)
+        if not float(xp.max(xp.abs(copy))) <= limit:
+            raise ValueError(
+                f"{name} has a NaN, an inf or a value beyond {limit:.0e}. Pass finite centres."
+            )
+    return copy
 
 
 def check_query(shape: tuple[int, ...], batched: bool, centers: Array, model_batched: bool) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
 import warnings
 from abc import ABC, abstractmethod
@@ -23,24 +22,17 @@ from sklearn.utils import check_random_state
 from gpukmeans.backend.arrays import (
     Array,
     HostArray,
-    dense_copy,
-    namespace,
     to_host,
-    with_device_of,
 )
-from gpukmeans.backend.devices import gpu_problem, working_on
+from gpukmeans.backend.devices import gpu_problem
 from gpukmeans.backend.interop import adopt
 from gpukmeans.data import queries, validation
-from gpukmeans.data.kinds.base import Input, Setup
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
-from gpukmeans.data.support import check_places, check_support
-from gpukmeans.estimators.intake import take_rows
-from gpukmeans.kernels.choice import ALL_METRICS
-from gpukmeans.kernels.rounding import LARGEST_VALUE
-from gpukmeans.kernels.views import View
+from gpukmeans.estimators.intake import estimator_input
 from gpukmeans.lloyd.starts import is_drawn
 from gpukmeans.model import results
-from gpukmeans.model.clustering import Clustering
+from gpukmeans.model.clustering import Clustering, model_of
 
 ALGORITHMS = ("lloyd", "elkan")
 
@@ -68,7 +60,7 @@ class Clusterer(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times. `y` is ignored."""
-        data = take_rows(self, X, reset=True)
+        data = estimator_input(self, X, reset=True)
         self._check_enough(data)
         with warning_as_sklearn():
             self._fit(data, sample_weight)
@@ -85,18 +77,12 @@ class Clusterer(
     def predict(self, X: Any) -> Array:
         """Return the int32 index of each row's nearest centre, the lowest on a tie."""
         data = self._query_rows(X)
-        centers, setup = self._prepare(data)
-        with working_on(setup.gpu):
-            return data.give_back(data.answer(queries.labels, centers, setup)[0])
+        return self._model().predict(data, device=self._query_device())
 
     def transform(self, X: Any) -> Array:
         """Return the (n, k) distances, not squared, from each row to each centre."""
         data = self._query_rows(X)
-        centers, setup = self._prepare(data)
-        dtype = max(data.dtype, validation.center_dtype(centers))
-        query = functools.partial(queries.distances, dtype)
-        row_bytes = centers.shape[1] * np.dtype(dtype).itemsize
-        return data.ask(query, centers, setup, row_bytes)[0]
+        return self._model().transform(data, device=self._query_device())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, with each row at its nearest centre."""
@@ -150,26 +136,14 @@ class Clusterer(
 
     def _measure(self, data: Input, sample_weight: Any) -> tuple[Array, float]:
         """Return the rows' labels and inertia."""
-        (centers, setup), weights = self._prepare(data), data.check_weights(sample_weight)
-        with working_on(setup.gpu):
-            labels, costs = data.answer(self._losses, centers, setup)
-            inertia = data.inertia(costs, weights)
-            return data.give_back(labels), float(inertia[0])
+        return self._model()._measure(data, sample_weight, self._query_device(), self._losses)
 
-    def _prepare(self, data: Input) -> tuple[Array, Setup]:
-        """Return the centres (1, k, d) as they are now, and the setup for a query of these rows."""
-        centers = self._centers()
-        validation.check_query(data.shape, False, centers, False)
-        validation.check_option(self.metric, "metric", ALL_METRICS)
-        if data.kind == "sparse":
-            check_support("predict", data.kind, metric=self.metric)
-        check_places(self.metric, data.shape[2], data.columns)
-        gpu, view = data.choose_gpu(self._query_device()), View.for_metric(self.metric)
-        return centers, Setup(gpu, metric=self.metric, view=view, medoids=self._given_columns())
+    def _model(self) -> Clustering:
+        """Return the model of the centres as they are now."""
+        return model_of(self.cluster_centers_, self.metric, "cluster_centers_", self._medoids())
 
-    def _given_columns(self) -> HostArray | None:
+    def _medoids(self) -> HostArray | None:
         """Return `Setup.medoids`."""
-        check_support("fit", "array", metric=self.metric)
         return None
 
     def _query_rows(self, X: Any) -> Input:
@@ -177,35 +151,7 @@ class Clusterer(
             raise exceptions.NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call fit first."
             )
-        return take_rows(self, X, reset=False)
-
-    def _centers(self) -> Array:
-        given = validation.numeric(self.cluster_centers_, "cluster_centers_")
-        if given.ndim != 2 or 0 in given.shape:
-            raise ValueError(
-                f"cluster_centers_ has shape {tuple(given.shape)}. Give it one row a centre."
-            )
-        xp, centers = namespace(given), dense_copy(given, validation.center_dtype(given))
-        with with_device_of(centers):
-            largest = float(xp.max(xp.abs(centers)))
-            usable = self.metric != "cosine" or bool(xp.all(xp.any(centers != 0, axis=1)))
-            latitude = float(xp.max(xp.abs(centers[:, 0]))) if self.metric == "haversine" else 0
-        if not largest <= LARGEST_VALUE:
-            raise ValueError(
-                f"cluster_centers_ has a NaN, an inf or a value beyond {LARGEST_VALUE:.0e}. "
-                "Set finite centres."
-            )
-        if latitude > 90:
-            raise ValueError(
-                f"cluster_centers_ has a latitude {latitude:g} degrees from the equator. For "
-                "metric='haversine', set latitudes from -90 to 90 and then longitudes."
-            )
-        if not usable:
-            raise ValueError(
-                "cluster_centers_ has a row of zeros, which has no direction for metric='cosine'. "
-                "Set other centres."
-            )
-        return centers[None, ...]
+        return estimator_input(self, X, reset=False)
 
     def _query_device(self) -> str | None:
         """Return `device`, unless a pickle brought the name of a GPU that this machine lacks."""

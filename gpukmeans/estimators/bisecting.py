@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from gpukmeans.backend.arrays import Array
 from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.public import public
 from gpukmeans.data import validation
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import ALGORITHMS, Clusterer, writable
-from gpukmeans.methods.bisecting.fit import grow_tree
+from gpukmeans.methods.bisecting.fit import Tree, grow_tree
+from gpukmeans.model.clustering import model_of
 
 STRATEGIES = {"biggest_inertia": "inertia", "largest_cluster": "size"}
 
 
+@public
 class BisectingKMeans(Clusterer):
     """Repeated splits in two, with the interface of `sklearn.cluster.BisectingKMeans`.
 
@@ -78,12 +84,19 @@ class BisectingKMeans(Clusterer):
         """Return the int32 leaf that each row reaches by taking the nearer side of each split."""
         if not hasattr(self, "_tree"):  # no fit, though the caller may have set centres
             return super().predict(X)
-        return self._tree.predict(self._query_rows(X), device=self._query_device())
+        return Tree(*self._tree).predict(self._query_rows(X), device=self._query_device())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        old = state.get("_tree")
+        if isinstance(old, SimpleNamespace):  # as version 0.1.0 had it
+            nodes = model_of(np.concatenate([old.pairs, old.centers]), old.setup.metric, "centers")
+            state["_tree"] = nodes, old.children
+        super().__setstate__(state)
 
     def _fit(self, data: Input, sample_weight: Any) -> None:
         validation.check_option(self.algorithm, "algorithm", ALGORITHMS)
         validation.check_option(self.bisecting_strategy, "bisecting_strategy", STRATEGIES)
-        self._tree, labels, self.inertia_ = grow_tree(
+        tree, labels, self.inertia_ = grow_tree(
             data,
             self.n_clusters,
             strategy=STRATEGIES[self.bisecting_strategy],
@@ -97,6 +110,7 @@ class BisectingKMeans(Clusterer):
             **self._seeded,
             progress=bool(self.verbose),
         )
+        self._tree: tuple[Any, ...] = tuple(tree)  # a pickle then names no private class
         self.labels_ = writable(labels)
         with working_on(data.choose_gpu(self.device)):
-            self.cluster_centers_ = data.give_back(self._tree.centers[None].copy())
+            self.cluster_centers_ = data.give_back(tree.centers[None].copy())

@@ -13,7 +13,7 @@ from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import computed, library_of
 
 
-def take_rows(estimator: Any, X: Any, reset: bool) -> Input:
+def estimator_input(estimator: Any, X: Any, reset: bool) -> Input:
     """Return the input of X. Record its columns in `estimator` with `reset`, or else check them."""
     X = adopt(X, "X") if holds_arrays(X) else computed(X)
     if library_of(X) or hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpukmeans.backend.public import public
 from gpukmeans.data import validation
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import ALGORITHMS, Clusterer, starts
@@ -11,6 +12,7 @@ from gpukmeans.methods.kmeans import fit
 from gpukmeans.model.history import Iteration
 
 
+@public
 class KMeans(Clusterer):
     """K-means, with the parameters and attributes of `sklearn.cluster.KMeans`.
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.public import public
 from gpukmeans.data import queries
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import Clusterer, by_position, writable
-from gpukmeans.kernels.precomputed import PRECOMPUTED
 from gpukmeans.methods.medoids.fit import fit_medoids
 
 
+@public
 class KMedoids(Clusterer):
     """Clusters around rows of X, with the least sum of unsquared distances.
 
@@ -69,16 +70,16 @@ class KMedoids(Clusterer):
         self.device = device
 
     def __sklearn_tags__(self) -> Any:
-        """Declare that a fit needs dense rows, and whether they are distances."""
+        """Declare whether X holds distances."""
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == PRECOMPUTED
+        tags.input_tags.sparse = self.metric != "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
-    def _given_columns(self) -> HostArray | None:
-        if self.metric != PRECOMPUTED:
+    def _medoids(self) -> HostArray | None:
+        if self.metric != "precomputed":
             return None
-        return to_host(adopt(self.medoid_indices_, "medoid_indices_"))
+        return to_host(adopt(self.medoid_indices_, "medoid_indices_"))[None]
 
     def _fit(self, data: Input, sample_weight: Any) -> None:
         model = fit_medoids(

@@ -9,16 +9,18 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, to_host
 from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.public import public
 from gpukmeans.data import validation
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import Clusterer, starts, writable
-from gpukmeans.estimators.intake import take_rows
+from gpukmeans.estimators.intake import estimator_input
 from gpukmeans.lloyd.starts import is_drawn
 from gpukmeans.methods.minibatch.fit import fit_minibatch
 from gpukmeans.methods.minibatch.stream import MiniBatch
 from gpukmeans.model.clustering import Clustering
 
 
+@public
 class MiniBatchKMeans(Clusterer):
     """K-means on random batches, with the interface of `sklearn.cluster.MiniBatchKMeans`.
 
@@ -37,7 +39,7 @@ class MiniBatchKMeans(Clusterer):
         As in `fit_minibatch`.
     n_init : "auto" or int
         Starts that are tried on a sample. "auto" is 3 for "random" or a callable, and otherwise 1.
-    metric : "euclidean" or "cosine"
+    metric : "euclidean", "cosine" or "haversine"
 
     Attributes
     ----------
@@ -101,7 +103,7 @@ class MiniBatchKMeans(Clusterer):
         `refine` is set, an array as `init` or `reassignment_ratio=0` turns that off.
         """
         fresh = not self.__sklearn_is_fitted__()
-        data = take_rows(self, X, reset=fresh)
+        data = estimator_input(self, X, reset=fresh)
         if fresh:
             self._check_enough(data)
             seeding = starts(self.init, self.n_init, unguided_runs=3)
@@ -172,7 +174,7 @@ class MiniBatchKMeans(Clusterer):
 
     def _resumed(self) -> MiniBatch:
         """Return the stream so far, or a new one if the centres or parameters have been changed."""
-        centers, stream = to_host(self._centers())[0], getattr(self, "_stream", None)
+        centers, stream = to_host(self._model()._centers), getattr(self, "_stream", None)
         if (
             stream is not None
             and self._step_options() == self._options

@@ -11,6 +11,7 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.extras import require
 from gpukmeans.backend.files import PathLike, replacing
+from gpukmeans.backend.public import public
 from gpukmeans.images.pixels import pillow, profile_space, white
 from gpukmeans.model.history import frozen
 
@@ -18,6 +19,7 @@ PNG_COLORS = 256  # the most that a PNG's palette holds
 DIM = 2**14  # a 16-bit image below this would keep fewer than 64 levels at 8 bits
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantized:
     """An image as a palette and an index for each pixel. `quantize` makes one.

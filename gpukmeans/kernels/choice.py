@@ -8,7 +8,6 @@ import math
 import sys
 import warnings
 from importlib.util import find_spec
-from typing import cast
 
 import numpy as np
 from array_api_compat import is_cupy_array
@@ -16,39 +15,16 @@ from array_api_compat import is_cupy_array
 from gpukmeans.backend.arrays import Array
 from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.generic.norms import NormPasses
-from gpukmeans.kernels.norms import NORMS, MakePasses, NormKernels
-from gpukmeans.kernels.precomputed import PRECOMPUTED, AnswerKernels
-from gpukmeans.kernels.spherical import GlobeKernels, SphericalKernels
 
-METRICS = ("euclidean", "cosine", *NORMS)  # that take rows of any width
-ALL_METRICS = (*METRICS, "haversine", PRECOMPUTED)
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds that array calls finish in the ten seconds that a fit's kernels take to compile.
 WORTH_COMPILING = 2e11
-NORM_PASS = 4  # a pass with no matrix product to call counts as this many
 OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
 OLDEST_TRITON = (3, 5)
 
 
-def choose_kernels(
-    kernels: str, X: Array, k: int, passes: int, metric: str = "euclidean", n: int | None = None
-) -> Kernels:
+def choose_kernels(kernels: str, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
     """Return the set for about `passes` assignments to k centres of X, or of n rows like X's."""
-    if metric == PRECOMPUTED:
-        return AnswerKernels()
-    euclidean = euclidean_kernels(kernels, X, k, passes * (NORM_PASS if metric in NORMS else 1), n)
-    if metric in NORMS:
-        return NormKernels(euclidean, metric, norm_passes(euclidean))
-    if metric == "haversine":
-        return GlobeKernels(euclidean)
-    return SphericalKernels(euclidean) if metric == "cosine" else euclidean
-
-
-def euclidean_kernels(
-    kernels: str, X: Array, k: int, passes: int, n: int | None = None
-) -> GenericKernels:
-    """Return the set on which every metric's is built."""
     if kernels == "generic":
         return GenericKernels()
     if is_cupy_array(X):
@@ -74,21 +50,28 @@ def euclidean_kernels(
     return GenericKernels()
 
 
+def sparse_kernels(kernels: str, on_gpu: bool) -> Kernels:
+    """Return the set for sparse rows. Wide centres make even a few worth the CPU's fused one."""
+    if kernels != "generic" and not on_gpu:
+        from gpukmeans.kernels.cpu.sparse.kernels import CpuSparseKernels
+
+        return CpuSparseKernels()
+    if kernels == "fused":
+        raise ValueError(
+            "kernels='fused' cannot be used, because sparse rows have none on a GPU. "
+            "Use kernels='auto'."
+        )
+    from gpukmeans.kernels.sparse import SparseKernels
+
+    return SparseKernels()
+
+
 @functools.cache
 def cpu_kernels_are_built() -> bool:
     """Return whether the package holds machine code for this processor."""
     from gpukmeans.kernels.cpu.runtime.target import chosen
 
     return chosen().seal.exists()
-
-
-def norm_passes(euclidean: Kernels) -> MakePasses:
-    """Return the passes that go with a set. Fused ones are imported only now that they are used."""
-    if euclidean.name == "generic":
-        return NormPasses
-    home = type(euclidean).__module__
-    package = importlib.import_module(f"{home}.norms".replace("kernels.norms", "norms.passes"))
-    return cast("MakePasses", package.passes_for)
 
 
 @functools.cache

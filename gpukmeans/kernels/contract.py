@@ -5,13 +5,15 @@ Every array has a leading batch axis: X is (batch, n, d) and centres are (batch,
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of
+from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
 # The memory promise: X's size, plus this much a row, plus a constant.
@@ -116,7 +118,7 @@ class Updater(Protocol):
 class Assigner(Protocol):
     """Labels one block's rows against one set of k centres after another.
 
-    A label is the lowest index that minimises `rounding.costs`. Centres are dense, float32
+    A label is the lowest index that minimises `Distance.costs`. Centres are dense, float32
     or float64 whatever X is, and may move any distance between calls.
     """
 
@@ -141,23 +143,25 @@ class Assigner(Protocol):
         """
 
     def costs(self, centers: Array) -> Array:
-        """Return a new (batch, n) array of `rounding.costs` to the labelled centres."""
+        """Return a new (batch, n) array of `Distance.costs` to the labelled centres."""
 
 
 class Kernels(Protocol):
-    """One implementation of the primitives. All give the same labels and the same sums."""
+    """One implementation of the primitives. All give the same labels and the same sums.
+
+    Those that take no `Distance` are Euclidean. A `Metric` says which to call.
+    """
 
     name: str
-    metric: str
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
-        """See `View.apply`."""
+        """Return `view.apply(X, dtype)`."""
 
     def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
         """Measure X in one pass."""
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
-        """Return the labels of unchecked rows, and if `costed` their `rounding.costs`.
+        """Return the labels of unchecked rows, and if `costed` their `Distance.costs`.
 
         None leaves them to a survey and an assigner, as it must if a value may have to be refused.
         """
@@ -167,6 +171,9 @@ class Kernels(Protocol):
 
     def updater(self, block: Block, k: int) -> Updater:
         """Return an updater for totals on the block's grid."""
+
+    def unit_updater(self, block: Block, k: int) -> Updater | None:
+        """Return an updater that also brings the means to unit length, if one pass can do both."""
 
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
@@ -179,8 +186,54 @@ class Kernels(Protocol):
         Once there are 16 seeds, steps whose picks lie far apart may be taken together.
         """
 
-    def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
-        """Return the (batch, n, k) distances in the metric."""
+    def pairs(self, distance: Distance, block: Block, points: Array, dtype: Any) -> Array:
+        """Return the (batch, n, m) distances from the block's rows to `points` (batch, m, d).
+
+        Equal rows give zero. Other distances are right to about 1e-6 in float32 and 1e-9 in
+        float64, however far from the origin the rows lie.
+        """
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
         """Return the (batch, n, count) indices and distances of the nearest centres, in order."""
+
+    def norm_passes(self, distance: Distance, block: Block, k: int) -> Any:
+        """Return the `NormPasses` that label the rows among k centres by the L1 or L∞ norm."""
+
+    def separations(
+        self, distance: Distance, block: Block, partitions: Sequence[Partition]
+    ) -> list[Separation]:
+        """Return the `Separation` of one problem's rows under each partition."""
+
+    def totaller(self, block: Block, k: int) -> Totaller:
+        """Return a fresh totaller for k clusters."""
+
+    def absorb(
+        self,
+        X: Array,
+        weights: Array | None,
+        labels: Array,
+        means: HostArray,
+        scales: HostArray | None,
+    ) -> Absorbed:
+        """Add the rows X (1, n, d) to the groups, of (m, d) `means`, that `labels` (1, n) name.
+
+        With (m, d) `scales`, only those whose squared gaps times these add up to at most 1.
+        """
+
+    def swaps(
+        self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int
+    ) -> Swaps:
+        """Return searches from `medoids` (runs, k), over candidates that come in that many groups.
+
+        A run whose `left` is more than `groups` sits out the difference first.
+        """
+
+    def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
+        """Return the fused loop for two centres of that dtype, if there is one for these rows."""
+
+    def descend(self, distance: Distance, block: Block, pairs: Array, children: HostArray) -> Array:
+        """Return the (1, n) leaf that each row reaches by taking the nearer centre at every split.
+
+        Split s has the centres `pairs[0, 2s:2s + 2]`, and `children[s]` holds for each the next
+        split, or ~label. The left one wins a tie. There is at least one split.
+        """

@@ -14,7 +14,6 @@ SMALLEST_SPREAD = 1e-140
 UNIT32, UNIT64 = 2.0**-24, 2.0**-53  # relative error of one rounding
 UNIT_TF32 = 2.0**-10  # of cutting a float32 to the 10 bits that tensor cores keep
 LANES = 8
-SQUARED = ("euclidean", "cosine", "haversine")  # metrics whose costs are `sq_distances`
 # Seeding takes the first candidate within this share of the best. Two rows that would each take
 # the other tie exactly, and rounding, which differs among kernel sets, must not choose for them.
 SEED_TIE = 1e-9
@@ -64,15 +63,6 @@ def sq_shifts(new: Array, old: Array) -> Array:
     """Return how far centres moved, squared. No label depends on the order of this sum."""
     steps = as_float64(new) - as_float64(old)
     return namespace(steps).sum(steps * steps, axis=-1)
-
-
-def costs(metric: str, rows: Array, centers: Array) -> Array:
-    """Return what decides a label: `sq_distances`, or the Manhattan or Chebyshev distance."""
-    if metric in SQUARED:
-        return sq_distances(rows, centers)
-    xp = namespace(rows)
-    gaps = xp.abs(as_float64(rows) - as_float64(centers))
-    return ordered_sum(gaps) if metric == "manhattan" else xp.max(gaps, axis=-1)
 
 
 def product_error(d: int, unit: float) -> float:

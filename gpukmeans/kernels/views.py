@@ -1,9 +1,10 @@
-"""The space in which a model measures: scaled columns, unit rows, or points on the globe."""
+"""The space in which a model measures: scaled columns, unit rows, or an embedding."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from gpukmeans.backend.arrays import (
     to_host,
     with_device_of,
 )
-from gpukmeans.kernels.globe import to_places, to_points
 from gpukmeans.kernels.rounding import ordered_sum
 
 
@@ -26,33 +26,37 @@ def _sq_lengths(values: Array) -> Array:
     return ordered_sum(values * values)
 
 
+class Embedding(NamedTuple):
+    """A map of rows into a space of `width` columns. It runs on the host, in float64."""
+
+    width: int
+    forward: Callable[[HostArray], HostArray]  # gives NaN for a row that has no point
+    back: Callable[[HostArray], HostArray]
+    fault: Callable[[HostArray, str], str]  # the message for such a row, and where it is
+
+
 @dataclass(frozen=True)
 class View:
     """Maps x to (x − offset) / spread, and then with `unit` to length 1, all in float64.
 
-    With `globe`, it maps latitude and longitude to the three coordinates of `globe.to_points`.
+    An `embedding` comes between the two.
     A model's distance is its metric between the views of a row and of a centre.
     """
 
     offset: HostArray | None = None  # (batch, d), given together with `spread`
     spread: HostArray | None = None
     unit: bool = False
-    globe: bool = False
+    embedding: Embedding | None = None
     keeps_zeros: bool = False  # with `unit`, a row with no direction stays zero instead of NaN
     narrow: bool = False  # `offset` lies amid the rows, so a fit's copy may be float32
 
-    @classmethod
-    def for_metric(cls, metric: str) -> View:
-        """Return the view in which `metric` measures unscaled rows."""
-        return cls(unit=metric == "cosine", globe=metric == "haversine")
-
     def __bool__(self) -> bool:
         """Return whether the view changes anything."""
-        return self.unit or self.globe or self.spread is not None
+        return self.unit or self.embedding is not None or self.spread is not None
 
     def width(self, d: int) -> int:
         """Return the number of columns in the view of d."""
-        return 3 if self.globe else d
+        return self.embedding.width if self.embedding else d
 
     def of(self, problems: slice) -> View:
         """Return the view of some problems of the batch."""
@@ -78,8 +82,8 @@ class View:
                 if self.offset is not None and self.spread is not None:
                     values = values - to_device_of(self.offset[tile[0], None], X)
                     values /= to_device_of(self.spread[tile[0], None], X)
-                if self.globe:
-                    values = to_device_of(to_points(to_host(values)), X)
+                if self.embedding:
+                    values = to_device_of(self.embedding.forward(to_host(values)), X)
                 if self.unit:  # dividing by the largest value first avoids overflow
                     largest = xp.max(xp.abs(values), axis=-1, keepdims=True)
                     values = values / largest
@@ -90,8 +94,8 @@ class View:
 
     def undo(self, centers: Array, dtype: str) -> Array:
         """Return centres (batch, k, d) in the data's own units."""
-        if self.globe:
-            centers = to_device_of(to_places(to_host(centers)), centers)
+        if self.embedding:
+            centers = to_device_of(self.embedding.back(to_host(centers)), centers)
         if self.offset is not None and self.spread is not None:
             with with_device_of(centers):
                 centers = as_float64(centers) * to_device_of(self.spread[:, None], centers)

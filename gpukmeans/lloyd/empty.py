@@ -6,7 +6,6 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Assignment, Source
-from gpukmeans.kernels.rounding import SQUARED
 
 # A split's new centre lies this share of a column's spread from the old one, so that it takes
 # nearly half of the rows.
@@ -58,11 +57,7 @@ def nudges(
 ) -> HostArray:
     """Return steps (..., d) in random directions, about as long as one column's spread."""
     d = source.shape[2]
-    spread = costs / np.where(weights > 0, weights, 1.0)
-    if source.kernels.metric in SQUARED:
-        spread = np.sqrt(spread / d)
-    elif source.kernels.metric == "manhattan":
-        spread /= d
+    spread = source.metric.spread(costs / np.where(weights > 0, weights, 1.0), d)
     # The last bits of a cost depend on the blocks that it was summed in, and must not matter.
     fractions, exponents = np.frexp(spread)
     spread = np.ldexp(np.round(fractions * SPREAD_LEVELS) / SPREAD_LEVELS, exponents)

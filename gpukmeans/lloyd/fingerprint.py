@@ -13,6 +13,7 @@ from gpukmeans.data.budget import SURELY_FITS
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.kernels.rounding import ordered_sum
+from gpukmeans.metrics import metric_named
 
 SAMPLED_VALUES = 2**20  # in the rows that are digested whole
 
@@ -36,7 +37,7 @@ def fingerprint(problem: Problem, source: Source, init: Array | None) -> str:
     # Uneven shares put the point where rows on a lattice do not tie.
     shares = np.sqrt(np.arange(2.0, count + 2)) / count**1.5
     point = ordered_sum(sample.mT * shares)[:, None]
-    metric = "cosine" if setup.view.unit else "euclidean"
+    metric = setup.metric if setup.metric.distance.squared else metric_named("euclidean")
     setup = replace(setup, metric=metric, memory_limit=(setup.memory_limit or SURELY_FITS) // 4)
     point = setup.view.undo(point, "float64")
     for _, costs in problem.data.answers(queries.labels_and_costs, point, setup):

@@ -21,7 +21,7 @@ def hartigan_move(
 ) -> tuple[Array, HostArray] | None:
     """Return centres of lower inertia, and the `wanted` problems that have them, if any do."""
     (batch, n, d), k = source.shape, centers.shape[1]
-    if batch * n * k * d > MOST_VALUES or source.weighted or source.kernels.metric != "euclidean":
+    if batch * n * k * d > MOST_VALUES or source.weighted or not source.metric.centers_are_means:
         return None
     rows = as_float64(to_host(source.take(np.arange(batch * n).reshape(batch, n) % n)))
     means, dtype = np.array(to_host(centers), np.float64), dtype_name(centers)

@@ -43,7 +43,7 @@ def lloyd(
 ) -> Solution:
     """Iterate from `centers` until `rules` say to stop. With `max_iter=0`, only label the rows."""
     trace = Trace.start(np.ones(centers.shape[0], bool) if running is None else running)
-    assignment = source.assignment(centers.shape[1])
+    assignment = rules.assign(source, centers.shape[1])
     assignment.step(centers)
     centers = iterate(source, assignment, centers, rules, trace)
     return conclude(source, assignment, centers, rules, trace, by_cluster)

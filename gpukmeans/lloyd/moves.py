@@ -26,7 +26,7 @@ from gpukmeans.backend.arrays import (
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.kernels.choice import choose_kernels
-from gpukmeans.kernels.rounding import SQUARED
+from gpukmeans.kernels.distance import L2
 from gpukmeans.lloyd.empty import nudges
 from gpukmeans.lloyd.loop import Solution, iterate
 from gpukmeans.lloyd.rules import Rules
@@ -58,7 +58,7 @@ def find_moves(
     source: Source, solution: Solution, active: HostArray, rules: Rules
 ) -> list[list[Move]]:
     """Return each active problem's moves that are worth a try, best first. None share a cluster."""
-    squared = source.kernels.metric in SQUARED
+    squared = source.metric.distance.squared
     partners, merges = _merges(source, solution, squared)
     floor = WORTH_SPLITTING * merges.min(axis=1, keepdims=True) if squared else 0.0
     wanted = (solution.costs > floor) & active[:, None]
@@ -96,7 +96,7 @@ def _merges(source: Source, solution: Solution, squared: bool) -> tuple[HostArra
     masses, numbers = to_device_of(solution.weights, points), xp.arange(k)
     partners, costs = np.empty((batch, k), np.int64), np.empty((batch, k))
     for tile in tiles(points, k):
-        gaps = _sq_gaps(points[(*tile, ...)], points[tile[0], ...], source.kernels.name)
+        gaps = _sq_gaps(points[(*tile, ...)], points[tile[0], ...], source.metric.kernels.name)
         wards = ward(masses[tile][..., None], masses[tile[0], None, :], gaps, squared)
         wards = xp.where(numbers[tile[1], None] == numbers, xp.inf, wards)
         partners[tile], costs[tile] = download(xp.argmin(wards, axis=2), xp.min(wards, axis=2))
@@ -115,7 +115,7 @@ def _sq_gaps(some: Array, points: Array, kernels: str) -> Array:
         return namespace(points).vecdot(differences, differences)
     # A matrix product would wake BLAS's threads, which then spin against those of fused kernels.
     chosen = choose_kernels(kernels, some, points.shape[1], 1)
-    return chosen.distances(make_block(some, None, chosen), points, points.dtype) ** 2
+    return chosen.pairs(L2, make_block(some, None, chosen), points, points.dtype) ** 2
 
 
 def _splits(

@@ -11,7 +11,6 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, tiles, to_host
 from gpukmeans.data.sources.base import Source
-from gpukmeans.kernels.rounding import SQUARED
 from gpukmeans.lloyd.loop import Solution, current
 from gpukmeans.lloyd.sampling import sample
 
@@ -43,13 +42,11 @@ def regrouped(
     means, weights = _cells(_stand_in(source, solution, rng), solution.centers, active, rng)
     weights = weights * (solution.weights.sum(axis=1) / weights.sum(axis=1))[:, None]
     centers, found = np.array(to_host(solution.centers)), np.zeros_like(active)
-    squared = source.kernels.metric in SQUARED
+    squared = source.metric.distance.squared
     for b in np.flatnonzero(active):
         best, gain = _best_grouping(means[b], weights[b], as_float64(centers[b]), squared, rng)
-        # A cosine centre needs a direction.
-        usable = source.kernels.metric != "cosine" or best.any(axis=1).all()
-        if usable and gain > WORTH_A_TRIAL * solution.costs[b].sum():
-            centers[b], found[b] = best, True
+        if gain > WORTH_A_TRIAL * solution.costs[b].sum():
+            centers[b], found[b] = source.metric.with_centers(best, centers[b]), True
     return source.place(centers), found
 
 

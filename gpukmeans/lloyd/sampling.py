@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from dataclasses import replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, dtype_name
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemorySource
 
@@ -20,7 +18,8 @@ MOST_BYTES = 2**28
 
 def sample(source: Source, count: int, rng: np.random.Generator) -> MemorySource:
     """Return `count` rows drawn in proportion to weight, which so have no weights themselves."""
-    return _fetched(source, source.draw(rng.random((1, count))))
+    drawn: MemorySource = source.subset(source.draw(rng.random((1, count))), weighted=False)
+    return drawn
 
 
 def batches(
@@ -32,18 +31,8 @@ def batches(
     count = min(FIRST_BATCHES, most)
     while True:
         rows, pool = source.draw(rng.random((1, count * size))), source
-        if not isinstance(source, MemorySource):
-            pool, rows = _fetched(source, rows), np.arange(count * size)[None]
+        if source.streamed:
+            pool, rows = source.subset(rows, weighted=False), np.arange(count * size)[None]
         for start in range(0, count * size, size):
-            yield _fetched(pool, rows[:, start : start + size])
+            yield pool.subset(rows[:, start : start + size], weighted=False)
         count = min(2 * count, most)
-
-
-def _fetched(source: Source, rows: HostArray) -> MemorySource:
-    if not isinstance(source, MemorySource):
-        values = source.take(rows)
-        return MemorySource.of(values, None, source.kernels, dtype_name(values))
-    part = source.subset(rows)
-    if part.block.weights is None:
-        return part
-    return type(part)(replace(part.block, weights=None), part.kernels, part.dtype)

@@ -142,7 +142,7 @@ class _Run:
 
         watching = None if self.observe is None and self.save is None else observe
         self._saved()
-        assignment = source.assignment(state.centers.shape[1])
+        assignment = rules.assign(source, state.centers.shape[1])
         assignment.step(state.centers)
         if state.learnt is not None:
             learn = assignment.update(state.centers, np.zeros_like(running)).learn

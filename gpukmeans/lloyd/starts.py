@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, namespace
+from gpukmeans.backend.arrays import Array, namespace, with_device_of
 from gpukmeans.data import validation
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import from_frame, library_of
@@ -47,14 +47,15 @@ def starting_centers(
     if callable(init):
         chosen = init(data.original, k, random_state=np.random.RandomState(rng.integers(2**32)))
         init = validation.check_centers(chosen, data.shape, data.dtype, k)
+    if view.spread is None:
+        with with_device_of(init):
+            source.metric.check_centers(init, "init")
     # Placing the centres brings them to unit length, where the metric wants that.
     unplaced = replace(view, unit=False)
     centers = source.place(unplaced.apply(init) if unplaced else init)
     if view and not bool(namespace(centers).all(namespace(centers).isfinite(centers))):
         raise ValueError(
-            "init has a latitude beyond 90 degrees. Pass latitude and then longitude."
-            if view.globe
-            else "init has a centre that is all zero, which has no direction for metric='cosine', "
-            "or one too far from X to scale. Pass other centres."
+            "init has a centre that is too far from X to scale, or that is all zero after "
+            "scaling, and so has no direction. Pass other centres."
         )
     return centers

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import numbers
 from collections.abc import Iterable, Sequence
@@ -12,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, to_device_of, to_host
+from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.progress import Progress
+from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
 from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
-from gpukmeans.data.sources.memory import MemorySource
-from gpukmeans.data.support import check_support
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
+from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.scores import silhouette
 from gpukmeans.methods.scores.score import mean_silhouettes
@@ -45,6 +45,7 @@ RARE_SHARE, CLEAR_SILHOUETTE = 0.01, 0.5
 MOST_EXTRA_KS = 20  # beyond the usual ones, for the centres that outliers take
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     """The fits that `choose_k` compared. It prints as a table.
@@ -97,6 +98,7 @@ class Selection:
         return "\n".join(lines)
 
 
+@each_problem(lambda selections, _: selections)
 def choose_k(
     X: Any,
     ks: Iterable[int] = USUAL_KS,
@@ -140,7 +142,8 @@ def choose_k(
     Returns
     -------
     Selection
-        Its `best` is what `fit(X, best_k)` returns with the same options and seed.
+        For a batch, a list with one for each problem. Its `best` is what `fit(X, best_k)` returns
+        with the same options and seed.
 
     Examples
     --------
@@ -152,14 +155,13 @@ def choose_k(
     4             1      0.5972
     """
     data = as_features(X, columns)
-    check_support("choose_k", data.kind)
     counts = _check_ks(ks, data.shape[1])
     if isinstance(silhouette_rows, str):
         validation.check_option(silhouette_rows, "silhouette_rows", ("auto",))
     elif silhouette_rows is not None:
         validation.check_count(silhouette_rows, "silhouette_rows")
     n_init = validation.check_count(n_init, "n_init")
-    rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
+    rules = check_rules(max_iter, tol, stop, empty, random_state)
     validation.check_option(progress, "progress", ("auto", True, False))
     refine = check_refine(refine, init, data.kind == "sparse")
     if not is_drawn(init):
@@ -177,13 +179,14 @@ def choose_k(
     )
 
     def fit(source: Source, k: int) -> Solution:
-        own = _with_kernels(problem, source, k, passes)
-        start = functools.partial(starting_centers, init, problem, own, k, tick=bar.seeding)
+        start = functools.partial(starting_centers, init, problem, source, k, tick=bar.seeding)
         options: dict[str, Any] = {"n_init": n_init, "refine": bool(refine)}
-        solution = search(own, start, rules, observe=lambda s: bar.iterated(s.moved), **options)
+        solution = search(source, start, rules, observe=lambda s: bar.iterated(s.moved), **options)
         return replace(solution, labels=None)  # they take little time to find again
 
-    passes = n_init * min(max_iter + 1, USUAL_PASSES)
+    # For choosing kernels. The silhouette is worth many assignments to as many centres as rows.
+    pairs = min(data.shape[1], AUTO_ROWS[1]) * silhouette.PASSES // counts[-1]
+    passes = n_init * min(max_iter + 1, USUAL_PASSES) * len(counts) + pairs
     fits: list[Solution] = []
     scores, present = np.empty(0), _rows_with_weight(problem)
     with closing(Progress(progress)) as bar:
@@ -257,15 +260,6 @@ def _only_outliers(fits: list[Solution], scores: HostArray, n: int) -> HostArray
     return np.zeros(len(fits), bool)
 
 
-def _with_kernels(problem: Problem, source: Source, k: int, passes: int) -> Source:
-    """Return the source with the kernels for this much work, since their last bits can differ."""
-    if source.sparse or not isinstance(source, MemorySource):
-        return source
-    own = copy.copy(source)
-    own.kernels = problem.setup.choose_kernels(source.block.X, k, passes)
-    return own
-
-
 def _score(
     problem: Problem, source: Source, fits: list[Solution], wanted: Any, seed: int
 ) -> tuple[HostArray, int | None]:
@@ -273,11 +267,11 @@ def _score(
     n = source.shape[1]
     count = _auto_rows(problem, source) if isinstance(wanted, str) else wanted or n
     rows = silhouette.sample_rows(n, problem.weights, count, seed)
-    scored = _in_memory(problem, source, rows)
+    scored = source.subset(None if rows is None else rows[None])
     step, means = max(1, SCORED_LABELS // scored.shape[1]), []
     for start in range(0, len(fits), step):
         labellings = [
-            to_host(queries.labels(scored.kernels, scored.block, fit.centers)[0])[0]
+            to_host(queries.labels(scored.metric, scored.block, fit.centers)[0])[0]
             for fit in fits[start : start + step]
         ]
         means.append(mean_silhouettes(problem, scored, rows, labellings))
@@ -294,25 +288,10 @@ def _auto_rows(problem: Problem, source: Source) -> int:
     _, n, d = source.shape
     exact, sample = AUTO_ROWS
     count = n if n <= exact else sample
-    if isinstance(source, MemorySource):
+    if not source.streamed:
         return count
     room = min(SAMPLE_BYTES, (problem.setup.memory_limit or np.inf) / 4)
     return min(count, max(LEAST_ROWS, int(room) // (8 * d)))
-
-
-def _in_memory(problem: Problem, source: Source, rows: HostArray | None) -> MemorySource:
-    """Return the source of some `rows`, or of all, with kernels for measuring their pairs."""
-    count = source.shape[1] if rows is None else len(rows)
-    if isinstance(source, MemorySource):
-        part = source if rows is None else source.subset(rows[None])
-        own = _with_kernels(problem, part, count, silhouette.PASSES)
-        assert isinstance(own, MemorySource)
-        return own
-    rows = np.arange(count) if rows is None else rows
-    X, weights = source.take(rows[None]), problem.weights
-    weights = None if weights is None else to_device_of(to_host(weights)[:, rows], X)
-    kernels = problem.setup.choose_kernels(X, count, silhouette.PASSES)
-    return MemorySource.of(X, weights, kernels, problem.data.working_dtype(problem.setup.view))
 
 
 def _elbow(ks: HostArray, inertia: HostArray) -> int | None:

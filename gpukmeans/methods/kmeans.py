@@ -18,6 +18,7 @@ from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.batches import groups, united
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import Step, search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
 from gpukmeans.model.clustering import Clustering
@@ -111,7 +112,7 @@ def fit(
     data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     n_init = validation.check_count(n_init, "n_init")
-    rules = validation.check_rules(max_iter, tol, stop, empty, random_state)
+    rules = check_rules(max_iter, tol, stop, empty, random_state)
     validation.check_option(progress, "progress", ("auto", True, False))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback={callback!r} is not callable. Pass a function of one argument.")

@@ -12,21 +12,22 @@ from array_api_compat import is_cupy_array, is_torch_array
 from gpukmeans.backend.arrays import Array, HostArray, to_host, with_device_of
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.files import PathLike
-from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.interop import adopt, give_back
+from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import LABEL_BYTES
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.queries import Query
-from gpukmeans.data.support import check_places, check_support
-from gpukmeans.kernels.precomputed import PRECOMPUTED
-from gpukmeans.kernels.views import View
+from gpukmeans.data.support import Needs, check_support
+from gpukmeans.metrics import metric_named
 from gpukmeans.model import profiles, storage
 from gpukmeans.model.history import Iteration, figure, frozen, iterations
 
 ARRAYS = ("centers", "labels", "sizes", "medoids")
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Clustering:
     """An immutable k-means model.
@@ -77,6 +78,19 @@ class Clustering:
     def __post_init__(self) -> None:
         for name in ARRAYS:
             frozen(vars(self)[name])
+
+    @classmethod
+    def from_centers(cls, centers: Any, metric: str = "euclidean") -> Clustering:
+        """Return the model of (k, d) centres that were found elsewhere.
+
+        It has fitted no rows, so `labels` is None, and `inertia` and `sizes` are 0.
+
+        Examples
+        --------
+        >>> Clustering.from_centers([[0.0], [10.0]]).predict([[2.0], [7.0]]).tolist()
+        [0, 1]
+        """
+        return model_of(centers, metric, "centers")
 
     def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.
@@ -131,19 +145,24 @@ class Clustering:
               1     2    0.5         11          2
         """
         rows = self._as_input(data)
-        check_support("profile", rows.kind, metric=self.metric)
+        check_support("profile", Needs.COORDINATES, self._setup.metric)
         profiles.check_profiled(rows)
         labels = self.predict(rows, device=device)
         with working_on(rows.choose_gpu(None)):
-            return profiles.profile(data, rows, labels, self._centers, self.columns, self.metric)
+            return profiles.profile(
+                data, rows, labels, self._centers, self.columns, self._setup.metric
+            )
 
     def save(self, path: str | PathLike) -> None:
         """Write the model to `path`, atomically. `load` reads it on any machine."""
         storage.write_model(path, self._arrays())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, HostArray]:
         """Pickle what `save` writes, so that the result opens without a GPU."""
-        return _restore, (self._arrays(),)
+        return self._arrays()
+
+    def __setstate__(self, arrays: dict[str, HostArray]) -> None:
+        vars(self).update(vars(from_arrays(arrays)))
 
     def __repr__(self) -> str:
         """Summarise the model in one line."""
@@ -164,9 +183,18 @@ class Clustering:
 
     def _as_input(self, X: Any) -> Input:
         data = as_input(X, self.columns)
-        if data.kind == "sparse":  # a query takes every other kind a block at a time
-            check_support("predict", data.kind, metric=self.metric, scale=self.scale)
-        return data
+        return data.suited(Needs.NOTHING, self._setup.metric, self.scale is not None)
+
+    def _measure(
+        self, X: Any, sample_weight: Any, device: str | None, query: Query
+    ) -> tuple[Array, float]:
+        """Return the labels and the weighted sum of the costs that `query` gives X's rows."""
+        data = self._as_input(X)
+        weights = data.check_weights(sample_weight)
+        centers, setup = self._prepare(data, device)
+        with working_on(setup.gpu):
+            labels, costs = data.answer(query, centers, setup)
+            return data.give_back(labels), float(data.inertia(costs, weights)[0])
 
     def _dtype(self, data: Input) -> str:
         """Return the dtype of distances to these rows."""
@@ -181,7 +209,7 @@ class Clustering:
         model_batched = centers.ndim == 3
         centers = centers if model_batched else centers[None, ...]
         validation.check_query(data.shape, data.batched, centers, model_batched)
-        check_places(self.metric, data.shape[2], data.columns)
+        self._setup.metric.check_columns(data.shape[2], data.columns)
         if device is None and not data.on_gpu and self._setup.gpu is not None:
             device = f"cuda:{self._setup.gpu}"
         return centers, replace(self._setup, gpu=data.choose_gpu(device))
@@ -237,17 +265,56 @@ for _name in ARRAYS:
     setattr(Clustering, _name, _Guarded(_name))
 
 
+def model_of(centers: Any, metric: str, name: str, medoids: HostArray | None = None) -> Clustering:
+    """Return `Clustering.from_centers`. Errors call the centres `name`."""
+    chosen = metric_named(metric)
+    if medoids is None:
+        check_support("from_centers", Needs.COORDINATES, chosen)
+    given = validation.numeric(centers, name)
+    if given.ndim != 2 or 0 in given.shape:
+        raise ValueError(f"{name} has shape {tuple(given.shape)}. Give it one row a centre.")
+    checked = validation.finite_copy(given, validation.center_dtype(given), name)
+    chosen.check_columns(given.shape[1], None)
+    with with_device_of(checked):
+        chosen.check_centers(checked, name)
+    sizes = give_back(np.zeros(given.shape[0], np.int64), centers)
+    setup = Setup(metric=chosen, view=chosen.view, medoids=medoids)
+    return Clustering(
+        give_back(checked, centers), None, 0.0, sizes, 0, False, (), metric, _setup=setup
+    )
+
+
+def stacked(models: list[Clustering], data: Input) -> Clustering:
+    """Return the model of a batch, from that of each of its problems."""
+    each = [model._arrays() for model in models]
+    length = max(len(arrays["history"]) for arrays in each)
+    for arrays in each:  # as in a batched `fit`, nothing moves once a problem has ended
+        idle = np.tile([arrays["inertia"], 0, 0], (length - len(arrays["history"]), 1))
+        arrays["history"] = np.concatenate([arrays["history"], idle])
+    joined = {
+        name: first if first.dtype.kind == "U" else np.stack([arrays[name] for arrays in each])
+        for name, first in each[0].items()
+    }
+    model = from_arrays(joined)
+    given = {name: data.give_back(joined[name].copy()) for name in ARRAYS if name in joined}
+    return replace(model, **given, _setup=replace(model._setup, gpu=models[0]._setup.gpu))
+
+
 def load(path: str | PathLike) -> Clustering:
     """Return the model that `Clustering.save` wrote to `path`, with NumPy arrays."""
-    return _restore(storage.read_model(path))
+    return from_arrays(storage.read_model(path))
 
 
-def _restore(arrays: dict[str, HostArray]) -> Clustering:
+def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
+    """Return the model that has the arrays of a model file."""
     batched = arrays["centers"].ndim == 3
-    metric, d = str(arrays.get("metric", "euclidean")), arrays["centers"].shape[-1]
-    view = View.for_metric(metric)
+    metric = metric_named(str(arrays.get("metric", "euclidean")))
+    k, d = arrays["centers"].shape[-2:]
+    view = metric.view
     if "scale" in arrays:
-        view = View(arrays["offset"].reshape(-1, d), arrays["spread"].reshape(-1, d), view.unit)
+        offset, spread = (arrays[name].reshape(-1, d) for name in ("offset", "spread"))
+        view = replace(view, offset=offset, spread=spread)
+    medoids = arrays["medoids"].reshape(-1, k) if metric.takes_distances else None
     return Clustering(
         centers=arrays["centers"],
         labels=arrays.get("labels"),
@@ -256,11 +323,9 @@ def _restore(arrays: dict[str, HostArray]) -> Clustering:
         n_iter=figure(arrays["n_iter"].reshape(-1), batched),
         converged=figure(arrays["converged"].reshape(-1), batched),
         history=iterations(arrays["history"] if batched else arrays["history"][None], batched),
-        metric=metric,
+        metric=metric.name,
         scale=str(arrays["scale"]) if "scale" in arrays else None,
         columns=tuple(arrays["columns"].tolist()) if "columns" in arrays else None,
         medoids=arrays.get("medoids"),
-        _setup=Setup(
-            metric=metric, view=view, medoids=arrays["medoids"] if metric == PRECOMPUTED else None
-        ),
+        _setup=Setup(metric=metric, view=view, medoids=medoids),
     )

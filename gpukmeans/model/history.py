@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.backend.public import public
 
 
+@public
 @dataclass(frozen=True)
 class Iteration:
     """One iteration of a fit. For a batch, each figure is a NumPy array with a value a problem.

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, dense_copy, to_device_of, to_host
+from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.public import public
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
-from gpukmeans.data.kinds.pieces import dense_pieces
-from gpukmeans.kernels.choice import euclidean_kernels
-from gpukmeans.kernels.globe import unwrapped
+from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.metrics.base import Metric
 from gpukmeans.model.summaries import Summaries
 
 PIECE_VALUES = 2**21  # measured at once; each piece also costs as much as its clusters' sums
@@ -21,6 +21,7 @@ PASSES = 8  # for choosing kernels: array calls take as long as this many assign
 SHOWN_COLUMNS, SHOWN_CLUSTERS = 11, 40
 
 
+@public
 class Profile(dict[str, HostArray]):
     """A table as a dictionary of NumPy columns, which any data frame library takes."""
 
@@ -56,18 +57,18 @@ def profile(
     labels: Array,
     centers: Array,
     columns: tuple[str, ...] | None,
-    metric: str,
+    metric: Metric,
 ) -> Any:
     """Return the table of `Clustering.profile`, for the caller's data and its checked form."""
     labels, centers = adopt(labels, "labels"), to_host(adopt(centers, "centers"))
     k, d = centers.shape
     # The second pass measures from the means, so that an offset costs no digits.
-    meridians = centers[:, 1].astype(np.float64) if metric == "haversine" else None
-    means = _summaries(data, labels, centers.astype(np.float64), meridians).means
-    found = _summaries(data, labels, means, meridians)
+    centers = centers.astype(np.float64)
+    means = _summaries(data, labels, centers, metric, centers).means
+    found = _summaries(data, labels, means, metric, centers)
     sizes, counts = found.sizes, np.where(found.sizes > 0, found.sizes, np.nan)[:, None]
     means, spreads = np.where(counts > 0, found.means, np.nan), np.sqrt(found.scatter / counts)
-    middles = means if metric == "cosine" else centers.astype(np.float64)
+    middles = means if metric.view.unit else centers  # a direction has no units
     table = Profile(cluster=np.arange(k), size=sizes, share=sizes / sizes.sum())
     for j, name in enumerate(columns or data.columns or [f"x{j}" for j in range(d)]):
         while f"{name}_center" in table:
@@ -81,19 +82,14 @@ def profile(
 
 
 def _summaries(
-    data: Input, labels: Array, points: HostArray, meridians: HostArray | None
+    data: Input, labels: Array, points: HostArray, metric: Metric, centers: HostArray
 ) -> Summaries:
-    """Return the clusters' figures, measured from (k, d) points.
-
-    With (k,) `meridians`, the second column is a longitude, taken on the side nearest to its own.
-    """
+    """Return the figures of the clusters about these `centers`, measured from (k, d) points."""
     found, start = Summaries.at(points), 0
-    for rows in dense_pieces(data, PIECE_VALUES):
+    for rows in data.dense_pieces(PIECE_VALUES):
         rows, stop = rows[None, ...], start + rows.shape[0]
-        kernels = euclidean_kernels("auto", rows, 1, PASSES, data.shape[1])
+        kernels = choose_kernels("auto", rows, 1, PASSES, data.shape[1])
         own, start = to_device_of(labels[None, start:stop], rows), stop
-        if meridians is not None:
-            rows, middles = dense_copy(rows, "float64"), to_device_of(meridians[to_host(own)], rows)
-            rows[..., 1] = unwrapped(rows[..., 1], middles)
+        rows = metric.unwrap(rows, centers, own)
         found, _ = found.absorbed(kernels, rows, None, own)
     return found

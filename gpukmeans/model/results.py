@@ -11,17 +11,18 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.public import public
 from gpukmeans.data import queries
 from gpukmeans.data.budget import left_for_blocks, row_bytes
 from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
-from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.history import figure, iterations
 
 
+@public
 class ConvergenceWarning(UserWarning):
     """X has fewer distinct rows than clusters, so some clusters are empty."""
 
@@ -62,7 +63,7 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
         n_iter=figure(solution.n_iter, data.batched),
         converged=figure(solution.converged, data.batched),
         history=iterations(solution.history, data.batched),
-        metric=setup.metric,
+        metric=setup.metric.name,
         scale=problem.scale,
         columns=data.columns,
         medoids=None if medoids is None else data.give_back(medoids),
@@ -82,8 +83,8 @@ def measure(
     costs. An open `source` may save uploading the rows again.
     """
     data = problem.data
-    if isinstance(source, MemorySource) and not problem.setup.view:
-        labels, costs = query(source.kernels, source.block, centers)
+    if source is not None and not (source.streamed or problem.setup.view):
+        labels, costs = query(source.metric, source.subset(None).block, centers)
     else:
         labels, costs = data.answer(query, centers, _last_pass(problem, True))
     return Measures(labels, costs, *data.totals(labels, costs, problem.weights, centers.shape[1]))

@@ -11,8 +11,7 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.files import PathLike, check_writable, open_archive, replacing
 from gpukmeans.data.scaling import SCALES
-from gpukmeans.kernels.choice import ALL_METRICS
-from gpukmeans.kernels.precomputed import PRECOMPUTED
+from gpukmeans.metrics import NAMES, metric_named
 
 FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
@@ -109,14 +108,20 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
             return name
     labels, columns = arrays.get("labels", np.zeros(1)), arrays.get("columns", np.full(d, ""))
     scaled = {"scale", "offset", "spread"} & set(arrays)
-    metric = str(arrays.get("metric", "euclidean"))
+    if str(arrays.get("metric", "euclidean")) not in NAMES:
+        return "metric"
+    metric = metric_named(str(arrays.get("metric", "euclidean")))
+    try:
+        metric.check_columns(d, None)
+        if not scaled:
+            metric.check_centers(centers, "centers")
+    except ValueError:
+        return "centers"
     medoids = arrays.get("medoids", np.full(1, -1))
     valid = {
-        "centers": np.isfinite(centers).all()
-        and (metric != "haversine" or (d == 2 and np.abs(centers[..., 0]).max() <= 90)),
+        "centers": np.isfinite(centers).all(),
         "labels": labels.size and labels.min() >= 0 and labels.max() < k,
-        "metric": metric in ALL_METRICS,
-        "medoids": metric != PRECOMPUTED or 0 <= medoids.min() <= medoids.max() < d,
+        "medoids": not metric.takes_distances or 0 <= medoids.min() <= medoids.max() < d,
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
         "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.scatter import column_sums
 from gpukmeans.lloyd.merging import pooled
 
@@ -52,7 +52,7 @@ class Summaries:
 
     def absorbed(
         self,
-        kernels: GenericKernels,
+        kernels: Kernels,
         X: Array,
         weights: Array | None,
         labels: Array,

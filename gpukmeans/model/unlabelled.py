@@ -20,6 +20,8 @@ def is_empty(block: Any) -> bool:
 def block_input(block: Any, width: int | None, columns: tuple[str, ...] | None) -> Input:
     """Return the input of a block that must have the width and columns of earlier ones, if any."""
     data = as_features(block, columns) if width is None else as_input(block, columns)
+    if data.batched:
+        raise ValueError("The block is 3-D. Pass blocks of shape (rows, columns).")
     if width not in (None, data.shape[2]):
         raise ValueError(
             f"The block has {data.shape[2]} columns, but the earlier ones had {width}. "
@@ -49,7 +51,7 @@ def unlabelled_model(
         n_iter=n_iter,
         converged=False,
         history=(),
-        metric=problem.setup.metric,
+        metric=problem.setup.metric.name,
         scale=problem.scale,
         columns=columns,
         _setup=problem.setup,

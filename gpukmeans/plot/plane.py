@@ -18,9 +18,8 @@ from gpukmeans.backend.arrays import (
     to_host,
 )
 from gpukmeans.data.kinds.base import Input
-from gpukmeans.data.kinds.pieces import dense_pieces
-from gpukmeans.kernels.globe import unwrapped
 from gpukmeans.kernels.views import View
+from gpukmeans.metrics.haversine import unwrapped
 
 NEGLIGIBLE = 1e-10  # of the first direction's variance: rounding, and no direction of its own
 RESIDUAL_ROWS = 500  # that suggest a direction where the centres lie on one line
@@ -42,7 +41,7 @@ def along_columns(
     data: Input, centers: HostArray, view: View, names: Sequence[str], columns: Sequence[int]
 ) -> Plane:
     """Return these columns in the data's own units, or for cosine in those of unit rows."""
-    on_globe, view = view.globe, view if view.unit else View()
+    on_globe, view = view.embedding is not None, view if view.unit else View()
     directions = np.zeros((len(names), len(columns)))
     directions[columns, range(len(columns))] = 1
     points, _ = _project(data, view, np.zeros(len(names)), directions)
@@ -64,7 +63,7 @@ def across_centers(
     origin = np.average(centers, axis=0, weights=sizes)
     directions = _principal((centers - origin) * np.sqrt(sizes)[:, None])
     if directions.shape[1] < 2:
-        each = itertools.chain.from_iterable(map(to_host, dense_pieces(data)))
+        each = itertools.chain.from_iterable(map(to_host, data.dense_pieces()))
         count = min(RESIDUAL_ROWS, max(2, HOST_TILE // len(origin)))
         rows = view.apply(np.array(list(itertools.islice(each, count)))[None])[0] - origin
         spare = _principal(np.nan_to_num(rows - rows @ directions @ directions.T))
@@ -107,7 +106,7 @@ def _project(
         return _project_sparse(data.original, view.unit, origin, directions)
     points, start = np.empty((directions.shape[1], n)), 0
     total, squares = np.zeros(len(origin)), 0.0
-    for piece in dense_pieces(data):
+    for piece in data.dense_pieces():
         xp, count = namespace(piece), piece.shape[0]
         rows = view.apply(piece[None, ...])[0, ...] if view else as_float64(piece)
         rows = rows - to_device_of(origin, rows)

@@ -13,7 +13,7 @@ from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.interop import adopt
 from gpukmeans.backend.wording import quoted
-from gpukmeans.data.support import check_support
+from gpukmeans.data.support import Needs, check_support
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
 from gpukmeans.plot.plane import Plane, across_centers, along_columns
@@ -70,7 +70,7 @@ def clusters(
     if not isinstance(result, Clustering):
         raise TypeError(f"result is a {type(result).__name__}. Pass what fit returned, and then X.")
     data = result._as_input(X)
-    check_support("plot.clusters", data.kind, metric=result.metric)
+    check_support("plot.clusters", Needs.COORDINATES, result._setup.metric)
     if data.batched:
         raise ValueError(
             "A batch of problems cannot be drawn. Pass the model and the rows of one problem."
@@ -86,8 +86,10 @@ def clusters(
         if columns is None and d > 2:
             plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))
         else:
-            names = ["Latitude", "Longitude"] if view.globe else [f"Column {j}" for j in range(d)]
-            usual = [1, 0] if view.globe else list(range(d))
+            names = (
+                ["Latitude", "Longitude"] if view.embedding else [f"Column {j}" for j in range(d)]
+            )
+            usual = [1, 0] if view.embedding else list(range(d))
             chosen = usual if columns is None else _positions(columns, known or (), d)
             plane = along_columns(data, centers, view, known or names, chosen)
 

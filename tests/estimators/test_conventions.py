@@ -177,7 +177,7 @@ def test_too_few_distinct_rows_give_scikit_learns_warning(kind):
 def test_rows_are_taken_in_without_a_copy(dtype):
     rows = np.zeros((10**5, 20), dtype, order="F")
     tracemalloc.start()
-    data = base.take_rows(gk.KMeans(), rows, reset=True)
+    data = base.estimator_input(gk.KMeans(), rows, reset=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert data.original is rows

@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpukmeans.backend.arrays import namespace
-from gpukmeans.kernels.pairs import pair_distances
-from gpukmeans.kernels.wrapper import WrappedKernels
+from gpukmeans.metrics import metric_named
 from tests.support.backends import COMPILED, CPU, host, only
 
 METRICS = ["euclidean", "cosine", "manhattan", "chebyshev"]
@@ -18,10 +17,11 @@ def naive(metric, X, Y):
 
 
 def measured(backend, metric, X, Y, dtype):
-    kernels, points = WrappedKernels(backend.kernels()), backend.put(Y)
-    kernels.metric = metric
+    points = backend.put(Y)
     dtype = getattr(namespace(points), dtype)
-    return host(pair_distances(kernels, backend.block(X), points, dtype))
+    return host(
+        metric_named(metric).on(backend.kernels()).distances(backend.block(X), points, dtype)
+    )
 
 
 @only(*COMPILED)

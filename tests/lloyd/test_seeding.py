@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpukmeans as gk
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.seeding import SEEDINGS
+from gpukmeans.metrics.base import Metric
 from tests.support import oracle
 from tests.support.backends import COMPILED, REFERENCE, host, only
 from tests.support.cases import CASES, mixture
@@ -12,7 +13,9 @@ from tests.support.cases import CASES, mixture
 
 def seeds(backend, init, X, k, weights=None, seed=0):
     """Return the starting centres for the batch X."""
-    source = MemorySource.of(backend.put(X), backend.put(weights), backend.kernels(), X.dtype.name)
+    source = MemorySource.of(
+        backend.put(X), backend.put(weights), Metric(backend.kernels()), X.dtype.name
+    )
     return host(SEEDINGS[init](source, k, np.random.default_rng(seed), lambda: None))
 
 

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukmeans as gk
-from gpukmeans.kernels.choice import METRICS
 from gpukmeans.methods.bisecting.fit import grow_tree
 from gpukmeans.model.results import ConvergenceWarning
 from tests.support.backends import COMPILED, CPU, host, only
+from tests.support.cases import WIDE_METRICS
 from tests.support.checks import assert_exact, assert_means, assert_same_bits
 
 GAPS = {
@@ -70,14 +70,14 @@ def test_weights_count_as_repeats(rng, strategy):
 
 
 @only(*COMPILED)
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
 @pytest.mark.parametrize("scale", [None, "zscore"])
 def test_descending_gives_the_training_leaves(backend, rng, metric, scale):
     X = rng.integers(1, 5, (120, 3)).astype(np.float32)  # full of ties
     tree, labels, inertia = grow_tree(backend.put(X), 5, metric=metric, scale=scale, **on(backend))
     tree = pickle.loads(pickle.dumps(tree))
     assert_array_equal(host(tree.predict(backend.put(X))), host(labels), strict=True)
-    assert_allclose(tree.inertia(backend.put(X)), inertia, rtol=1e-12)
+    assert_allclose(tree.measure(backend.put(X))[1], inertia, rtol=1e-12)
     if scale is None and metric != "cosine":
         new = rng.integers(0, 6, (40, 3))
         expected = [naive_leaf(tree, row, metric) for row in new]
@@ -114,7 +114,7 @@ def test_sparse_rows_give_the_tree_of_dense_ones(backend, rng, metric):
     assert_allclose(tree.centers, dense.centers)
     for found in (labels, tree.predict(S), tree.predict(X), dense.predict(S)):
         assert_array_equal(found, leaves)
-    assert_allclose(tree.inertia(S), inertia)
+    assert_allclose(tree.measure(S)[1], inertia)
     result = gk.fit_bisecting(S, 5, **options | {"init": "auto"})
     assert_array_equal(result.labels, result.predict(X))
 
@@ -139,7 +139,7 @@ def test_fused_splits_have_the_bits_of_the_shared_loop(rng, dtype, options):
 def test_threads_share_a_large_split_and_change_nothing(rng, monkeypatch):
     X, options = rng.normal(size=(3000, 20)), {"kernels": "fused", "random_state": 0}
     whole = gk.fit_bisecting(X, 4, **options)
-    for module in ("threads", "halves"):
+    for module in ("runtime.threads", "assign.two_means"):
         monkeypatch.setattr(f"gpukmeans.kernels.cpu.{module}.WORTH_A_THREAD", 100)
     assert_same_bits(gk.fit_bisecting(X, 4, **options), whole)
 
@@ -176,7 +176,6 @@ def test_a_seed_repeats_and_restarts_help(rng, tmp_path):
         ({"init": np.eye(2)}, TypeError, "init cannot hold centres"),
         ({"init": "best"}, ValueError, "init='best' is unknown"),
         ({"n_clusters": 5}, ValueError, "more than the 4 rows"),
-        ({"X": np.ones((2, 4, 4))}, ValueError, "fit_bisecting cannot be used with a 3-D X"),
     ],
 )
 def test_bad_arguments_are_named(options, error, message):

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukmeans as gk
-from gpukmeans.kernels.choice import METRICS
 from gpukmeans.model.results import ConvergenceWarning
 from tests.support.backends import COMPILED, CPU, REFERENCE, host, only
+from tests.support.cases import WIDE_METRICS
 from tests.support.checks import assert_same_bits
 
 SEARCHES = pytest.mark.parametrize("sample_size", [None, 40], ids=["exact", "sampled"])
@@ -41,7 +41,7 @@ def assert_true_figures(result, X, weights=1.0, metric="euclidean"):
 
 
 @only(*COMPILED)
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
 @pytest.mark.parametrize("k", [1, 2, 11])
 def test_no_swap_would_help(backend, rng, metric, k):
     X, weights = rng.normal(size=(70, 5)).astype(np.float32), rng.integers(0, 4, 70) * 2.5
@@ -57,7 +57,7 @@ def test_no_swap_would_help(backend, rng, metric, k):
 
 
 @only(*COMPILED)
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
 @SEARCHES
 def test_every_backend_makes_the_same_swaps_among_ties(backend, rng, metric, sample_size):
     X, weights = rng.integers(1, 6, (130, 3)) * 0.1, rng.integers(0, 3, 130) * 1.0
@@ -78,7 +78,7 @@ def test_finds_the_best_medoids_of_iris(metric, best):
     assert np.isclose(losses, best, rtol=1e-7).sum() >= 49
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", WIDE_METRICS)
 @pytest.mark.parametrize("k", [1, 2, 19])
 def test_measuring_only_affected_rows_makes_the_same_swaps(rng, monkeypatch, metric, k):
     X, options = rng.integers(1, 7, (150, 3)), {"metric": metric, "n_init": 1, "random_state": 0}
@@ -166,7 +166,6 @@ def test_starts_from_indices_centres_or_a_callable(backend, rng, sample_size):
         ({"init": [0.0, 1.0]}, "2 different row indices"),
         ({"sample_size": 1}, "sample_size=1 is less than n_clusters=2"),
         ({"n_init": 0}, "n_init=0 is too small"),
-        ({"X": np.ones((2, 4, 4))}, "fit_medoids cannot be used with a 3-D X"),
         (
             {"X": np.broadcast_to(np.nan, (3_000_000, 2)), "sample_size": 3_000_000},
             "3,000,000 rows.*The most is 200,000 rows. Leave sample_size out",

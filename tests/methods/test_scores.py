@@ -9,6 +9,7 @@ from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.cpu.pairs import separation
 from gpukmeans.kernels.generic import separation as generic_separation
 from gpukmeans.methods.scores.silhouette import silhouettes
+from gpukmeans.metrics.base import Metric
 from tests.support.backends import COMPILED, CPU, host, only
 
 metrics = pytest.importorskip("sklearn.metrics")
@@ -71,7 +72,7 @@ def test_labellings_can_share_a_pass(backend, rng, monkeypatch):
     monkeypatch.setattr(generic_separation, "TEMPORARIES", 400)
     X, labels = blobs(800, 2, 5)
     labellings = [labels, labels // 2, *(rng.integers(k, size=800) for k in (1, 2, 9, 300, 40))]
-    source = MemorySource.of(X[None], None, backend.kernels(), "float64")
+    source = MemorySource.of(X[None], None, Metric(backend.kernels()), "float64")
     found = silhouettes(source, [np.int32(labels) for labels in labellings])
     for labels, widths in zip(labellings, found, strict=True):
         assert_allclose(widths, reference(X, labels) if labels.any() else np.nan, atol=1e-9)
@@ -162,8 +163,6 @@ def test_labels_that_cannot_be_scored(name, labels, options, message):
 def test_bad_rows_are_refused(name):
     with pytest.raises(ValueError, match="NaN at row 2"):
         getattr(gk, name)([[0], [1], [np.nan]], [0, 0, 1])
-    with pytest.raises(ValueError, match="one problem at a time"):
-        getattr(gk, name)(np.ones((2, 3, 1)), [0, 0, 1])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -187,8 +186,6 @@ def test_sparse_equals_dense(metric, kernels, dtype, offset, rng):
             expected,
             atol=1e-6 if dtype == "float32" else 1e-8,
         )
-    with pytest.raises(ValueError, match="toarray"):
-        gk.davies_bouldin_score(sparse, labels)
 
 
 @only("numpy-generic", "strict-generic", "cupy-generic")

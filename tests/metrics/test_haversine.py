@@ -147,11 +147,8 @@ def test_what_is_no_place_is_refused(X):
         gk.fit(np.ones((9, 3)), 2, **GLOBE)
     with pytest.raises(ValueError, match="cannot be used with scale='zscore'"):
         gk.fit(X, 2, scale="zscore", **GLOBE)
-    with pytest.raises(ValueError, match="init has a latitude beyond 90"):
+    with pytest.raises(ValueError, match="init has a latitude 91 degrees"):
         gk.fit(X, 2, init=[[0, 0], [91, 0]], **GLOBE)
-    for fit in (gk.fit_minibatch, gk.fit_bfr):
-        with pytest.raises(ValueError, match="cannot be used with metric='haversine'"):
-            fit(X, 2, **GLOBE)
     result = gk.fit(X, 2, **GLOBE)
     for call in (result.predict, lambda X: gk.fit(X, 2, **GLOBE)):
         with pytest.raises(ValueError, match=r"-90\.5 at row 1, column 0, but a latitude"):

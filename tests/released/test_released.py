@@ -1,5 +1,7 @@
 """What each release stored must open whole. `answers.npz` holds what that release said of it."""
 
+import importlib
+import io
 import pickle
 import shutil
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukmeans as gk
+from gpukmeans.backend.old_pickles import OLD_NAMES
 
 FOLDER = Path(__file__).with_name("0dee266")
 ANSWERS = dict(np.load(FOLDER / "answers.npz"))
@@ -46,6 +49,25 @@ def test_it_gives_the_answers_that_it_gave(name):
     for copy in (thing, pickle.loads(pickle.dumps(thing))):
         for i, answer in enumerate(answers_of(copy)):
             assert_array_equal(answer, ANSWERS[f"{name.partition('.')[0]}.{i}"])
+
+
+@pytest.mark.parametrize("name", [*STORED, "others.pkl"])
+def test_new_pickles_name_only_public_classes(name, monkeypatch):
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("gpukmeans.")
+            assert module != "gpukmeans" or name in dir(gk)
+            return super().find_class(module, name)
+
+    monkeypatch.chdir(FOLDER)
+    thing = opened(name)
+    assert type(Strict(io.BytesIO(pickle.dumps(thing))).load()) is type(thing)
+
+
+def test_every_old_name_leads_somewhere():
+    for module, names in OLD_NAMES.items():
+        for name in names:
+            assert callable(getattr(importlib.import_module(f"gpukmeans.{module}"), name))
 
 
 def test_streams_go_on():

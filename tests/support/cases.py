@@ -459,3 +459,6 @@ SHAPES = [
     (131, 770, 10),
     *((1001 + k, d, k) for d in (3, 64) for k in (63, 64, 65, 129, 300)),
 ]
+
+
+WIDE_METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")  # that take rows of any width

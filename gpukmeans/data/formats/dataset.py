@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import bisect
+import importlib
+import io
 import itertools
 import operator
+import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.public import public
 from gpukmeans.backend.wording import quoted
 from gpukmeans.data.formats.shard import RUN_BYTES, Shard
 from gpukmeans.data.formats.wrapped import ArrayShard
@@ -18,6 +22,7 @@ from gpukmeans.data.formats.wrapped import ArrayShard
 JOIN_BYTES = 2**22  # a smaller shard shares a block: that costs a copy, but saves a block's work
 
 
+@public
 class Dataset:
     """Rows that stay on disk and are read a block at a time. `open_dataset` makes one.
 
@@ -56,6 +61,17 @@ class Dataset:
     def of(cls, array: HostArray) -> Dataset:
         """Wrap a 2-D NumPy array, whose blocks are then views of it."""
         return cls([ArrayShard(array)])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the shards' classes by their bare names, which outlast a move."""
+        buffer = io.BytesIO()
+        _Pickler(buffer).dump(self._shards)
+        return vars(self) | {"_shards": buffer.getvalue()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["_shards"], bytes):
+            self._shards = _Unpickler(io.BytesIO(state["_shards"])).load()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -182,3 +198,15 @@ def _check_alike(shard: Shard, first: Shard) -> None:
             f"Shards differ in width: {shard.locate(0)} has {shard.width} values, but "
             f"{first.locate(0)} has {first.width}. Open only files with the same columns."
         )
+
+
+class _Pickler(pickle.Pickler):
+    def persistent_id(self, value: Any) -> str | None:
+        package, _, module = str(getattr(value, "__module__", "")).rpartition(".")
+        return f"{module}.{value.__name__}" if package == __package__ and callable(value) else None
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, name: str) -> Any:
+        module, _, member = name.partition(".")
+        return getattr(importlib.import_module(f"{__package__}.{module}"), member)

@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, namespace, over_rows, to_device_of, to_host
+from gpukmeans.backend.arrays import (
+    HOST_TILE,
+    Array,
+    HostArray,
+    namespace,
+    over_rows,
+    to_device_of,
+    to_host,
+)
 from gpukmeans.backend.devices import choose_gpu, working_on
 from gpukmeans.data import validation
 from gpukmeans.data.budget import Sizes, check_answer_fits
@@ -22,11 +30,12 @@ from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block
 from gpukmeans.data.sources.part import Plan
 from gpukmeans.data.sources.precomputed import to_medoids
 from gpukmeans.data.sources.tallies import tally
-from gpukmeans.data.support import KINDS
+from gpukmeans.data.support import Needs
 from gpukmeans.kernels.choice import choose_kernels
-from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.views import View
+from gpukmeans.metrics.base import Metric
+from gpukmeans.metrics.euclidean import METRIC as EUCLIDEAN
 
 # Array calls are slow at distances, so these are worth the fused kernels as soon as a fit is.
 DISTANCE_PASSES = 30
@@ -38,14 +47,15 @@ class Setup:
 
     gpu: int | None = None
     kernels: str = "auto"
-    metric: str = "euclidean"
+    metric: Metric = EUCLIDEAN
     view: View = PLAIN
     memory_limit: int | None = None
-    medoids: HostArray | None = None  # (k,) for "precomputed": the centres' columns in a query
+    medoids: HostArray | None = None  # (batch, k) the centres' columns, where X holds distances
 
-    def choose_kernels(self, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
-        """Return the kernel set for about `passes` assignments to k centres of n rows like X's."""
-        return choose_kernels(self.kernels, X, k, passes, self.metric, n)
+    def metric_for(self, X: Array, k: int, passes: int, n: int | None = None) -> Metric:
+        """Return the metric, on kernels for `passes` assignments to k centres of n rows like X."""
+        work = passes * self.metric.pass_cost
+        return self.metric.on(choose_kernels(self.kernels, X, k, work, n))
 
     def keeping_zeros(self) -> Setup:
         """Return the setup in which a row with no direction is viewed as zeros."""
@@ -63,26 +73,28 @@ class Setup:
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None
     ) -> tuple[Array, ...]:
         labelling = query if isinstance(query, Labelling) else None
-        kernels = self.choose_kernels(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
+        metric = self.metric_for(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
+        kernels = metric.kernels
         if self.medoids is not None:
             X = centers = to_medoids(X, self.medoids, naming)
         centers = to_device_of(centers, X)
         centers = kernels.view(centers, self.view, "float64") if self.view else centers
         rows = kernels.view(X, self.view, "float64") if self.view else X
-        if labelling and (found := kernels.label(rows, centers, labelling.costed)):
+        found = metric.label(rows, centers, labelling.costed) if labelling else None
+        if labelling and found:
             answer = labelling.finish(self.metric, *found)
         else:
             stats = checked_stats(
                 X, self.view, naming, kernels.column_stats(rows, robust_origin(centers))
             )
-            answer = query(kernels, block_in(stats, rows, None), centers)
+            answer = query(metric, block_in(stats, rows, None), centers)
         return with_zero_rows(answer, rows) if self.view.keeps_zeros else answer
 
 
 class Input(ABC):
     """The caller's X. Methods that take a `Setup` run with its GPU current."""
 
-    kind: str  # "array", or one of `support.KINDS`
+    kind: str  # "array", "batch", "sparse", "dataset" or "dask"
     original: Any  # as the caller gave it
     shape: tuple[int, int, int]  # (batch, n, d)
     dtype: str  # of the centres
@@ -98,6 +110,10 @@ class Input(ABC):
         """Return the weights in the form that the other methods take."""
         return validation.check_weights(sample_weight, self.shape)
 
+    def suited(self, needs: Needs, metric: Metric, scaled: bool) -> Input:
+        """Return the same rows in a form that meets these needs, but for `Needs.WHOLE`."""
+        return self
+
     def in_memory(self, limit: int | None, purpose: str) -> Input:
         """Return the input with all its rows at hand, for `purpose`, within `limit` bytes."""
         return self
@@ -112,11 +128,11 @@ class Input(ABC):
         """Return a result (batch, ...) in the caller's library, less a batch axis that X lacked."""
         return to_host(array)[0]
 
-    @abstractmethod
     def scaling(
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
         """Return each column's (batch, d) offset and spread."""
+        raise NotImplementedError
 
     @abstractmethod
     def source(
@@ -144,12 +160,20 @@ class Input(ABC):
 
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
         """Yield the rows as they are, in (batch, m, d) blocks on the working device."""
-        raise ValueError(f"X cannot be read in dense blocks, because it is {KINDS[self.kind]}.")
+        dense = self.suited(Needs.DENSE | Needs.LOCAL, setup.metric, False)
+        return dense.blocks(setup)
+
+    def dense_pieces(self, values: int = HOST_TILE) -> Iterator[Array]:
+        """Yield one problem's rows where they live, as (m, d) arrays of about that many values."""
+        step = max(1, values // self.shape[2])
+        for block, _ in self.blocks(Setup(self.choose_gpu(None))):
+            m = block.shape[1]
+            yield from (block[0, start : min(start + step, m), :] for start in range(0, m, step))
 
     def plan(self, setup: Setup, k: int, passes: int, naming: Naming) -> Plan:
         """Return the plan of a source in parts."""
-        kernels = functools.partial(setup.choose_kernels, k=k, passes=passes, n=self.shape[1])
-        return Plan(kernels, setup.view, self.working_dtype(setup.view), naming, self.shape[1])
+        metric = functools.partial(setup.metric_for, k=k, passes=passes, n=self.shape[1])
+        return Plan(metric, setup.view, self.working_dtype(setup.view), naming, self.shape[1])
 
     def totals(
         self, labels: Array, costs: Array, weights: Array | None, k: int
@@ -173,9 +197,9 @@ class Input(ABC):
         """Return the dtype of the viewed rows and of the centres during a fit.
 
         Scaled columns keep float64, since one outlier could leave float32 no digits for the rest.
-        So do points on the globe, which float32 would move by up to a metre.
+        So do embedded rows: float32 would move a place on the globe by up to a metre.
         """
-        wide = view.globe or (view.spread is not None and not view.narrow)
+        wide = view.embedding or (view.spread is not None and not view.narrow)
         return "float64" if wide else self.dtype
 
 

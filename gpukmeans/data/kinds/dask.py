@@ -21,6 +21,7 @@ from gpukmeans.backend.devices import choose_gpu, parse_device, working_on
 from gpukmeans.data import scaling, validation
 from gpukmeans.data.budget import default_budget
 from gpukmeans.data.kinds.base import Input, Setup
+from gpukmeans.data.kinds.converted import ConvertedInput, ConvertedRows
 from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.kinds.loaded import LoadedInput, check_loadable
 from gpukmeans.data.moments import Columns, Measure
@@ -30,6 +31,8 @@ from gpukmeans.data.sources.blocks import NUMBERED, Naming
 from gpukmeans.data.sources.dask import DaskParts, Job, as_rows, current_client, shared_out
 from gpukmeans.data.sources.parted import PartedSource
 from gpukmeans.data.sources.weights import normalized
+from gpukmeans.data.support import Needs
+from gpukmeans.metrics.base import Metric
 
 
 class DaskInput(Input):
@@ -55,18 +58,28 @@ class DaskInput(Input):
             self._device = parse_device(device)[0]
 
     def check_weights(self, sample_weight: Any) -> Array | None:
-        """See `Input.check_weights`. They come to the driver, which draws rows by them."""
+        """They come to the driver, which draws rows by them."""
         weights = super().check_weights(dask.compute(sample_weight, traverse=False)[0])
         return None if weights is None else to_host(weights)
 
+    def suited(self, needs: Needs, metric: Metric, scaled: bool) -> Input:
+        if Needs.LOCAL not in needs:
+            return self
+
+        def computed(rows: Any) -> HostArray:
+            return to_host(as_rows(rows.compute(), None)[0])
+
+        edges = np.unique(np.cumsum(self.rows.chunks[0]))[:-1].tolist()
+        return ConvertedInput(self, ConvertedRows(self.rows, computed, [e for e in edges if e]))
+
     def in_memory(self, limit: int | None, purpose: str) -> Input:
-        """See `Input.in_memory`. The rows come to this process, even from a cluster."""
+        # The rows come to this process, even from a cluster.
         # Dask holds the chunks while it joins them.
         check_loadable(self.rows.nbytes, limit, purpose, copies=2)
         return LoadedInput(self.rows.compute(), self, Naming(columns=self.columns))
 
     def give_back(self, array: Array) -> Array:
-        """See `Input.give_back`. Labels are a Dask array even if the rows were computed."""
+        """Labels are a Dask array even if the rows were computed."""
         if array.ndim == 2 and dtype_name(array) == "int32" and not isinstance(array, da.Array):
             chunks = tuple(length for length in self.rows.chunks[0] if length)
             return da.from_array(to_host(array)[0], (chunks,), name=False)
@@ -75,7 +88,6 @@ class DaskInput(Input):
     def scaling(
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
-        """See `Input.scaling`."""
         blocks, starts, _ = zip(*self._spans(self.rows), strict=True)
         shares = normalized(weights)[0]
         pieces = shared_out(shares, [*starts, self.shape[1]])
@@ -120,7 +132,7 @@ class DaskInput(Input):
             parts.close()
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
-        """See `Input.answer`. The arrays have X's chunks of rows, less the empty ones."""
+        # The arrays have X's chunks of rows, less the empty ones.
         centers = to_host(centers)
         # The centres are rows too, and show the answers' shapes and types.
         likes = replace(setup, kernels="generic").answer(query, centers[:, :1], centers, NUMBERED)
@@ -147,7 +159,6 @@ class DaskInput(Input):
         return tuple(part(item, like) for item, like in enumerate(likes))
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
-        """See `Input.answers`."""
         arrays = dask.persist(*self.answer(query, centers, setup))
         for i in range(arrays[0].numblocks[1]):
             yield dask.compute(*(array.blocks[:, i] for array in arrays))
@@ -155,13 +166,11 @@ class DaskInput(Input):
     def totals(
         self, labels: Array, costs: Array, weights: Array | None, k: int
     ) -> tuple[HostArray, HostArray]:
-        """See `Input.totals`."""
         counting = da.bincount(labels[0], minlength=k)
         inertia, sizes = dask.compute(_summed(costs, weights), counting)
         return inertia, sizes[None].astype(np.int64)
 
     def inertia(self, costs: Array, weights: Array | None) -> HostArray:
-        """See `Input.inertia`."""
         inertia: HostArray = _summed(costs, weights).compute()
         return inertia
 

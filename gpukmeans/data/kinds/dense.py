@@ -34,7 +34,6 @@ from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.weights import normalized
 from gpukmeans.kernels.contract import BYTES_BESIDES, promised_bytes
 from gpukmeans.kernels.origin import robust_origin
-from gpukmeans.kernels.rounding import SQUARED
 from gpukmeans.kernels.views import View
 
 VIEWED_VALUES = 2**22  # that a query converts at once; fewer repay its set-up less
@@ -58,18 +57,26 @@ class DenseInput(Input):
         part.shape = part.rows.shape
         return part
 
+    def problem(self, b: int) -> DenseInput:
+        """Return one problem of a batch, as if it had been passed alone."""
+        part = self.problems(slice(b, b + 1))
+        part.kind = "array"
+        part.batched = False
+        part.original = (
+            self.original[b] if isinstance(self.original, list | tuple) else self.original[b, ...]
+        )
+        return part
+
     def choose_gpu(self, device: str | None) -> int | None:
-        """See `Input.choose_gpu`."""
         return choose_gpu(device, self.rows)
 
     def give_back(self, array: Array) -> Array:
-        """See `Input.give_back`."""
         return give_back(array if self.batched else array[0, ...], self.original)
 
     def scaling(
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
-        """See `Input.scaling`. The rows are measured where they are."""
+        # The rows are measured where they are.
         with with_device_of(self.rows):
             weights = None if weights is None else to_device_of(weights, self.rows)
             if scale == "robust":
@@ -90,7 +97,7 @@ class DenseInput(Input):
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
-        """See `Input.source`. Rows are streamed if they, or their view, do not fit."""
+        """Rows are streamed if they, or their view, do not fit."""
         room = self._room(setup)
         if room is None:
             return self.whole(weights, setup, k, passes, None)
@@ -102,13 +109,13 @@ class DenseInput(Input):
             left = min(left, promised_bytes(size, self.shape) + center_bytes(k, d))
         if needed <= left + size * moved:
             return self.whole(weights, setup, k, passes, left)
-        if whole or self.batched or setup.metric not in SQUARED:
+        if whole or self.batched or not setup.metric.distance.squared:
             if setup.memory_limit is not None:
                 raise too_small(room, needed, "this fit needs all rows at once")
             return self.whole(weights, setup, k, passes, left)
         reader = as_dataset(self.original) or Slices(self.rows)
         plan = self.plan(setup, k, passes, self.naming)
-        return streamed(reader, weights, setup, plan, k, sizes, room if moved else left)
+        return streamed(reader, weights, setup.gpu, plan, k, sizes, room if moved else left)
 
     def whole(
         self, weights: Array | None, setup: Setup, k: int, passes: int, room: int | None
@@ -122,7 +129,7 @@ class DenseInput(Input):
             MemorySource.of(
                 rows,
                 None if weights is None else to_device_of(weights, rows),
-                setup.choose_kernels(rows, k, passes),
+                setup.metric_for(rows, k, passes),
                 self.working_dtype(setup.view),
                 view=setup.view,
                 naming=self.naming,
@@ -131,7 +138,6 @@ class DenseInput(Input):
         )
 
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
-        """See `Input.blocks`."""
         batch, n, d = self.shape
         values = VIEWED_VALUES if setup.view else MOVED_VALUES
         if setup.memory_limit is not None:  # two blocks and a float64 view, in half of the limit
@@ -145,13 +151,11 @@ class DenseInput(Input):
             yield rows, replace(self.naming, first=start)
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
-        """See `Input.answers`."""
         for rows, naming in self.blocks(setup):
             answer = setup.answer(query, rows, centers, naming, self.shape[1])
             yield answer if self.on_gpu or setup.gpu is None else tuple(map(to_host, answer))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
-        """See `Input.answer`."""
         if self._in_place(setup) and not setup.view:
             return setup.answer(query, move(self.rows, setup.gpu), centers, self.naming)
         return joined(self.answers(query, centers, setup), self.shape[1])

@@ -16,8 +16,14 @@ class LoadedInput(DenseInput):
         super().__init__(rows)
         self._stored, self.columns, self.naming = stored, stored.columns, naming
 
+    def choose_gpu(self, device: str | None) -> int | None:
+        return (
+            super().choose_gpu(device)
+            if self._stored.kind == "dask"
+            else self._stored.choose_gpu(device)
+        )
+
     def give_back(self, array: Array) -> Array:
-        """See `Input.give_back`."""
         return self._stored.give_back(array)
 
     def _in_place(self, setup: Setup) -> bool:

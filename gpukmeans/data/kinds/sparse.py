@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.backend.arrays import Array, HostArray, dense_copy, to_device_of, to_host
+from gpukmeans.backend.arrays import Array, dense_copy, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, move, working_on
 from gpukmeans.backend.interop import give_back
 from gpukmeans.data import validation
@@ -22,8 +23,11 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import NoDirectionError, check_spread
 from gpukmeans.data.sources.sparse import SparseSource, query_block, sparse_block, usable
 from gpukmeans.data.sources.weights import normalized
-from gpukmeans.kernels.sparse.choice import sparse_kernels
+from gpukmeans.data.support import Needs
+from gpukmeans.kernels.choice import sparse_kernels
+from gpukmeans.kernels.contract import promised_bytes
 from gpukmeans.kernels.sparse.rows import SparseRows, library, spans
+from gpukmeans.metrics.base import Metric
 
 # A fit holds its starting, old and new centres, the kernels' table, and two limbs for each sum.
 CENTER_COPIES, SUM_BYTES = 5, 16
@@ -48,35 +52,43 @@ class SparseInput(Input):
         self._rows: SparseRows | None = None
 
     def choose_gpu(self, device: str | None) -> int | None:
-        """See `Input.choose_gpu`."""
         return choose_gpu(device, self._matrix.data)
 
     def give_back(self, array: Array) -> Array:
-        """See `Input.give_back`."""
         return give_back(array[0, ...], self._matrix.data)
 
-    def scaling(
-        self, scale: str, weights: Array | None, setup: Setup
-    ) -> tuple[HostArray, HostArray]:
-        """Refuse: an offset would fill in the zeros."""
-        raise ValueError(f"scale={scale!r} cannot be used with a sparse matrix. Leave it out.")
+    def suited(self, needs: Needs, metric: Metric, scaled: bool) -> Input:
+        """Make blocks dense where zeros would not stay zero, or no product gives the distance."""
+        if metric.takes_distances:
+            raise ValueError(
+                f"metric={metric.name!r} cannot be used with a sparse matrix. Pass a dense array "
+                "that holds the distance of every pair."
+            )
+        if metric.distance.squared and not (
+            scaled or metric.view.embedding or Needs.DENSE in needs
+        ):
+            return self
+        from gpukmeans.data.kinds.converted import ConvertedInput, ConvertedRows
+
+        X = self._matrix.get() if self.on_gpu else self._matrix
+        room = promised_bytes(X.data.nbytes + X.indices.nbytes, self.shape) // 2
+        return ConvertedInput(self, ConvertedRows(X, operator.methodcaller("toarray")), room)
 
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
-        """See `Input.source`."""
         self._check_room(setup, k)
         rows = self.rows(setup)
-        kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
+        kernels = sparse_kernels(setup.kernels, setup.gpu is not None)
         weights, unit = normalized(None if weights is None else to_device_of(weights, rows.data))
         block = sparse_block(usable(rows, setup.view, kernels, self.dtype), weights, kernels)
         check_spread(block.stats.radius)
-        return nullcontext(SparseSource(block, kernels, self.dtype, unit))
+        return nullcontext(SparseSource(block, setup.metric.on(kernels), self.dtype, unit))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
-        """See `Input.answer`."""
         X, view = self.rows(setup), setup.view
-        kernels = sparse_kernels(setup.kernels, setup.gpu is not None, setup.metric)
+        kernels = sparse_kernels(setup.kernels, setup.gpu is not None)
+        metric = setup.metric.on(kernels)
         centers = to_device_of(centers, X.data)
         centers = kernels.view(centers, view, "float64") if view else centers
         # Every piece reads all the centres, so it should be no smaller than they are.
@@ -86,9 +98,9 @@ class SparseInput(Input):
         def ask(part: SparseRows, first: int) -> tuple[Array, ...]:
             with suppress(NoDirectionError):
                 block = query_block(usable(part, view, kernels, "float64", first))
-                return query(kernels, block, centers)
+                return query(metric, block, centers)
             rows = usable(part, setup.keeping_zeros().view, kernels, "float64", first)
-            return with_zero_rows(query(kernels, query_block(rows), centers), rows)
+            return with_zero_rows(query(metric, query_block(rows), centers), rows)
 
         return joined(itertools.starmap(ask, parts), self.shape[1])
 

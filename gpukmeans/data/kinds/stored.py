@@ -40,12 +40,10 @@ class DatasetInput(Input):
             )
 
     def in_memory(self, limit: int | None, purpose: str) -> Input:
-        """See `Input.in_memory`."""
         check_loadable(self.shape[1] * self._stored, limit, purpose)
         return LoadedInput(self.dataset.read(0, self.shape[1]), self, self._naming)
 
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
-        """See `Input.blocks`."""
         sizes = self.row_sizes(self._stored, setup, "float64")
         budget = None if setup.memory_limit is None else setup.memory_limit // 2
         return blocks_of(self.dataset, block_rows(sizes, budget), setup.gpu, self._naming)
@@ -53,7 +51,6 @@ class DatasetInput(Input):
     def scaling(
         self, scale: str, weights: Array | None, setup: Setup
     ) -> tuple[HostArray, HostArray]:
-        """See `Input.scaling`."""
         shares = normalized(weights)[0]
 
         def sweep(measure: Measure) -> Iterator[Any]:
@@ -70,7 +67,7 @@ class DatasetInput(Input):
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
-        """See `Input.source`. Rows that fit are read once."""
+        """Rows that fit are read once."""
         n, sizes = self.shape[1], self.row_sizes(self._stored, setup)
         budget = setup.memory_limit or default_budget(setup.gpu)
         # The rows reach a GPU through the host's memory.
@@ -80,15 +77,13 @@ class DatasetInput(Input):
             dense.naming = self._naming
             return dense.whole(weights, setup, k, passes, room - n * sizes.stored)
         plan = self.plan(setup, k, passes, self._naming)
-        return streamed(self.dataset, weights, setup, plan, k, sizes, budget)
+        return streamed(self.dataset, weights, setup.gpu, plan, k, sizes, budget)
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
-        """See `Input.answers`."""
         for rows, naming in self.blocks(setup):
             answer = setup.answer(query, rows, centers, naming, self.shape[1])
             del rows  # before the next block is asked for
             yield tuple(map(to_host, answer))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
-        """See `Input.answer`."""
         return joined(self.answers(query, centers, setup), self.shape[1])

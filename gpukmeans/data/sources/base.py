@@ -6,10 +6,11 @@ Apart from the final labels, only O(k·d) values cross this boundary, so the row
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.contract import ColumnStats, Kernels, Update
+from gpukmeans.kernels.contract import ColumnStats, Update
+from gpukmeans.metrics.base import Metric
 
 
 class Assignment(Protocol):
@@ -49,9 +50,9 @@ class Coverage(Protocol):
 
 
 class Source(Protocol):
-    """Finite rows with optional weights, and the kernels that work on them."""
+    """Finite rows with optional weights, and the metric that measures them."""
 
-    kernels: Kernels
+    metric: Metric  # on the kernels that suit these rows
     shape: tuple[int, int, int]
     stats: ColumnStats
     weighted: bool
@@ -61,6 +62,9 @@ class Source(Protocol):
 
     def take(self, rows: Array) -> Array:
         """Return the given (batch, m) rows as centres."""
+
+    def subset(self, rows: Array | None, weighted: bool = True) -> Any:
+        """Return a `MemorySource` of the (batch, m) rows, or of all, in this source's units."""
 
     def sample(self, rows: HostArray, weights: Array) -> Source:
         """Return the given (batch, m) rows as a source in memory, with these weights."""
@@ -83,10 +87,19 @@ class Source(Protocol):
     def greedy_seeds(
         self, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
-        """See `Kernels.greedy_seeds`."""
+        """Return the rows of greedy k-means++, with the arguments of `Kernels.greedy_seeds`."""
 
     def assignment(self, k: int) -> Assignment:
         """Start labelling the rows against k centres."""
 
     def coverage(self) -> Coverage:
         """Start with no points."""
+
+
+# Starts labelling a source's rows against k centres.
+AssignmentRule = Callable[[Source, int], Assignment]
+
+
+def nearest_center(source: Source, k: int) -> Assignment:
+    """Start the usual rule, which gives each row its nearest centre."""
+    return source.assignment(k)

@@ -135,13 +135,9 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         given = to_host(values[b, row, :])
         if view.unit and not view.keeps_zeros and np.isfinite(given).all():
             raise NoDirectionError(f"X has no direction at {naming(rows.start + row)}{problem}.")
-        if view.globe and np.isfinite(given).all():
-            raise ValueError(
-                f"X has {given[0]:.9g} at {naming(rows.start + row, 0)}{problem}, but a latitude "
-                "lies from -90 to 90. For metric='haversine', pass latitude and then longitude, "
-                "in degrees."
-            )
-        column = int(np.argmin(np.isfinite(given))) if view.unit or view.globe else column
+        if view.embedding and np.isfinite(given).all():
+            raise ValueError(view.embedding.fault(given, naming(rows.start + row, 0) + problem))
+        column = int(np.argmin(np.isfinite(given))) if view.unit or view.embedding else column
         raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
     raise ValueError("X changed while it was being read. Do not write to it during the call.")
 

@@ -7,10 +7,9 @@ import numpy as np
 from gpukmeans.backend.arrays import Array, HostArray, namespace, tiles, to_device_of, to_host
 from gpukmeans.data.sources.tallies import tally
 from gpukmeans.data.sources.weights import weighted
-from gpukmeans.kernels.contract import Block, Kernels
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.seeds import draw
-
-COVER_BYTES_A_ROW = 8  # a cost; the nearest point takes the place of a label
+from gpukmeans.metrics.base import Metric
 
 
 class Cover:
@@ -22,10 +21,10 @@ class Cover:
         self.costs = xp.full(block.X.shape[:2], xp.inf, dtype=xp.float64)
         self.owners = xp.zeros(block.X.shape[:2], dtype=xp.int32)
 
-    def add(self, block: Block, kernels: Kernels, points: Array) -> None:
+    def add(self, block: Block, metric: Metric, points: Array) -> None:
         """Add (batch, m, d) points."""
         xp = namespace(self.costs)
-        labels, costs = nearest_costs(block, kernels, points)
+        labels, costs = nearest_costs(block, metric, points)
         for tile in tiles(costs, 1):
             nearer = costs[tile] < self.costs[tile]
             self.owners[tile] = xp.where(nearer, labels[tile] + self.count, self.owners[tile])
@@ -33,13 +32,12 @@ class Cover:
         self.count += points.shape[1]
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
-        """See `Coverage.draw`."""
         return draw(self.costs, uniforms, to_device_of(fallback, self.costs))
 
 
-def nearest_costs(block: Block, kernels: Kernels, points: Array) -> tuple[Array, Array]:
+def nearest_costs(block: Block, metric: Metric, points: Array) -> tuple[Array, Array]:
     """Return each row's nearest point, and its weighted cost."""
-    assigner = kernels.assigner(block, points.shape[1])
+    assigner = metric.assigner(block, points.shape[1])
     assigner.assign(points)
     return assigner.labels, weighted(assigner.costs(points), block.weights)
 
@@ -47,18 +45,15 @@ def nearest_costs(block: Block, kernels: Kernels, points: Array) -> tuple[Array,
 class MemoryCoverage:
     """See `Coverage`."""
 
-    def __init__(self, block: Block, kernels: Kernels) -> None:
-        self._block, self._kernels, self._cover = block, kernels, Cover(block)
+    def __init__(self, block: Block, metric: Metric) -> None:
+        self._block, self._metric, self._cover = block, metric, Cover(block)
 
     def add(self, points: Array) -> None:
-        """See `Coverage.add`."""
-        self._cover.add(self._block, self._kernels, points)
+        self._cover.add(self._block, self._metric, points)
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> Array:
-        """See `Coverage.draw`."""
         return self._cover.draw(uniforms, fallback)
 
     def weights(self) -> HostArray:
-        """See `Coverage.weights`."""
         totals = tally(self._cover.owners, self._block.weights, self._cover.count)
         return to_host(totals).astype(np.float64)

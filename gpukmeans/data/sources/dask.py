@@ -21,8 +21,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, download, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, move, working_on
-from gpukmeans.data.budget import Sizes, default_budget
-from gpukmeans.data.sources.coverage import COVER_BYTES_A_ROW
+from gpukmeans.data.budget import COVER_BYTES_A_ROW, Sizes, default_budget
 from gpukmeans.data.sources.part import NumberedCenters, Part, Plan
 from gpukmeans.data.sources.parted import Task, add_up
 
@@ -88,7 +87,7 @@ class DaskParts:
         self._weights = shared_out(weights, edges)
 
     def take(self, rows: HostArray) -> Array:
-        """See `Parts.take`. The driver uses a GPU only if it has one."""
+        # The driver uses a GPU only if it has one.
         owners = np.searchsorted(self.edges, rows, side="right") - 1
         order = np.argsort(owners, kind="stable")
         indices, starts = np.unique(owners[order], return_index=True)
@@ -100,11 +99,9 @@ class DaskParts:
         return move(values, None if self._job.device == "cpu" else choose_gpu("auto", None))
 
     def map(self, plan: Plan, task: Task, *arguments: Any) -> list[Any]:
-        """See `Parts.map`."""
         return list(dask.compute(*self._tasks(plan, task, arguments)))
 
     def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[HostArray, ...]:
-        """See `Parts.total`."""
         level = self._tasks(plan, task, arguments)
         while len(level) > 1:
             level = [
@@ -114,7 +111,6 @@ class DaskParts:
         return totals
 
     def some(self, plan: Plan, task: Task, shared: Any, own: Mapping[int, Any]) -> list[Any]:
-        """See `Parts.some`."""
         return list(dask.compute(*self._tasks(plan, task, (shared,), own)))
 
     def close(self) -> None:

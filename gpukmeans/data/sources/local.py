@@ -11,7 +11,6 @@ from typing import Any, Protocol, TypeVar
 from gpukmeans.backend.arrays import Array, HostArray, take_rows, to_device_of, to_host
 from gpukmeans.backend.devices import move, working_on
 from gpukmeans.data.budget import USUAL_LIMBS, Sizes, limb_bytes, row_bytes, share_out
-from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import Naming
 from gpukmeans.data.sources.part import Part, Plan
@@ -44,16 +43,13 @@ class Slices:
         self._X, self.shape, self.dtype = X, X.shape[1:], X.dtype
 
     def blocks(self, most_rows: int) -> list[tuple[int, int]]:
-        """See `Dataset.blocks`."""
         n = self.shape[0]
         return [(start, min(start + most_rows, n)) for start in range(0, n, most_rows)]
 
     def read(self, start: int, stop: int) -> Array:
-        """See `Dataset.read`."""
         return self._X[0, start:stop, :]
 
     def take(self, indices: HostArray) -> Array:
-        """See `Dataset.take`."""
         return take_rows(self._X, indices[None])[0, ...]
 
 
@@ -102,19 +98,19 @@ def _moved(rows: Array, gpu: int | None) -> Array:
 def streamed(
     reader: Reader,
     weights: Array | None,
-    setup: Setup,
+    gpu: int | None,
     plan: Plan,
     k: int,
     sizes: Sizes,
     budget: int,
 ) -> Iterator[Source]:
     """Yield the source that keeps what fits `budget` on the working device, and reads the rest."""
-    each = row_bytes(bool(setup.view), weights is not None)
+    each = row_bytes(bool(plan.view), weights is not None)
     weights, unit = normalized(None if weights is None else to_host(weights))
     parts: list[Part] = []
 
     def make_source(limbs: int) -> PartedSource:
-        shares = share_out(budget, plan.rows, k, sizes, each, setup.gpu is None, limbs)
+        shares = share_out(budget, plan.rows, k, sizes, each, gpu is None, limbs)
         spare = shares.spare
         parts.clear()
         for start, stop in reader.blocks(shares.block_rows):
@@ -122,7 +118,7 @@ def streamed(
             size -= (stop - start) * shares.kept
             parts.append(Part(start, limit if size <= spare else None, shares.kept))
             spare -= size * (size <= spare)
-        return PartedSource(LocalParts(reader, weights, parts, setup.gpu), plan, weights, unit)
+        return PartedSource(LocalParts(reader, weights, parts, gpu), plan, weights, unit)
 
     try:
         source = make_source(USUAL_LIMBS)
@@ -142,19 +138,15 @@ class LocalParts:
         self.edges = [*(part.first for part in parts), reader.shape[0]]
 
     def take(self, rows: HostArray) -> Array:
-        """See `Parts.take`."""
         return move(self._reader.take(rows)[None, ...], self._gpu)
 
     def map(self, plan: Plan, task: Task, *arguments: Any) -> list[Any]:
-        """See `Parts.map`."""
         return list(self._visit(plan, task, arguments))
 
     def total(self, plan: Plan, task: Task, *arguments: Any) -> tuple[Array, ...]:
-        """See `Parts.total`."""
         return functools.reduce(add_up, self._visit(plan, task, arguments))
 
     def some(self, plan: Plan, task: Task, shared: Any, own: Mapping[int, Any]) -> list[Any]:
-        """See `Parts.some`."""
         return [
             self._parts[i].visit(plan, functools.partial(self._load, i), task, shared, argument)
             for i, argument in own.items()

@@ -15,15 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, namespace, over_rows, to_device_of, to_host
+from gpukmeans.data.budget import COVER_BYTES_A_ROW
 from gpukmeans.data.sources.blocks import Naming, make_block
-from gpukmeans.data.sources.coverage import COVER_BYTES_A_ROW, Cover, nearest_costs
+from gpukmeans.data.sources.coverage import Cover, nearest_costs
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.ranking import top_distinct
 from gpukmeans.data.sources.tallies import cluster_sums, tally
 from gpukmeans.data.sources.weights import weighted
-from gpukmeans.kernels.contract import Assigner, Block, Bounds, ColumnStats, Kernels
+from gpukmeans.kernels.contract import Assigner, Block, Bounds, ColumnStats
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.views import View
+from gpukmeans.metrics.base import Metric
 
 # Gives a part's (1, m, d) rows and their weights, on the working device.
 Loader = Callable[[], tuple[Array, Array | None]]
@@ -33,7 +35,7 @@ Loader = Callable[[], tuple[Array, Array | None]]
 class Plan:
     """What all parts share. The last three are known once every part has been surveyed."""
 
-    kernels: Callable[[Array], Kernels]
+    metric: Callable[[Array], Metric]  # on the kernels for such rows
     view: View
     dtype: str  # of the viewed rows and the centres
     naming: Naming
@@ -69,7 +71,7 @@ class Part:
         self._keeps_cover = limit is not None or kept >= COVER_BYTES_A_ROW
         self._lock = threading.Lock()  # a scheduler may run a task twice
         self._block: Block | None = None
-        self._kernels: Kernels | None = None
+        self._metric: Metric | None = None
         self._cover: Cover | None = None
         self._covering = -1  # the number of its points
         self._forget_labels()
@@ -97,15 +99,15 @@ class Part:
     def column_stats(self) -> ColumnStats:
         """Return the column statistics of the rows, or refuse them."""
         plan, (rows, _) = self._plan, self._load()
-        naming, kernels = replace(plan.naming, first=self.first), plan.kernels(rows)
+        naming, metric = replace(plan.naming, first=self.first), plan.metric(rows)
         return make_block(
-            rows, None, kernels, plan.origin, view=plan.view, dtype=plan.dtype, naming=naming
+            rows, None, metric.kernels, plan.origin, view=plan.view, dtype=plan.dtype, naming=naming
         ).stats
 
     def step(self, now: NumberedCenters, before: NumberedCenters | None) -> tuple[Array, Array]:
         """Return how the sums (see `Totals`) change from `before` to `now`, and the rows moved."""
         self._cover = None
-        block, kernels = self._open()
+        block, metric = self._open()
         centers = to_device_of(now.centers, block.origin)
         if before is None:
             self._forget_labels()
@@ -113,7 +115,7 @@ class Part:
             self._forget_labels()
             self.step(before, None)
         if self._limit is None or self._assigner is None:
-            self._assigner, self._totals = kernels.assigner(block, centers.shape[1]), None
+            self._assigner, self._totals = metric.assigner(block, centers.shape[1]), None
         if self._limit is None:
             self._assigner.resume(self._labels, self._bounds)
         totals, earlier = self._assigner.step(centers), self._totals
@@ -122,7 +124,7 @@ class Part:
         return self._totals if earlier is None else (sums - earlier[0], moved - earlier[1])
 
     def inertia(self, at: NumberedCenters, centers: Array, by_cluster: bool) -> tuple[Array, Array]:
-        """See `Assignment.inertia`. The labels are those of `at`."""
+        # The labels are those of `at`.
         costs = self._costs(at, centers)
         total, k = over_rows(namespace(costs).sum, costs), centers.shape[1]
         return total, cluster_sums(self._labels, costs, k) if by_cluster else np.empty((1, 0))
@@ -136,12 +138,10 @@ class Part:
         return self.first + rows, to_host(costs[0, to_device_of(rows, costs)])
 
     def sizes(self, at: NumberedCenters) -> tuple[Array]:
-        """See `Assignment.sizes`."""
         self._label(at)
         return (tally(self._labels, None, at.centers.shape[1]),)
 
     def outermost(self, point: Array, count: int) -> tuple[HostArray, HostArray]:
-        """See `MemorySource.outermost`."""
         source = MemorySource(*self._open(), self._plan.dtype)
         rows, costs = source.outermost(to_device_of(point, source.block.origin), count)[0]
         return self.first + rows, costs
@@ -151,13 +151,11 @@ class Part:
         return self._covered(points).costs.sum()
 
     def draw(self, points: NumberedCenters, uniforms: HostArray) -> HostArray:
-        """See `Coverage.draw`."""
         rows = self._covered(points).draw(uniforms[None], np.zeros(1, np.int64))
         drawn: HostArray = self.first + to_host(rows)[0]
         return drawn
 
     def owned(self, points: NumberedCenters, weighted: bool) -> tuple[Array]:
-        """See `Coverage.weights`."""
         owners = self._covered(points).owners
         weights = self._open()[0].weights if weighted else None
         self._cover = None
@@ -165,22 +163,22 @@ class Part:
 
     def remaining(self, points: NumberedCenters, candidates: Array) -> tuple[Array]:
         """Return what `cover` would, were each of `candidates` added to the points."""
-        costs, (block, kernels) = self._covered(points).costs, self._open()
+        costs, (block, metric) = self._covered(points).costs, self._open()
         each = (to_device_of(candidates[:, t : t + 1], costs) for t in range(candidates.shape[1]))
         lowered = (
-            namespace(costs).minimum(costs, nearest_costs(block, kernels, c)[1]) for c in each
+            namespace(costs).minimum(costs, nearest_costs(block, metric, c)[1]) for c in each
         )
         return (namespace(costs).stack([values.sum() for values in lowered]),)
 
-    def _open(self) -> tuple[Block, Kernels]:
-        if self._block is None or self._kernels is None:
+    def _open(self) -> tuple[Block, Metric]:
+        if self._block is None or self._metric is None:
             plan, (rows, weights) = self._plan, self._load()
             assert plan.stats is not None
             assert plan.grid is not None
-            self._kernels = self._kernels or plan.kernels(rows)
-            rows = self._kernels.view(rows, plan.view, plan.dtype) if plan.view else rows
+            self._metric = self._metric or plan.metric(rows)
+            rows = self._metric.kernels.view(rows, plan.view, plan.dtype) if plan.view else rows
             self._block = Block(rows, weights, plan.stats, plan.grid, limit=self._limit)
-        return self._block, self._kernels
+        return self._block, self._metric
 
     def _forget_labels(self) -> None:
         self._assigner = self._totals = self._labels = self._step_number = None
@@ -192,9 +190,9 @@ class Part:
 
     def _costs(self, at: NumberedCenters, centers: Array) -> Array:
         self._label(at)
-        block, kernels = self._open()
+        block, metric = self._open()
         if self._assigner is None:
-            self._assigner = kernels.assigner(block, centers.shape[1])
+            self._assigner = metric.assigner(block, centers.shape[1])
             self._assigner.resume(self._labels)
         return weighted(self._assigner.costs(to_device_of(centers, block.origin)), block.weights)
 
@@ -202,8 +200,8 @@ class Part:
         self._forget_labels()
         cover = self._cover if self._covering == points.number else None
         if cover is None or cover.count < points.centers.shape[1]:
-            block, kernels = self._open()
+            block, metric = self._open()
             cover = cover or Cover(block)
-            cover.add(block, kernels, to_device_of(points.centers[:, cover.count :], block.origin))
+            cover.add(block, metric, to_device_of(points.centers[:, cover.count :], block.origin))
         self._cover, self._covering = cover if self._keeps_cover else None, points.number
         return cover

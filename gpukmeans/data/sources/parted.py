@@ -16,16 +16,17 @@ from gpukmeans.backend.arrays import (
     download,
     dtype_name,
     namespace,
+    take_rows,
     to_device_of,
     to_host,
 )
 from gpukmeans.data.sources import weights as weighting
 from gpukmeans.data.sources.blocks import check_spread, grid_for, joint_exponents, lightest
-from gpukmeans.data.sources.memory import MemorySource, as_centers, inertia_share
+from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.part import NumberedCenters, Part, Plan
 from gpukmeans.data.sources.ranking import leaders, leading_rows
-from gpukmeans.kernels.contract import Block, ColumnStats, Kernels, Totals, Update
-from gpukmeans.kernels.generic.seeds import first_lowest
+from gpukmeans.kernels.contract import Block, ColumnStats, Totals, Update
+from gpukmeans.kernels.generic.seeds import greedy_seeds
 from gpukmeans.kernels.origin import origin_rows, robust_origin
 
 Task = Callable[..., Any]  # a method of `Part`
@@ -63,10 +64,11 @@ class PartedSource:
         """Survey the parts. Each has its share of `weights`, which are normalised."""
         self.parts, self.weights, n = parts, weights, plan.rows
         sample = parts.take(np.arange(*origin_rows(n).indices(n)))
-        self.kernels: Kernels = plan.kernels(sample)
+        self.metric = plan.metric(sample)
+        self._weight_unit = weight_unit
         sample = plan.view.apply(sample, plan.dtype) if plan.view else sample
         self.shape, self.weighted = (1, n, sample.shape[2]), weights is not None
-        self.inertia_unit = np.full(1, weight_unit * inertia_share(self.kernels.metric))
+        self.inertia_unit = np.full(1, weight_unit * self.metric.inertia_share)
         # If the sample has a fault, the part that holds it says where.
         plan = replace(plan, origin=np.nan_to_num(robust_origin(sample), posinf=0, neginf=0))
         self.stats = _merged(parts.map(plan, Part.column_stats), np.diff(parts.edges) / n)
@@ -77,58 +79,44 @@ class PartedSource:
         self.numbers = itertools.count()
 
     def take(self, rows: Array) -> Array:
-        """See `Source.take`."""
         values, plan = self.parts.take(to_host(rows)[0]), self.plan
         return plan.view.apply(values, plan.dtype) if plan.view else dense_copy(values, plan.dtype)
 
-    def sample(self, rows: HostArray, weights: Array) -> MemorySource:
-        """See `Source.sample`."""
-        return MemorySource.of(self.take(rows), weights, self.kernels, self.plan.dtype)
+    def subset(self, rows: Array | None, weighted: bool = True) -> MemorySource:
+        rows = np.arange(self.shape[1])[None] if rows is None else to_host(rows)
+        weights = None
+        if weighted and self.weights is not None:
+            weights = self.weights[:, rows[0]] * self._weight_unit
+        return self.sample(rows, weights)
+
+    def sample(self, rows: HostArray, weights: Array | None) -> MemorySource:
+        return MemorySource.of(self.take(rows), weights, self.metric, self.plan.dtype)
 
     def place(self, points: Array) -> Array:
-        """See `Source.place`."""
-        return as_centers(points, self.block.origin, self.kernels, self.plan.dtype)
+        return self.metric.place(points, self.block.origin, self.plan.dtype)
 
     def farthest(self, point: Array, count: int) -> HostArray:
-        """See `Source.farthest`."""
         found = self.parts.map(self.plan, Part.outermost, point, count)
         rows, costs = map(np.concatenate, zip(*found, strict=True))
         picks = leading_rows(costs[None], lambda places: self.take(rows[places]), count)[0][0]
         return np.resize(rows[picks], (1, count))
 
     def draw(self, uniforms: HostArray) -> HostArray:
-        """See `Source.draw`."""
         return weighting.draw_rows(self.weights, self.shape, uniforms)
 
     def draw_distinct(self, count: int, seed: int) -> HostArray:
-        """See `Source.draw_distinct`."""
         return weighting.draw_distinct(self.weights, self.shape, count, seed)
 
     def greedy_seeds(
         self, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
-        """See `Source.greedy_seeds`. It takes two passes a seed."""
-        coverage, seeds = self.coverage(), [int(first[0])]
-        point = self.take(first[None])
-        for draws in uniforms:
-            coverage.add(point)
-            rows = coverage.draw(draws, first)
-            candidates = self.take(rows)
-            left = to_host(
-                self.parts.total(self.plan, Part.remaining, coverage.points, candidates)[0]
-            )
-            best = int(first_lowest(left[None])[0, 0])
-            seeds.append(int(rows[0, best]))
-            point = candidates[:, best : best + 1]
-            tick()
-        return np.array([seeds])
+        # It takes two passes a seed.
+        return greedy_seeds(PartedSeedCosts(self), first, uniforms, tick)
 
     def assignment(self, k: int) -> PartedAssignment:
-        """See `Source.assignment`."""
         return PartedAssignment(self, k)
 
     def coverage(self) -> PartedCoverage:
-        """See `Source.coverage`."""
         return PartedCoverage(self)
 
 
@@ -139,12 +127,11 @@ class PartedAssignment:
 
     def __init__(self, source: PartedSource, k: int) -> None:
         self._source, self._parts, self._plan = source, source.parts, source.plan
-        self._updater = source.kernels.updater(source.block, k)
+        self._updater = source.metric.updater(source.block, k)
         self._at: NumberedCenters | None = None
         self._totals = Totals(0, 0)
 
     def step(self, centers: Array, unless: Array | None = None) -> None:
-        """See `Assignment.step`."""
         if unless is not None and bool(unless.any()):
             return
         now = NumberedCenters(next(self._source.numbers), centers)
@@ -156,23 +143,19 @@ class PartedAssignment:
         )
 
     def update(self, centers: Array, running: HostArray) -> Update:
-        """See `Assignment.update`."""
         return self._updater(self._totals, centers, running)
 
     def inertia(self, centers: Array, by_cluster: bool = False) -> tuple[HostArray, HostArray]:
-        """See `Assignment.inertia`."""
         totals = self._parts.total(self._plan, Part.inertia, self._at, centers, by_cluster)
         inertia, costs = download(*totals)
         return inertia, costs
 
     def sizes(self, weights: HostArray) -> HostArray:
-        """See `Assignment.sizes`."""
         if self._source.weights is None:
             return weights.astype(np.int64)
         return to_host(self._parts.total(self._plan, Part.sizes, self._at)[0])
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
-        """See `Assignment.costliest`."""
         found = self._parts.map(self._plan, Part.costliest, self._at, centers, int(counts[0]))
         rows, costs = map(np.concatenate, zip(*found, strict=True))
         return [rows[leaders(np.zeros(len(rows), np.int64), costs, counts)]]
@@ -188,14 +171,13 @@ class PartedCoverage:
         self.points = NumberedCenters(next(source.numbers), None)
 
     def add(self, points: Array) -> None:
-        """See `Coverage.add`."""
         if self.points.centers is not None:
             points = namespace(points).concat([self.points.centers, points], axis=1)
         self.points = NumberedCenters(self.points.number, points)
         self._totals = np.array(download(*self._parts.map(self._plan, Part.cover, self.points)))
 
     def draw(self, uniforms: HostArray, fallback: HostArray) -> HostArray:
-        """See `Coverage.draw`. A uniform picks a part, and what is left of it picks the row."""
+        # A uniform picks a part, and what is left of it picks the row.
         rows = np.full(uniforms.shape, fallback[0])
         costly = np.flatnonzero(self._totals)
         if costly.size == 0:
@@ -212,9 +194,27 @@ class PartedCoverage:
         return rows
 
     def weights(self) -> HostArray:
-        """See `Coverage.weights`."""
         totals = self._parts.total(self._plan, Part.owned, self.points, self._source.weighted)[0]
         return to_host(totals).astype(np.float64)
+
+
+class PartedSeedCosts:
+    """`SeedCosts` that take two passes a seed."""
+
+    def __init__(self, source: PartedSource) -> None:
+        self._source = source
+        self._coverage = source.coverage()
+        self.draw = self._coverage.draw
+
+    def add(self, seed: Array, choice: Array | None) -> None:
+        point = self._source.take(seed) if choice is None else take_rows(self._candidates, choice)
+        self._coverage.add(point)
+
+    def remaining(self, candidates: Array) -> HostArray:
+        source = self._source
+        self._candidates: Array = source.take(candidates)
+        arguments = self._coverage.points, self._candidates
+        return to_host(source.parts.total(source.plan, Part.remaining, *arguments)[0])[None]
 
 
 def add_up(*results: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import math
 
-from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, tiles, to_device_of
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    as_float64,
+    concatenated,
+    namespace,
+    tiles,
+    to_device_of,
+)
 from gpukmeans.data.sources.blocks import Naming, bad_value
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.precomputed import MatrixKernels
 from gpukmeans.kernels.rounding import LARGEST_VALUE
+from gpukmeans.metrics.base import Metric
 
 # Of the largest distance. Those from float32 products leave up to this much on the diagonal.
 DIAGONAL_ERROR = 1e-3
 
 
-def matrix_source(X: Array, weights: Array | None, naming: Naming) -> MemorySource:
+def matrix_source(X: Array, weights: Array | None, metric: Metric, naming: Naming) -> MemorySource:
     """Return the source whose rows are the row numbers of X (1, n, n)."""
     xp, largest = namespace(X), _check_distances(X, naming)
     numbers = xp.arange(X.shape[1])
@@ -26,13 +35,17 @@ def matrix_source(X: Array, weights: Array | None, naming: Naming) -> MemorySour
             "to itself is 0. Pass distances, not similarities, or set the diagonal to 0."
         )
     rows = xp.astype(numbers, xp.float64)[None, :, None]
-    return MemorySource.of(rows, weights, MatrixKernels(X[0, ...]), "float64")
+    return MemorySource.of(rows, weights, metric.on(MatrixKernels(X[0, ...])), "float64")
 
 
 def to_medoids(X: Array, medoids: HostArray, naming: Naming) -> Array:
-    """Return in float64 the columns `medoids` of distances X (1, m, n) to the fitted rows."""
-    _check_distances(X, naming)
-    return as_float64(namespace(X).take(X, to_device_of(medoids, X), axis=2))
+    """Return in float64 the (batch, k) columns `medoids` of distances X to the fitted rows."""
+    xp = namespace(X)
+    parts = []
+    for b, columns in enumerate(medoids):
+        _check_distances(X[b : b + 1, ...], naming)
+        parts.append(xp.take(X[b : b + 1, ...], to_device_of(columns, X), axis=2))
+    return as_float64(concatenated(parts))
 
 
 def _check_distances(X: Array, naming: Naming) -> float:

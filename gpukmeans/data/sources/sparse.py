@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import itertools
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class SparseAssignment(MemoryAssignment):
     """See `Assignment`."""
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
-        """See `Assignment.costliest`. The leaders are measured exactly, as dense rows are."""
+        # The leaders are measured exactly, as dense rows are.
         xp, weights = namespace(centers), self._block.weights
         measurer = self._assigner.measurer(centers)  # type: ignore[attr-defined]
         costs, rough = self._assigner.costs(centers), xp.ones(self.labels.shape[1], dtype=xp.bool)
@@ -51,28 +50,22 @@ class SparseSource(MemorySource):
 
     sparse, assigning = True, SparseAssignment
 
-    def subset(self, rows: Array) -> SparseSource:
-        """See `MemorySource.subset`."""
-        weights = self.block.weights
-        if weights is not None:
-            weights = weights[:, to_device_of(rows, weights)[0, :]]
-        part = replace(self.block, X=self.block.X.take(rows[0, :]), weights=weights)
-        return SparseSource(part, self.kernels, self.dtype, self.weight_unit)
+    def _rows(self, rows: Array) -> Array:
+        return self.block.X.take(rows[0, :])
 
     def sample(self, rows: Array, weights: Array) -> SparseSource:
         """Return the source of a copy of the (1, m) `rows`, with weights of their own."""
         weights, unit = normalized(weights)
         X = self.block.X.take(rows[0, :])
-        block = sparse_block(X, to_device_of(weights, X.data), self.kernels)
-        return SparseSource(block, self.kernels, self.dtype, unit)
+        block = sparse_block(X, to_device_of(weights, X.data), self.metric.kernels)
+        return SparseSource(block, self.metric, self.dtype, unit)
 
     def take(self, rows: Array) -> Array:
-        """See `Source.take`."""
         return self.block.X.take(rows[0, :]).dense(self.dtype)
 
     def outermost(self, point: Array, count: int) -> list[tuple[HostArray, HostArray]]:
-        """See `MemorySource.outermost`. Rows are told apart by digests, not by dense copies."""
-        assigner = self.kernels.assigner(self.block, 1)
+        """Rows are told apart by digests, not by dense copies."""
+        assigner = self.metric.assigner(self.block, 1)
         assigner.resume(namespace(point).zeros_like(assigner.labels))
         costs = assigner.costs(point)
         if self.block.weights is not None:

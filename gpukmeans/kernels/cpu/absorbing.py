@@ -9,7 +9,7 @@ from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, I32, Kernel, opener
 from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded, read
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
-from gpukmeans.kernels.partitions import Absorbed
+from gpukmeans.kernels.records import Absorbed
 
 # The rows are cut into parts by their number alone, so the thread count changes no bit. Each part
 # has sums of its own, and rows enough to repay adding those up.

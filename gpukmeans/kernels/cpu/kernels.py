@@ -19,9 +19,11 @@ from gpukmeans.kernels.cpu.pairs.separation import separations
 from gpukmeans.kernels.cpu.runtime.rows import readable
 from gpukmeans.kernels.cpu.seeding import MOST_TRIALS, greedy_seeds
 from gpukmeans.kernels.cpu.views import apply_view
+from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.generic.column_stats import with_exponents
-from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
+from gpukmeans.kernels.generic.norms import NormPasses
+from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.
@@ -34,59 +36,51 @@ class CpuKernels(GenericKernels):
     name = "fused"
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
-        """See `Kernels.view`."""
-        return apply_view(X, view, dtype) if readable(X) else super().view(X, view, dtype)
+        if view.embedding or not readable(X):
+            return super().view(X, view, dtype)
+        return apply_view(X, view, dtype)
 
     def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
-        """See `Kernels.column_stats`."""
         if not readable(X):
             return super().column_stats(X, origin)
         return with_exponents(column_stats(X, origin), X)
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
-        """See `Kernels.label`."""
         return label(X, centers, costed) if readable(X) and X.shape[2] <= MOST_COLUMNS else None
 
     def assigner(self, block: Block, k: int) -> Assigner:
-        """See `Kernels.assigner`."""
         if not readable(block.X) or block.X.shape[2] > MOST_COLUMNS:
             return super().assigner(block, k)
         return CpuAssigner(block, k)
 
     def updater(self, block: Block, k: int) -> Updater:
-        """See `Kernels.updater`."""
         return CpuUpdater(block, k)
 
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
-        """See `Kernels.greedy_seeds`."""
         if not readable(block.X) or uniforms.shape[2] > MOST_TRIALS:
             return super().greedy_seeds(block, first, uniforms, tick)
         return greedy_seeds(block, first, uniforms, tick)
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        """See `Kernels.nearest`."""
         if count > MOST_NEAREST or not (readable(block.X) and readable(centers)):
             return super().nearest(block, centers, count, dtype)
         return nearest_centers(block, centers, count, dtype)
 
-    def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
-        """See `pair_distances`."""
-        if not (readable(block.X) and readable(points)):
-            return super().pairs(metric, block, points, dtype)
-        return distance_matrix(metric, block, points, dtype)
+    def pairs(self, distance: Distance, block: Block, points: Array, dtype: Any) -> Array:
+        if distance.warp or not (readable(block.X) and readable(points)):
+            return super().pairs(distance, block, points, dtype)
+        return distance_matrix(distance.norm, block, points, dtype)
 
     def separations(
-        self, metric: str, block: Block, partitions: Sequence[Partition]
+        self, distance: Distance, block: Block, partitions: Sequence[Partition]
     ) -> list[Separation]:
-        """See `GenericKernels.separations`."""
-        if not readable(block.X):
-            return super().separations(metric, block, partitions)
-        return separations(metric, block, partitions)
+        if distance.warp or not readable(block.X):
+            return super().separations(distance, block, partitions)
+        return separations(distance.norm, block, partitions)
 
     def totaller(self, block: Block, k: int) -> Totaller:
-        """See `GenericKernels.totaller`."""
         return CpuTotaller(block, k) if readable(block.X) else super().totaller(block, k)
 
     def absorb(
@@ -97,5 +91,37 @@ class CpuKernels(GenericKernels):
         means: HostArray,
         scales: HostArray | None,
     ) -> Absorbed:
-        """See `GenericKernels.absorb`."""
         return (absorb if readable(X) else super().absorb)(X, weights, labels, means, scales)
+
+    # Most fits need none of the following, so their modules are imported late.
+
+    def norm_passes(self, distance: Distance, block: Block, k: int) -> NormPasses:
+        from gpukmeans.kernels.cpu.norms.passes import CpuNormPasses
+
+        return (CpuNormPasses if _listable(block.X) else NormPasses)(distance, block, k)
+
+    def swaps(
+        self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int
+    ) -> Swaps:
+        from gpukmeans.kernels.cpu.pairs.swaps import CpuSwaps
+
+        if distance.warp or not readable(block.X):
+            return super().swaps(distance, block, medoids, left, groups)
+        return CpuSwaps(distance.norm, block, medoids, left, groups)
+
+    def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
+        from gpukmeans.kernels.cpu.assign.two_means import CpuTwoMeans
+
+        return CpuTwoMeans(block, dtype) if _listable(block.X) else None
+
+    def descend(self, distance: Distance, block: Block, pairs: Array, children: HostArray) -> Array:
+        from gpukmeans.kernels.cpu.assign.trees import descend
+
+        if not readable(block.X):
+            return super().descend(distance, block, pairs, children)
+        return descend(distance.norm, block.X, pairs, children)
+
+
+def _listable(X: Array) -> bool:
+    """Return whether kernels that list rows by 32-bit numbers, and bound their rounding, take X."""
+    return readable(X) and X.shape[1] < 2**31 and X.shape[2] <= MOST_COLUMNS

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.arrays import HostArray, tiles
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F32, F64, Kernel, opener
 from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded, read
@@ -91,4 +91,7 @@ def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
     job.scratch = aligned((threads, 2, job.width + 8), np.float64)
     result = job.doubles = job.singles = np.empty(X.shape, dtype)
     run(_view, job, batch * job.chunks, cost, threads)
+    for tile in tiles(result, d) if view.keeps_zeros else ():  # the kernel made those NaN
+        if np.isnan(result[(*tile, 0)]).any():
+            result[tile] = view.of(tile[0]).apply(X[tile], dtype)
     return result

@@ -14,7 +14,9 @@ from gpukmeans.kernels.cuda.column_stats import column_stats
 from gpukmeans.kernels.cuda.rows import sq_lengths
 from gpukmeans.kernels.cuda.seeds import greedy_seeds
 from gpukmeans.kernels.cuda.update import CudaUpdater
+from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.views import View
 
 
@@ -24,23 +26,23 @@ class CudaKernels(GenericKernels):
     name = "fused"
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
-        """See `Kernels.view`."""
         return view.apply(X, dtype, sq_lengths)
 
     def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
-        """See `Kernels.column_stats`."""
         return column_stats(X, origin)
 
     def assigner(self, block: Block, k: int) -> Assigner:
-        """See `Kernels.assigner`."""
         return CudaAssigner(block, k)
 
     def updater(self, block: Block, k: int) -> Updater:
-        """See `Kernels.updater`."""
         return CudaUpdater(block, k)
 
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
-        """See `Kernels.greedy_seeds`."""
         return greedy_seeds(block, first, uniforms, tick)
+
+    def norm_passes(self, distance: Distance, block: Block, k: int) -> NormPasses:
+        from gpukmeans.kernels.cuda.norms import CudaNormPasses
+
+        return CudaNormPasses(distance, block, k)

@@ -32,22 +32,18 @@ class CudaAssigner:
         self._resumed = False  # boxes keep labels of their own, so they cannot resume
 
     def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
-        """See `Assigner.resume`."""
         if labels is not None:
             self.labels[...] = labels
         self._resumed = True
 
     def assign(self, centers: Array) -> None:
-        """See `Assigner.assign`."""
         self._run(centers, None, totalled=False)
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
-        """See `Assigner.step`."""
         self._run(centers, unless, totalled=True)
         return Totals(self._state["sums"], self._state["moved"])
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`."""
         return own_sq_distances(self._block.X, xp.ascontiguousarray(centers), self.labels)
 
     def _run(self, centers: Array, unless: Array | None, totalled: bool) -> None:

@@ -14,26 +14,20 @@ import triton
 import triton.language as tl
 
 from gpukmeans.backend.arrays import Array, Tile, dense_copy, tiles
-from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cuda.launch import Launch
 from gpukmeans.kernels.cuda.rows import EXACT, block_rows, ceil_div, row_arguments, widen
 from gpukmeans.kernels.cuda.runtime import xp
+from gpukmeans.kernels.distance import Norm
 from gpukmeans.kernels.generic.norms import NormPasses
 
 # Rows and centres in a tile. Four float64 sums for each pair must fit in the registers.
 TILE_ROWS, TILE_CENTERS = 128, 16
 
 
-def passes_for(metric: str, block: Block, k: int) -> NormPasses:
-    """Return the passes that label and measure in Triton."""
-    return CudaNormPasses(metric, block, k)
-
-
 class CudaNormPasses(NormPasses):
     """See `NormPasses`. The centre rules stay array calls, on the device."""
 
     def costs(self, centers: Array) -> Array:
-        """See `NormPasses.costs`."""
         return self._launch(_own_norms, centers, np.float64)
 
     def _new_labels(self, centers: Array) -> Iterator[tuple[Tile, Array]]:
@@ -46,7 +40,7 @@ class CudaNormPasses(NormPasses):
         result = xp.empty((batch, n), dtype)
         arguments = row_arguments(self.block.X) | {
             "centers": dense_copy(centers, "float64"), "labels": self.labels, "result": result,
-            "k": self.k, "CHEBYSHEV": self.metric == "chebyshev",
+            "k": self.k, "CHEBYSHEV": self.distance.norm == Norm.LINF,
             "ROWS": TILE_ROWS, "CENTERS": TILE_CENTERS,
         }  # fmt: skip
         Launch(kernel, batch * ceil_div(n, TILE_ROWS), arguments, EXACT)()
@@ -83,7 +77,7 @@ def _norms(
     rows: tl.tensor, stride: tl.tensor, centers: tl.tensor, zeros: tl.tensor,
     D: tl.constexpr, CHEBYSHEV: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """Return `rounding.costs` between pointers that broadcast to `zeros`, bit for bit."""
+    """Return `Distance.costs` between pointers that broadcast to `zeros`, bit for bit."""
     if CHEBYSHEV:
         result = _lane(rows, stride, centers, zeros, 0, D, True)
     else:

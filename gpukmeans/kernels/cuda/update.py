@@ -35,7 +35,6 @@ class CudaUpdater:
         self._launch: Launch | None = None
 
     def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
-        """See `Updater.__call__`."""
         if running.tobytes() != self._known_running:
             self._known_running, self._running = running.tobytes(), upload(running)
         self._flags.reverse()

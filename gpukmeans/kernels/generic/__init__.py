@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows
+from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, tiles, to_device_of
+from gpukmeans.backend.arrays import assign as set_values
 from gpukmeans.kernels.contract import Assigner, Block, ColumnStats, Updater
+from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic.absorbing import absorb
 from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.column_stats import column_stats, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
-from gpukmeans.kernels.generic.seeds import greedy_seeds
+from gpukmeans.kernels.generic.norms import NormPasses
+from gpukmeans.kernels.generic.seeds import DenseSeedCosts, greedy_seeds
 from gpukmeans.kernels.generic.separation import Members, separations
 from gpukmeans.kernels.generic.separation_products import PRODUCTS_FROM_ROWS, measure_by_products
+from gpukmeans.kernels.generic.swaps import GenericSwaps
 from gpukmeans.kernels.generic.totals import GenericTotaller
+from gpukmeans.kernels.generic.trees import descend
 from gpukmeans.kernels.generic.update import update
-from gpukmeans.kernels.partitions import Absorbed, Partition, Separation, Totaller
+from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
 
@@ -28,62 +34,62 @@ class GenericKernels:
     """The reference implementation of `Kernels`. Fused sets override what they do faster."""
 
     name = "generic"
-    metric = "euclidean"
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
-        """See `Kernels.view`."""
         return view.apply(X, dtype)
 
     def column_stats(self, X: Array, origin: HostArray) -> ColumnStats:
-        """See `Kernels.column_stats`."""
         return with_exponents(column_stats(X, origin), X)
 
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
-        """See `Kernels.label`."""
         return label(X, centers, costed) if isinstance(X, np.ndarray) else None
 
     def assigner(self, block: Block, k: int) -> Assigner:
-        """See `Kernels.assigner`."""
         return GenericAssigner(block, k)
 
     def updater(self, block: Block, k: int) -> Updater:
-        """See `Kernels.updater`."""
         return functools.partial(update, block)
+
+    def unit_updater(self, block: Block, k: int) -> Updater | None:
+        return None
 
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
-        """See `Kernels.greedy_seeds`."""
-        return greedy_seeds(block, first, uniforms, tick)
+        return greedy_seeds(DenseSeedCosts(block), to_device_of(first, block.X), uniforms, tick)
 
-    def distances(self, block: Block, centers: Array, dtype: Any) -> Array:
-        """See `Kernels.distances`."""
-        return self.pairs(self.metric, block, centers, dtype)
-
-    def pairs(self, metric: str, block: Block, points: Array, dtype: Any) -> Array:
-        """See `pair_distances`."""
-        return all_distances(metric, block, points, dtype)
+    def pairs(self, distance: Distance, block: Block, points: Array, dtype: Any) -> Array:
+        if distance.warp is None:
+            return all_distances(distance.norm, block, points, dtype)
+        xp = namespace(points)
+        batch, n, _ = block.X.shape
+        result = xp.empty((batch, n, points.shape[1]), dtype=dtype)
+        for _, rows in tiles(block.X[:1, ...], batch * points.shape[1]):
+            part = replace(block, X=block.X[:, rows, :], weights=None)
+            plain = self.pairs(Distance(distance.norm), part, points, xp.float64)
+            set_values(result, (slice(None), rows, ...), distance.warp(plain))
+        return result
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        """See `Kernels.nearest`."""
         return nearest_centers(block, centers, count, dtype)
 
-    def separations(
-        self, metric: str, block: Block, partitions: Sequence[Partition]
-    ) -> list[Separation]:
-        """Return the `Separation` of one problem's rows under each partition."""
+    def norm_passes(self, distance: Distance, block: Block, k: int) -> NormPasses:
+        return NormPasses(distance, block, k)
 
+    def separations(
+        self, distance: Distance, block: Block, partitions: Sequence[Partition]
+    ) -> list[Separation]:
         def measure(rows: Array, points: Array) -> Array:
             band = Block(take_rows(block.X, rows), None, block.stats, block.grid)
-            return self.pairs(metric, band, points, namespace(points).float64)
+            return self.pairs(distance, band, points, namespace(points).float64)
 
-        members, places = Members(block, partitions), None
-        if metric in ("euclidean", "cosine") and block.X.shape[1] >= PRODUCTS_FROM_ROWS:
-            places = measure_by_products(metric, block, members)
+        members = Members(block, partitions)
+        places = None
+        if distance.squared and distance.warp is None and block.X.shape[1] >= PRODUCTS_FROM_ROWS:
+            places = measure_by_products(distance.norm, block, members)
         return separations(block, members, functools.partial(take_rows, block.X), measure, places)
 
     def totaller(self, block: Block, k: int) -> Totaller:
-        """Return a fresh totaller for k clusters."""
         return GenericTotaller(block, k)
 
     def absorb(
@@ -94,8 +100,27 @@ class GenericKernels:
         means: HostArray,
         scales: HostArray | None,
     ) -> Absorbed:
-        """Add the rows X (1, n, d) to the groups, of (m, d) `means`, that `labels` (1, n) name.
-
-        With (m, d) `scales`, only those whose squared gaps times these add up to at most 1.
-        """
         return absorb(X, weights, labels, means, scales)
+
+    def swaps(
+        self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int
+    ) -> Swaps:
+        return GenericSwaps(functools.partial(self.pairs, distance), block, medoids, left, groups)
+
+    def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
+        return None
+
+    def descend(self, distance: Distance, block: Block, pairs: Array, children: HostArray) -> Array:
+        def labels(rows: Array, pair: Array) -> Array:
+            part = block
+            if rows.shape[0] < block.X.shape[1]:
+                part = replace(block, X=self._take(block.X, rows), weights=None)
+            squared = distance.squared
+            assigner = self.assigner(part, 2) if squared else self.norm_passes(distance, part, 2)
+            assigner.assign(pair)
+            return assigner.labels
+
+        return descend(labels, block.X.shape[1], pairs, children)
+
+    def _take(self, X: Array, rows: Array) -> Array:
+        return take_rows(X, rows[None, :])

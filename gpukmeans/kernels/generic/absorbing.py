@@ -14,7 +14,7 @@ from gpukmeans.backend.arrays import (
     to_device_of,
     to_host,
 )
-from gpukmeans.kernels.partitions import Absorbed
+from gpukmeans.kernels.records import Absorbed
 from gpukmeans.kernels.scatter import column_sums
 
 ROWS_A_GROUP = 4  # at least, in a tile, or adding the tiles' sums would be most of the work

@@ -40,19 +40,16 @@ class GenericAssigner(GenericTotaller):
         self._resumed = False  # then there is one step, which repays no cache
 
     def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
-        """See `Assigner.resume`."""
         self._resumed = True
         if labels is not None:
             self.labels[...] = labels
             self._labelled = True
 
     def assign(self, centers: Array) -> None:
-        """See `Assigner.assign`."""
         for span, labels, _ in self._search(centers):
             self.labels[span] = labels
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
-        """See `Assigner.step`."""
         xp = self._xp
         self._start_sums()
         if self._filter is not None and not self._resumed:

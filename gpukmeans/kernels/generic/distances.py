@@ -18,6 +18,7 @@ from gpukmeans.backend.arrays import (
     tiles,
 )
 from gpukmeans.kernels.contract import Block
+from gpukmeans.kernels.distance import Norm
 from gpukmeans.kernels.generic.scores import refine, score_tiles
 from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
 
@@ -25,40 +26,40 @@ from gpukmeans.kernels.rounding import UNIT64, contest_limit, product_error
 RELATIVE_ERROR = 1e-9
 
 
-def all_distances(metric: str, block: Block, points: Array, dtype: Any) -> Array:
-    """See `pair_distances`."""
+def all_distances(norm: Norm, block: Block, points: Array, dtype: Any) -> Array:
+    """Return the (batch, n, m) distances from the rows to the points."""
     xp = namespace(points)
     result = xp.empty((*block.X.shape[:2], points.shape[1]), dtype=dtype)
     by_gaps = _from_gaps if is_cupy_array(points) else _from_columns
-    measure = _from_products if metric in ("euclidean", "cosine") else by_gaps
-    for tile, distances in measure(metric, block, points):
+    measure = _from_products if norm <= Norm.HALF_SQUARED else by_gaps
+    for tile, distances in measure(norm, block, points):
         assign(result, (*tile, ...), distances)
     return result
 
 
-def _from_products(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
+def _from_products(norm: Norm, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
     gamma = product_error(points.shape[2], UNIT64)
     for tile, scores, norms in score_tiles(block, points):
         squares = refine(
             block, tile, points, scores, scores <= norms * (8 * gamma / RELATIVE_ERROR)
         )
-        if metric == "cosine":
+        if norm == Norm.HALF_SQUARED:
             squares *= 0.5
-        yield tile, squares if metric == "cosine" else roots(squares)
+        yield tile, squares if norm == Norm.HALF_SQUARED else roots(squares)
 
 
-def _from_gaps(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
+def _from_gaps(norm: Norm, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
     """Take all columns at once, in one launch for each tile of a GPU's."""
     from gpukmeans.backend import cupy_fused
 
     points = as_float64(points)
-    measure = cupy_fused.summed_gaps if metric == "manhattan" else cupy_fused.widest_gaps
+    measure = cupy_fused.summed_gaps if norm == Norm.L1 else cupy_fused.widest_gaps
     for tile in tiles(block.X, points.shape[1] + points.shape[2]):
         rows = as_float64(block.X[(*tile, ...)])[:, :, None, :]
         yield tile, measure(rows, points[tile[0], None, ...])
 
 
-def _from_columns(metric: str, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
+def _from_columns(norm: Norm, block: Block, points: Array) -> Iterator[tuple[Tile, Array]]:
     """Take a column at a time, since NumPy is slow to reduce a short last axis."""
     xp = namespace(points)
     _, m, d = points.shape
@@ -68,7 +69,7 @@ def _from_columns(metric: str, block: Block, points: Array) -> Iterator[tuple[Ti
         total = xp.zeros((*rows.shape[:2], m), dtype=xp.float64)
         for j in range(d):
             gaps = xp.abs(rows[..., j : j + 1] - columns[tile[0], j : j + 1, :])
-            total = total + gaps if metric == "manhattan" else xp.maximum(total, gaps)
+            total = total + gaps if norm == Norm.L1 else xp.maximum(total, gaps)
         yield tile, total
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,10 @@ from gpukmeans.backend.arrays import (
     to_host,
 )
 from gpukmeans.kernels import rounding
-from gpukmeans.kernels.contract import Block
+from gpukmeans.kernels.contract import Block, Bounds, Totals
+from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic.medians import sorted_medians
+from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.grid import Grid
 
 # Sums of whole numbers up to about twice this are exact in float64, in any order.
@@ -36,29 +39,47 @@ def whole_scale(totals: HostArray) -> HostArray:
     return scale
 
 
-def cost_tiles(metric: str, X: Array, points: Array) -> Iterator[tuple[Tile, Array]]:
+def cost_tiles(distance: Distance, X: Array, points: Array) -> Iterator[tuple[Tile, Array]]:
     """Yield each tile and its (problems, rows, m) costs to `points` (batch, m, d)."""
     points = as_float64(points)
     for tile in tiles(X, 2 * points.shape[1] * points.shape[2]):
         rows = X[(*tile, ...)][:, :, None, :]
-        yield tile, rounding.costs(metric, rows, points[tile[0], None, ...])
+        yield tile, distance.costs(rows, points[tile[0], None, ...])
+
+
+@dataclass(frozen=True)
+class RowTotals(Totals):
+    """No sum of a cluster's rows gives its centre, so `sums` is None and the rows stand in."""
+
+    passes: NormPasses
 
 
 class NormPasses:
-    """One block's labels among k centres, and what is measured from them.
+    """One block's labels among k centres, and what is measured from them. It is an `Assigner`.
 
     Fused sets override these methods, and get the same bits. Arguments that hold a value a
     cluster are on the host, and centres are on the device of X.
     """
 
-    def __init__(self, metric: str, block: Block, k: int) -> None:
+    def __init__(self, distance: Distance, block: Block, k: int) -> None:
         xp = self.xp = namespace(block.X)
-        self.metric, self.block, self.k = metric, block, k
+        self.distance, self.block, self.k = distance, block, k
         batch, n, _ = block.X.shape
         self.labels = xp.full((batch, n), -1, dtype=xp.int32)
         self.moved = xp.zeros(batch, dtype=xp.int64)  # as in `Totals`
         # A count for each cluster that rises whenever it gains or loses a row.
         self.versions = xp.zeros((batch * k, 1), dtype=xp.int64)
+
+    def resume(self, labels: Array, bounds: Bounds | None = None) -> None:
+        self.labels[...] = labels
+
+    def assign(self, centers: Array) -> None:
+        self.label(centers, tracked=False)
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        if unless is None or not self.xp.any(unless):
+            self.label(centers, tracked=True)
+        return RowTotals(None, self.moved, self)
 
     def label(self, centers: Array, tracked: bool) -> None:
         """Label the rows. If `tracked`, keep `moved` and `versions` up to date."""
@@ -75,19 +96,17 @@ class NormPasses:
             self.labels[tile] = labels
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`."""
         X = self.block.X
         result = self.xp.empty(X.shape[:2], dtype=self.xp.float64)
         for tile in tiles(X, 2 * X.shape[2]):
             own = take_rows(centers[tile[0], ...], self.labels[tile])
-            result[tile] = rounding.costs(self.metric, X[(*tile, ...)], own)
+            result[tile] = self.distance.costs(X[(*tile, ...)], own)
         return result
 
     def nearest(self, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        """See `Kernels.nearest`."""
         xp, shape = self.xp, (*self.labels.shape, count)
         indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
-        for tile, costs in cost_tiles(self.metric, self.block.X, centers):
+        for tile, costs in cost_tiles(self.distance, self.block.X, centers):
             ranks = xp.argsort(costs, axis=2, stable=True)[..., :count]
             indices[(*tile, ...)] = xp.astype(ranks, xp.int32)
             distances[(*tile, ...)] = xp.astype(xp.take_along_axis(costs, ranks, axis=2), dtype)
@@ -134,7 +153,7 @@ class NormPasses:
 
     def cover(self, near: Array, seeds: Array) -> None:
         """Lower `near` (batch, n) to the costs to the last of `seeds` (batch, m, d)."""
-        for tile, costs in cost_tiles(self.metric, self.block.X, seeds[:, -1:, :]):
+        for tile, costs in cost_tiles(self.distance, self.block.X, seeds[:, -1:, :]):
             near[tile] = self.xp.minimum(near[tile], costs[..., 0])
 
     def gains(self, near: Array, seeds: Array, trials: Array, scale: HostArray) -> Array:
@@ -145,7 +164,7 @@ class NormPasses:
         xp, weights = self.xp, self.block.weights
         sums = xp.zeros(trials.shape[:2], dtype=xp.float64)
         factors = to_device_of(scale, near)[:, None, None]
-        for tile, costs in cost_tiles(self.metric, self.block.X, trials):
+        for tile, costs in cost_tiles(self.distance, self.block.X, trials):
             drops = xp.maximum(near[tile][..., None] - costs, 0.0)
             if weights is not None:
                 drops *= weights[tile][..., None]
@@ -153,7 +172,7 @@ class NormPasses:
         return sums
 
     def _new_labels(self, centers: Array) -> Iterator[tuple[Tile, Array]]:
-        for tile, costs in cost_tiles(self.metric, self.block.X, centers):
+        for tile, costs in cost_tiles(self.distance, self.block.X, centers):
             yield tile, self.xp.astype(self.xp.argmin(costs, axis=2), self.xp.int32)
 
     def _clusters(self, tile: Tile, labels: Array) -> Array:
@@ -182,6 +201,37 @@ class NormPasses:
             segment_add(limbs, clusters, grid.split(xp.reshape(terms, (-1, 1)))[..., 0])
         joined: HostArray = grid.join(to_host(limbs)[..., None])
         return joined.reshape(batch, self.k)
+
+
+class NormSeedCosts:
+    """`SeedCosts` that are distances, not their squares."""
+
+    def __init__(self, passes: NormPasses) -> None:
+        xp = passes.xp
+        batch, n, d = passes.block.X.shape
+        self._passes = passes
+        self._near = xp.full((batch, n), xp.inf, dtype=xp.float64)
+        self._seeds = xp.empty((batch, passes.k, d), dtype=xp.float64)
+        self._count = 0
+
+    def add(self, seed: Array, choice: Array | None) -> None:
+        self._count += 1
+        self._seeds[:, self._count - 1 : self._count, :] = self._values(seed)
+        self._passes.cover(self._near, self._seeds[:, : self._count, :])
+
+    def draw(self, uniforms: HostArray, fallback: Array) -> Array:
+        weights = self._passes.block.weights
+        costs = self._near if weights is None else self._near * weights
+        self._scale = whole_scale(to_host(over_rows(self._passes.xp.sum, costs)))
+        return draw(costs, uniforms, fallback)
+
+    def remaining(self, candidates: Array) -> Array:
+        seeds = self._seeds[:, : self._count, :]
+        gains = self._passes.gains(self._near, seeds, self._values(candidates), self._scale)
+        return 2.0**WHOLE_BITS - gains
+
+    def _values(self, rows: Array) -> Array:
+        return as_float64(take_rows(self._passes.block.X, rows))
 
 
 def _grid_of(values: Array) -> Grid:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 
 from gpukmeans.backend.arrays import (
     Array,
     HostArray,
+    Tile,
     namespace,
     over_rows,
     take_rows,
@@ -58,38 +60,68 @@ def first_lowest(remaining: Array) -> Array:
     return xp.argmax(xp.astype(level, xp.int8), axis=1, keepdims=True)
 
 
-def greedy_seeds(
-    block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
-) -> Array:
-    """See `Kernels.greedy_seeds`."""
-    xp, X = namespace(block.X), block.X
-    start = to_device_of(first, X)
-    costs = xp.full(X.shape[:2], xp.inf, dtype=xp.float64)
-    doubt = 8 * product_error(X.shape[2], UNIT64) / SEED_TIE
+class SeedCosts(Protocol):
+    """Each row's weighted cost at its nearest seed: all that k-means++ asks of the rows."""
 
-    def lowered(candidates: Array) -> Array:
+    def add(self, seed: Array, choice: Array | None) -> None:
+        """Make the (batch, 1) rows seeds. `choice` is their place among the latest candidates."""
+
+    def draw(self, uniforms: HostArray, fallback: Array) -> Array:
+        """Return (batch, m) rows drawn in proportion to cost, or else `fallback`."""
+
+    def remaining(self, candidates: Array) -> Array:
+        """Return the (batch, m) total costs, were each of the rows just drawn a seed."""
+
+
+def greedy_seeds(
+    costs: SeedCosts, first: Array, uniforms: HostArray, tick: Callable[[], None]
+) -> Array:
+    """Return the (batch, k) rows of greedy k-means++, as `Kernels.greedy_seeds` defines it."""
+    seeds = [first[:, None]]
+    choice = None
+    for draws in uniforms:
+        costs.add(seeds[-1], choice)
+        candidates = costs.draw(draws, first)
+        choice = first_lowest(costs.remaining(candidates))
+        seeds.append(take_rows(candidates[..., None], choice)[..., 0])
+        tick()
+    return namespace(first).concat(seeds, axis=1)
+
+
+class DenseSeedCosts:
+    """`SeedCosts` from matrix products, measured again where rounding could decide a tie."""
+
+    def __init__(self, block: Block) -> None:
+        xp = self._xp = namespace(block.X)
+        self._block = block
+        self._costs = xp.full(block.X.shape[:2], xp.inf, dtype=xp.float64)
+        self._kept: tuple[Tile, Array] | None = None  # the candidates' costs, if one tile has all
+
+    def add(self, seed: Array, choice: Array | None) -> None:
+        if self._kept is None:
+            for tile, new in self._lowered(seed):
+                self._costs[tile] = new[:, 0, :]
+        else:
+            self._costs[self._kept[0]] = take_rows(self._kept[1], choice)[:, 0, :]
+
+    def draw(self, uniforms: HostArray, fallback: Array) -> Array:
+        return draw(self._costs, uniforms, fallback)
+
+    def remaining(self, candidates: Array) -> Array:
+        totals = self._xp.zeros(candidates.shape, dtype=self._xp.float64)
+        for count, (tile, new) in enumerate(self._lowered(candidates)):
+            totals[tile[0], :] += self._xp.sum(new, axis=2)
+            self._kept = None if count else (tile, new)
+        return totals
+
+    def _lowered(self, candidates: Array) -> Iterator[tuple[Tile, Array]]:
         """Yield each tile's costs (problems, candidates, rows), were each candidate a seed."""
-        points = take_rows(X, candidates)
+        block = self._block
+        points = take_rows(block.X, candidates)
+        doubt = 8 * product_error(points.shape[2], UNIT64) / SEED_TIE
         for tile, scores, norms in score_tiles(block, points, True):
             doubtful = scores <= norms * doubt
             scores = refine(block, tile, points, scores.mT, doubtful.mT).mT
             if block.weights is not None:
                 scores *= block.weights[tile][:, None, :]
-            yield tile, xp.minimum(scores, costs[tile][:, None, :])
-
-    seeds = [start[:, None]]
-    pending = lowered(seeds[0])
-    for draws in uniforms:
-        for tile, new in pending:
-            costs[tile] = new[:, 0, :]
-        candidates = draw(costs, draws, start)
-        remaining, count = xp.zeros(candidates.shape, dtype=xp.float64), 0
-        for tile, new in lowered(candidates):
-            remaining[tile[0], :] += xp.sum(new, axis=2)
-            count += 1
-        best = first_lowest(remaining)
-        seeds.append(take_rows(candidates[..., None], best)[..., 0])
-        # With a single tile, the winner's costs are still at hand.
-        pending = [(tile, take_rows(new, best))] if count == 1 else lowered(seeds[-1])
-        tick()
-    return xp.concat(seeds, axis=1)
+            yield tile, self._xp.minimum(scores, self._costs[tile][:, None, :])

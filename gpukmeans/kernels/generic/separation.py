@@ -10,7 +10,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, download, namespace, to_device_of
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.partitions import Partition, Separation
+from gpukmeans.kernels.records import Partition, Separation
 
 TEMPORARIES = 12  # float64 arrays of the largest size that the block's allowance must hold
 

@@ -25,6 +25,7 @@ from gpukmeans.backend.arrays import (
     to_host,
 )
 from gpukmeans.kernels.contract import BYTES_A_ROW, Block
+from gpukmeans.kernels.distance import Norm
 from gpukmeans.kernels.generic.distances import RELATIVE_ERROR
 from gpukmeans.kernels.generic.room import MOST_SCRATCH
 from gpukmeans.kernels.generic.separation import Members, cut
@@ -38,7 +39,7 @@ SIDES = 8  # the points and the band each take one part in this many, and the st
 STRIP_BYTES = 9  # for each pair: its distance, and whether it is counted
 
 
-def measure_by_products(metric: str, block: Block, members: Members) -> HostArray:
+def measure_by_products(norm: Norm, block: Block, members: Members) -> HostArray:
     """Fill `members.found`, and return the places of the rows that must be measured again."""
     xp, (_, n, d) = namespace(block.X), block.X.shape
     room = min(block.allowance - BYTES_A_ROW * n, free_bytes(block.X) // 2, MOST_SCRATCH)
@@ -62,14 +63,14 @@ def measure_by_products(metric: str, block: Block, members: Members) -> HostArra
                 squares = points[some, :] @ rows.mT
                 near.append(xp.count_nonzero(squares <= limits[some, :], axis=1))
                 squares = _without_selves(squares, places.start + some.start - band.start)
-                products.append((squares if metric == "cosine" else roots(squares)) @ matrix)
+                products.append((squares if norm == Norm.HALF_SQUARED else roots(squares)) @ matrix)
                 del squares
             members.add(sums, concatenated(products), met)
             close.append(concatenated(near))
-        members.finish([total / 2 for total in sums] if metric == "cosine" else sums, places)
+        members.finish([total / 2 for total in sums] if norm == Norm.HALF_SQUARED else sums, places)
         limit, *found = download(limits, *close)
         counts[places], errors[places] = sum(found) - 1, limit[:, 0] * accuracy
-    errors = errors if metric == "cosine" else np.sqrt(errors)
+    errors = errors if norm == Norm.HALF_SQUARED else np.sqrt(errors)
     return _doubtful(block, members, counts, errors / accuracy)
 
 

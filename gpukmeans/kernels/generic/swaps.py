@@ -7,8 +7,9 @@ min(x, b) if its own medoid is the one that goes. So one pass over the rows pric
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array
@@ -23,9 +24,8 @@ from gpukmeans.backend.arrays import (
     to_host,
     with_entries,
 )
-from gpukmeans.kernels.contract import Block, Kernels
-from gpukmeans.kernels.generic.trees import fused_on_cpu
-from gpukmeans.kernels.pairs import pair_distances
+from gpukmeans.kernels.contract import Block
+from gpukmeans.kernels.records import Panel
 
 # Candidates judged together. More fill vectors and GPUs better, and waste more at each swap.
 GROUP = 32
@@ -35,69 +35,29 @@ TIE = 1e-9
 TABLED_DISTANCES = 2**18  # from rows to medoids, that a run may keep to make its swaps cheaper
 
 
-class Panel(NamedTuple):
-    """Whole groups of candidates."""
-
-    candidates: HostArray  # (m,) int64 rows
-    distances: Array  # (n, m) float64, from every row
-
-
-class Swaps(Protocol):
-    """Independent searches among one block's rows. The arrays are on the host, and change."""
-
-    medoids: HostArray  # (runs, k) int64 rows
-    losses: HostArray  # (runs,) the weighted sums of distances
-    left: HostArray  # (runs,) groups that must yet pass without a swap; at 0 a run is over
-
-    def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
-        """Return the panel of these rows. Some of its distances may be in the `known` ones."""
-
-    def sweep(self, panel: Panel) -> None:
-        """Take each group of the panel's candidates in turn.
-
-        While a swap for one of the group lowers the loss, make the best: on a tie, that of the
-        first medoid and then the first candidate.
-        """
-
-
-def fused_swaps(kernels: Kernels, block: Block) -> bool:
-    """Return whether the Numba kernels can search these rows. They measure no arcs."""
-    return fused_on_cpu(kernels, block) and kernels.metric != "haversine"
-
-
-def start_swaps(
-    kernels: Kernels, block: Block, medoids: HostArray, left: HostArray, groups: int
-) -> Swaps:
-    """Return searches from `medoids` (runs, k), over candidates that come in that many groups.
-
-    A run whose `left` is more than `groups` sits out the difference first.
-    """
-    if fused_swaps(kernels, block):
-        from gpukmeans.kernels.cpu.pairs.swaps import CpuSwaps
-
-        return CpuSwaps(kernels.metric, block, medoids, left, groups)
-    return GenericSwaps(kernels, block, medoids, left, groups)
+# From a block, points and a dtype, as `Kernels.pairs` with its distance bound.
+Measure = Callable[[Block, Array, Any], Array]
 
 
 class GenericSwaps:
-    """See `Swaps`."""
+    """`Swaps` in array calls."""
+
+    quick = False
 
     def __init__(
-        self, kernels: Kernels, block: Block, medoids: HostArray, left: HostArray, groups: int
+        self, pairs: Measure, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> None:
         self.medoids, self._groups = medoids.copy(), groups
-        self._kernels, self._block, self.left = kernels, block, left.copy()
-        self._runs = [_Run(kernels, block, own) for own in self.medoids]
+        self._pairs, self._block, self.left = pairs, block, left.copy()
+        self._runs = [_Run(pairs, block, own) for own in self.medoids]
         self.losses = np.array([run.loss for run in self._runs])
 
     def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
-        """See `Swaps.measure`."""
         points = take_rows(self._block.X, candidates[None, :])
-        distances = pair_distances(self._kernels, self._block, points, namespace(points).float64)
+        distances = self._pairs(self._block, points, namespace(points).float64)
         return Panel(candidates, distances[0, ...])
 
     def sweep(self, panel: Panel) -> None:
-        """See `Swaps.sweep`."""
         candidates, distances = panel
         for r, run in enumerate(self._runs):
             for first in range(0, len(candidates), GROUP):
@@ -117,10 +77,10 @@ class GenericSwaps:
 class _Run:
     """One set of medoids, and each row's nearest two."""
 
-    def __init__(self, kernels: Kernels, block: Block, medoids: HostArray) -> None:
+    def __init__(self, pairs: Measure, block: Block, medoids: HostArray) -> None:
         xp = self._xp = namespace(block.origin)
         n = block.X.shape[1]
-        self._kernels, self._block, self._medoids = kernels, block, medoids
+        self._pairs, self._block, self._medoids = pairs, block, medoids
         self._weights = xp.ones(n) if block.weights is None else block.weights[0, :]
         self._slots = xp.arange(len(medoids))
         self._rows = xp.arange(n)
@@ -154,8 +114,8 @@ class _Run:
         else:
             own, other, _, far = self._state
             (stale,) = self._xp.nonzero((own == slot) | (other == slot) | (distances < far))
-            pairs = zip(self._state, self._nearest_two(stale), strict=True)
-            self._state = [with_entries(state, stale, fresh) for state, fresh in pairs]
+            both = zip(self._state, self._nearest_two(stale), strict=True)
+            self._state = [with_entries(state, stale, fresh) for state, fresh in both]
         self._settle()
 
     def _settle(self) -> None:
@@ -190,4 +150,4 @@ class _Run:
         points = take_rows(block.X, self._medoids[None, :])
         whole = rows.shape[0] == block.X.shape[1]
         part = block if whole else replace(block, X=take_rows(block.X, rows[None, :]), weights=None)
-        return pair_distances(self._kernels, part, points, self._xp.float64)[0, ...]
+        return self._pairs(part, points, self._xp.float64)[0, ...]

@@ -30,7 +30,6 @@ class GenericTotaller:
         self._sums: Array | None = None  # (batch * k, limbs * (d + 1))
 
     def total(self, labels: Array) -> Array:
-        """See `Totaller.total`."""
         self._start_sums()
         for span in tiles(labels, 1):
             new = labels[span]
@@ -39,7 +38,6 @@ class GenericTotaller:
         return self._shaped_sums()
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`."""
         X, centers = self._block.X, as_float64(centers)
         result = self._xp.empty(X.shape[:2], dtype=self._xp.float64)
         for tile in tiles(X, 2 * X.shape[2]):

@@ -24,15 +24,12 @@ class SparseAssigner:
         return SparseDistances(self._block.X, centers)
 
     def resume(self, labels: Array, bounds: Bounds | None = None) -> None:
-        """See `Assigner.resume`."""
         self.labels[...] = labels
 
     def assign(self, centers: Array) -> None:
-        """See `Assigner.assign`."""
         self.measurer(centers).label(self.labels[0, :])
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
-        """See `Assigner.step`."""
         if unless is None or not bool(unless[0]):
             old = self.labels[0, :].copy()
             self.assign(centers)
@@ -42,7 +39,7 @@ class SparseAssigner:
         return Totals(self._sums, self._moved)
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`. They are those of `costs`, whose last bits are its own."""
+        """They are those of `costs`, whose last bits are its own."""
         xp, labels = self._xp, self.labels[0, :]
         rows = xp.arange(labels.shape[0])
         return self.measurer(centers).costs(rows, xp.astype(labels, xp.int64))[None, :]

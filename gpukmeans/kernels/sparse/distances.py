@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpukmeans.backend.arrays import Array, smallest
+from gpukmeans.kernels.distance import Norm
 from gpukmeans.kernels.generic.distances import RELATIVE_ERROR
 from gpukmeans.kernels.sparse.measuring import SparseDistances
 
 
-def all_distances(metric: str, measurer: SparseDistances, dtype: Any) -> Array:
-    """See `pair_distances`."""
+def all_distances(norm: Norm, measurer: SparseDistances, dtype: Any) -> Array:
+    """Return the (batch, n, m) distances from the rows to the points."""
     xp = measurer.xp
     result = xp.empty((1, measurer.X.shape[1], measurer.centers.shape[0]), dtype=dtype)
     for rows, squares, _ in _accurate_tiles(measurer):
-        result[0, rows, :] = squares * 0.5 if metric == "cosine" else xp.sqrt(squares)
+        result[0, rows, :] = squares * 0.5 if norm == Norm.HALF_SQUARED else xp.sqrt(squares)
     return result
 
 

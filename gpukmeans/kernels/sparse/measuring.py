@@ -44,7 +44,6 @@ class SparseDistances:
         self.widening = 1 + 3 * product_error(X.d, UNIT64)
 
     def limit(self, best: Array, norms: Array) -> Array:
-        """See `contest_limit`."""
         return contest_limit(best, norms, self.gamma) * self.widening
 
     def tiles(

@@ -152,12 +152,10 @@ class SparseBlock(Block):
 
     @cached_property
     def origin(self) -> Array:
-        """See `Block.origin`."""
         return to_device_of(self.stats.origin, self.X.data)
 
     @property
     def allowance(self) -> int:
-        """See `Block.allowance`."""
         return promised_bytes(self.X.data.nbytes + self.X.indices.nbytes, self.X.shape)
 
 

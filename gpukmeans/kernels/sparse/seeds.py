@@ -1,12 +1,12 @@
-"""Greedy k-means++ on sparse rows."""
+"""The costs of sparse rows, for k-means++."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of
+from gpukmeans.backend.arrays import Array, HostArray, namespace
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.generic.seeds import draw, first_lowest
+from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.rounding import SEED_TIE, UNIT64, product_error
 from gpukmeans.kernels.sparse.measuring import SparseDistances
 from gpukmeans.kernels.sparse.rows import SparseRows, spans, sq_gaps
@@ -23,32 +23,30 @@ def scores_to_rows(X: SparseRows, candidates: Array) -> tuple[Array, Array]:
     ]
 
 
-def greedy_seeds(
-    block: Block,
-    first: HostArray,
-    uniforms: HostArray,
-    tick: Callable[[], None],
-    scores: Scores,
-) -> Array:
-    """See `Kernels.greedy_seeds`."""
-    xp, start = namespace(block.origin), to_device_of(first, block.origin)
+class SparseSeedCosts:
+    """`SeedCosts` from the `scores` of all rows."""
 
-    def weighted(candidates: Array) -> Array:
-        found = _refined(block.X, candidates, *scores(candidates))
-        if block.weights is not None:
-            found *= block.weights
+    def __init__(self, block: Block, scores: Scores) -> None:
+        self._block = block
+        self._scores = scores
+
+    def add(self, seed: Array, choice: Array | None) -> None:
+        self._costs = self._weighted(seed).copy() if choice is None else self._lowered[choice[0], :]
+
+    def draw(self, uniforms: HostArray, fallback: Array) -> Array:
+        return draw(self._costs, uniforms, fallback)
+
+    def remaining(self, candidates: Array) -> Array:
+        xp = namespace(candidates)
+        self._lowered: Array = self._weighted(candidates)
+        xp.minimum(self._lowered, self._costs, out=self._lowered)
+        return xp.sum(self._lowered, axis=1)[None, :]
+
+    def _weighted(self, candidates: Array) -> Array:
+        found = _refined(self._block.X, candidates[0], *self._scores(candidates[0]))
+        if self._block.weights is not None:
+            found *= self._block.weights
         return found
-
-    seeds, costs = [start], weighted(start).copy()
-    for draws in uniforms:
-        candidates = draw(costs, draws, start)[0, :]
-        lowered = weighted(candidates)
-        xp.minimum(lowered, costs, out=lowered)
-        best = first_lowest(xp.sum(lowered, axis=1)[None, :])[0, :]
-        seeds.append(candidates[best])
-        costs = lowered[best, :]
-        tick()
-    return xp.stack(seeds, axis=1)
 
 
 def _refined(X: SparseRows, candidates: Array, scores: Array, norms: Array) -> Array:

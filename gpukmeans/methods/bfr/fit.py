@@ -20,22 +20,23 @@ from gpukmeans.data.kinds import as_features
 from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.blocks import NoDirectionError, make_block, zero_rows
-from gpukmeans.data.sources.memory import MemorySource, inertia_share
-from gpukmeans.data.support import check_support
-from gpukmeans.kernels.choice import euclidean_kernels
-from gpukmeans.kernels.rounding import UNIT64
-from gpukmeans.kernels.views import View
+from gpukmeans.data.sources.memory import MemorySource
+from gpukmeans.data.support import Needs
+from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.seeding import kmeans_plusplus
+from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.bfr.loads import Load, evened, is_stream, peek, read, read_blocks
 from gpukmeans.methods.bfr.sets import Limits, Sets
 from gpukmeans.methods.kmeans import USUAL_PASSES
-from gpukmeans.model.clustering import Clustering
+from gpukmeans.metrics.base import Metric
+from gpukmeans.model.clustering import Clustering, stacked
 from gpukmeans.model.results import measure, warn_if_unfilled
 from gpukmeans.model.unlabelled import unlabelled_model
 
+NEEDS = Needs.COORDINATES | Needs.MEANS | Needs.DENSE | Needs.LOCAL
 # More summaries come closer to a full fit, and each row is compared with them all. Both effects
 # favour many in few dimensions. The number a cluster is SUMMARY_VALUES / (d + 16), within these.
 SUMMARY_VALUES, FEWEST_A_CLUSTER, MOST_A_CLUSTER, SUMMARIES_BESIDES = 512, 8, 24, 192
@@ -54,6 +55,7 @@ SAMPLED_ROWS = 8192
 MOST_RUNS, FEW_POINTS, ROWS_A_POINT = 4, 8192, (2, 8)
 
 
+@each_problem(stacked, unless=is_stream)
 def fit_bfr(
     X: Any,
     n_clusters: int = 8,
@@ -135,14 +137,17 @@ def fit_bfr(
     else:
         data = as_features(X, columns)
         validation.check_count(k, "n_clusters", data.shape[1], "rows of X")
-        problem = make_problem("fit_bfr", data, scale=scale, sample_weight=sample_weight, **options)
-        loads = read(data, problem.weights, _halved(problem.setup))
+        problem = make_problem(
+            "fit_bfr", data, NEEDS, scale=scale, sample_weight=sample_weight, **options
+        )
+        loads = read(problem.data, problem.weights, _halved(problem.setup))
     data, setup = problem.data, problem.setup
     one_pass = streaming or not compute_labels
-    plan = functools.partial(_plan, setup, k, data.shape[2], max_summaries, float(acceptance))
+    d = setup.view.width(data.shape[2])
+    plan = functools.partial(_plan, setup, k, d, max_summaries, float(acceptance))
     first = plan(0)
     sample_size = min(SAMPLED_ROWS, 2 * first.retained) if one_pass else 0
-    sets = Sets(data.shape[2], first, sample_size, rules, setup.kernels)
+    sets = Sets(d, first, sample_size, rules, setup.kernels)
 
     with working_on(setup.gpu), closing(Progress(progress)) as bar:
         like, zero_count, zero_weight = _summarise(sets, loads, plan, setup, k, bar)
@@ -164,7 +169,11 @@ def _stream_problem(
     blocks: Iterator[Any], scale: str | None, columns: Any, weights: Any, options: dict[str, Any]
 ) -> tuple[Problem, Iterator[Load]]:
     """Return the problem of the first block, and the rows of all."""
-    check_support("fit_bfr", "stream", scale=scale)
+    if scale is not None:
+        raise ValueError(
+            f"scale={scale!r} cannot be used with an iterator of blocks. It is read only once: "
+            "scale each block yourself."
+        )
     if weights is not None and (
         getattr(weights, "ndim", 2) < 2 or not isinstance(weights, Iterable)
     ):
@@ -173,10 +182,10 @@ def _stream_problem(
             "iterator of arrays."
         )
     make_problem(
-        "fit_bfr", np.ones((1, 1)), scale=scale, **options
+        "fit_bfr", np.ones((1, 2)), NEEDS, **options
     )  # a bad option must not use up a block
     first, blocks = peek(blocks, columns)
-    problem = make_problem("fit_bfr", first, **options)
+    problem = make_problem("fit_bfr", first, NEEDS, **options)
     weights = None if weights is None else iter(weights)
     return problem, read_blocks(blocks, weights, first, _halved(problem.setup))
 
@@ -229,7 +238,7 @@ def _summarise(
     count, zero_count, zero_weight = 0, 0, 0.0
     for number, load in enumerate(evened(loads, next_size)):
         rows, weights, xp = load.rows, load.weights, namespace(load.rows)
-        kernels = euclidean_kernels(setup.kernels, rows, len(sets.summaries), 1 + number)
+        kernels = choose_kernels(setup.kernels, rows, len(sets.summaries), 1 + number)
         try:
             block = make_block(rows, None, kernels, view=setup.view, naming=load.naming)
         except NoDirectionError:
@@ -256,15 +265,10 @@ def _cluster(
 ) -> Solution:
     """Return the k-means of the summaries and retained rows."""
     points, weights = sets.points(like)
-    xp = namespace(points)
     each = points.shape[1] * ROWS_A_POINT[points.shape[1] > FEW_POINTS]
     n_init = n_init or min(MOST_RUNS, 1 + int(sets.summaries.sizes.sum()) // each)
-    if setup.metric == "cosine":  # a group pulls on its centre as much as its rows agree
-        lengths = xp.sqrt(xp.vecdot(points, points))[..., None]
-        points = xp.where(lengths > 0, points, 1.0)
-        weights = weights * xp.maximum(lengths[..., 0], to_device_of(np.array(UNIT64), points))
-    kernels = setup.choose_kernels(points, k, n_init * USUAL_PASSES)
-    source = MemorySource.of(points, weights, kernels, "float64", view=View(unit=setup.view.unit))
+    metric = setup.metric_for(points, k, n_init * USUAL_PASSES)
+    source = MemorySource.of(*metric.stand_ins(points, weights), metric, "float64")
     return search(
         source,
         lambda rng: kmeans_plusplus(source, k, rng, bar.seeding),
@@ -279,19 +283,20 @@ def _partition(sets: Sets, centers: Array, setup: Setup) -> tuple[HostArray, Hos
     points, weights = sets.points(centers)
     k, held = centers.shape[1], sets.summaries
     centers = setup.view.apply(centers)
-    kernels = euclidean_kernels(setup.kernels, points, k, 1)
-    labels, costs = queries.labels_and_costs(kernels, make_block(points, None, kernels), centers)
+    kernels = choose_kernels(setup.kernels, points, k, 1)
+    plain = Metric(kernels)
+    labels, costs = queries.labels_and_costs(plain, make_block(points, None, kernels), centers)
     inertia = np.einsum("bn,bn->b", to_host(costs), to_host(weights)) + held.scatter.sum()
     labels = to_host(labels)[0]
     rows, owners, masses = sets.discarded.rows()
     if len(rows):
         block = make_block(to_device_of(rows[None], points), None, kernels)
-        nearest, least = (to_host(v)[0] for v in queries.labels_and_costs(kernels, block, centers))
+        nearest, least = (to_host(v)[0] for v in queries.labels_and_costs(plain, block, centers))
         astray = np.flatnonzero(nearest != labels[owners])
         gaps = rows[astray] - to_host(centers)[0][labels[owners[astray]]]
         saving = np.sum(masses[astray] * (np.einsum("nd,nd->n", gaps, gaps) - least[astray]))
         # Where the saving is nearly all, its error could leave nothing.
         inertia = inertia - saving if saving < inertia[0] else np.sum(masses * least, keepdims=True)
     sizes = np.concatenate([held.sizes, np.ones(points.shape[1] - len(held), np.int64)])
-    share = inertia_share(setup.metric)
+    share = setup.metric.inertia_share
     return inertia * share, np.bincount(labels, sizes, k).astype(np.int64)[None]

@@ -13,7 +13,6 @@ from gpukmeans.data.kinds import as_features
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.frames import library_of
 from gpukmeans.data.sources.blocks import Naming
-from gpukmeans.data.support import check_support
 from gpukmeans.model.unlabelled import block_input, is_empty
 
 
@@ -88,7 +87,6 @@ def read_blocks(
             continue
         try:
             data = block_input(block, like.shape[2], like.columns)
-            check_support("fit_bfr", data.kind)
             checked = _checked(data, given)
         except (TypeError, ValueError) as error:
             raise type(error)(f"In block {number}: {error}") from error

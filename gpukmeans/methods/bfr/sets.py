@@ -24,13 +24,13 @@ from gpukmeans.data.sources.coverage import Cover, nearest_costs
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.tallies import cluster_sums
 from gpukmeans.data.sources.weights import weighted
-from gpukmeans.kernels.choice import euclidean_kernels
-from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.choice import choose_kernels
+from gpukmeans.kernels.contract import Block, Kernels
 from gpukmeans.kernels.rounding import SMALLEST_SPREAD
 from gpukmeans.lloyd.merging import cheapest_groups
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.methods.bfr.priority_sample import PrioritySample
+from gpukmeans.metrics.base import Metric
 from gpukmeans.model.summaries import Summaries
 
 LEAST_ROWS = 4  # in a summary of the discard set
@@ -71,13 +71,15 @@ class Sets:
         z, spread = NormalDist().inv_cdf(limits.acceptance), math.sqrt(2 / (9 * d))
         self._sq_radius = d * max(1 - spread**2 + z * spread, spread**2) ** 3
 
-    def add(self, block: Block, weights: Array | None, kernels: GenericKernels) -> None:
+    def add(self, block: Block, weights: Array | None, kernels: Kernels) -> None:
         """Take in a block's rows, with positive weights of any size, using Euclidean kernels."""
         xp, rows = namespace(block.X), block.X
         if sum(held.shape[1] for held, _ in self._retained) >= self.limits.retained:
             self._compress()
         if len(held := self.summaries):
-            labels, costs = nearest_costs(block, kernels, to_device_of(held.means[None], rows))
+            labels, costs = nearest_costs(
+                block, Metric(kernels), to_device_of(held.means[None], rows)
+            )
             radii = self._sq_radii(
                 to_host(cluster_sums(labels, weighted(costs, weights), len(held)))[0]
             )
@@ -120,8 +122,8 @@ class Sets:
         rows, weights = _joined(self._retained)
         self._retained, self._compressions = [], self._compressions + 1
         count = max(self.limits.summaries // 2, self.limits.summaries - len(self.summaries))
-        kernels = euclidean_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
-        source = MemorySource.of(rows, weights, kernels, "float64")
+        kernels = choose_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
+        source = MemorySource.of(rows, weights, Metric(kernels), "float64")
         seeds, labels = _seeds(
             source, count, self._rules.generator(COMPRESSING, self._compressions)
         )
@@ -155,7 +157,7 @@ def _seeds(source: MemorySource, count: int, rng: np.random.Generator) -> tuple[
     rounds: list[HostArray] = []
     while len(drawn) and len(rounds) <= MOST_ROUNDS:  # none are drawn if every row lies on a seed
         rounds.append(drawn)
-        cover.add(source.block, source.kernels, source.take(drawn[None]))
+        cover.add(source.block, source.metric, source.take(drawn[None]))
         if cover.count == count:
             break
         uniforms = rng.random((1, min(count - cover.count, -(-count // ROUNDS))))

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, take_rows, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import validation
+from gpukmeans.data.budget import LABEL_BYTES
 from gpukmeans.data.kinds import as_features, as_input
-from gpukmeans.data.kinds.base import Input, Setup
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.problem import Problem, make_problem
-from gpukmeans.data.sources.memory import MemorySource, inertia_share
-from gpukmeans.data.support import check_places
-from gpukmeans.kernels.contract import Block, Kernels
-from gpukmeans.kernels.generic.trees import descend
+from gpukmeans.data.sources.memory import MemorySource
+from gpukmeans.data.support import Needs
+from gpukmeans.kernels.contract import Block
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.seeding import SEEDINGS
 from gpukmeans.lloyd.starts import is_drawn, starting_centers
+from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.bisecting.splitting import (
     STRATEGIES,
     Bisection,
@@ -36,10 +39,13 @@ from gpukmeans.methods.bisecting.splitting import (
     random_rows,
 )
 from gpukmeans.methods.kmeans import USUAL_PASSES
-from gpukmeans.model.clustering import Clustering
+from gpukmeans.metrics.base import Metric
+from gpukmeans.model.clustering import Clustering, stacked
 from gpukmeans.model.results import to_model, warn_if_unfilled
+from gpukmeans.model.unlabelled import unlabelled_model
 
 
+@each_problem(stacked)
 def fit_bisecting(
     X: Any,
     n_clusters: int = 8,
@@ -119,37 +125,33 @@ def fit_bisecting(
     return to_model(problem, solution)
 
 
-@dataclass(frozen=True)
-class Tree:
-    """The splits of a bisecting fit. It holds only NumPy arrays, and can be pickled."""
+class Tree(NamedTuple):
+    """The splits of a bisecting fit, on the host."""
 
-    centers: HostArray  # (k, d) the leaves from left to right, in the data's units
-    pairs: HostArray  # (2 × splits, d) each split's two centres, in the data's units
-    children: HostArray  # (splits, 2) see `kernels.trees.descend`
-    setup: Setup  # without a GPU
+    nodes: Clustering  # its centres are each split's two, and then the leaves from left to right
+    children: HostArray  # (splits, 2) as in `Kernels.descend`
+
+    @property
+    def pairs(self) -> Array:
+        """The (2 × splits, d) centres of the splits."""
+        return self.nodes.centers[: self.children.size]
+
+    @property
+    def centers(self) -> Array:
+        """The (k, d) centres of the leaves."""
+        return self.nodes.centers[self.children.size :]
 
     def predict(self, X: Any, *, device: str | None = None) -> Array:
         """Return the int32 leaf that each row reaches by taking the nearer side of each split."""
-        data = as_input(X)
-        return data.give_back(self._answer(data, device, measured=False)[0])
+        query = functools.partial(_leaves, self.children)
+        return self.nodes._ask(query, self.nodes._as_input(X), device, LABEL_BYTES)[0]
 
-    def inertia(self, X: Any, sample_weight: Any = None, *, device: str | None = None) -> float:
-        """Return the inertia of X with each row at the leaf that it reaches."""
-        data = as_input(X)
-        weights = data.check_weights(sample_weight)
-        costs = self._answer(data, device, measured=True)[1]
-        with working_on(data.choose_gpu(device)):
-            return float(data.inertia(costs, weights)[0])
-
-    def _answer(self, data: Input, device: str | None, measured: bool) -> tuple[Array, ...]:
-        # The leaves follow the pairs, so that there is a centre even where nothing was split.
-        centers = np.concatenate([self.pairs, self.centers])[None]
-        validation.check_query(data.shape, data.batched, centers, False)
-        check_places(self.setup.metric, data.shape[2], data.columns)
-        setup = replace(self.setup, gpu=data.choose_gpu(device))
-        query = functools.partial(_leaves_and_costs if measured else descend, self.children)
-        with working_on(setup.gpu):
-            return data.answer(query, centers, setup)
+    def measure(
+        self, X: Any, weights: Any = None, device: str | None = None
+    ) -> tuple[Array, float]:
+        """Return `predict`, and the inertia with each row at that leaf."""
+        query = functools.partial(_leaves_and_costs, self.children)
+        return self.nodes._measure(X, weights, device, query)
 
 
 def grow_tree(X: Any, n_clusters: int = 8, **options: Any) -> tuple[Tree, Array, float]:
@@ -158,7 +160,7 @@ def grow_tree(X: Any, n_clusters: int = 8, **options: Any) -> tuple[Tree, Array,
     The labels are those of `Tree.predict`. Where X has fewer distinct rows than `n_clusters`, it
     warns, and the spare centres are copies that no row reaches.
     """
-    options = (fit_bisecting.__kwdefaults__ or {}) | options
+    options = inspect.unwrap(fit_bisecting).__kwdefaults__ | options
     problem, grown, leaves = _grow(X, n_clusters, **options, flat=False)
     data, setup, spare = problem.data, problem.setup, n_clusters - leaves.centers.shape[1]
     if spare:
@@ -170,12 +172,15 @@ def grow_tree(X: Any, n_clusters: int = 8, **options: Any) -> tuple[Tree, Array,
             for points in (leaves.centers, grown.pairs)
         )
         centers = np.resize(centers, (n_clusters, data.shape[2]))
-        tree = Tree(centers, pairs, grown.children, replace(setup, gpu=None))
+        points = np.concatenate([pairs, centers])
+        nodes = unlabelled_model(
+            problem, as_input(points), points[None], 0, np.zeros(len(points), np.int64), 0, None
+        )
+        tree = Tree(replace(nodes, _setup=replace(setup, gpu=None)), grown.children)
         if not setup.view:
             return tree, data.give_back(leaves.labels), float(leaves.inertia[0])
-        # The fit's view of the rows was rounded, so measure them just as `predict` will.
-        labels, costs = tree._answer(data, options["device"], measured=True)
-        return tree, data.give_back(labels), float(data.inertia(costs, problem.weights)[0])
+    # The fit's view of the rows was rounded, so measure them just as `predict` will.
+    return tree, *tree.measure(data, options["sample_weight"], options["device"])
 
 
 def _grow(
@@ -197,7 +202,7 @@ def _grow(
     data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     n_init = validation.check_count(n_init, "n_init")
-    rules = validation.check_rules(max_iter, tol, "shift", "farthest", random_state)
+    rules = check_rules(max_iter, tol, "shift", "farthest", random_state)
     validation.check_option(strategy, "strategy", STRATEGIES)
     validation.check_option(progress, "progress", ("auto", True, False))
     if not is_drawn(init):
@@ -207,7 +212,9 @@ def _grow(
         )
     if isinstance(init, str):
         validation.check_option(init, "init", SEEDINGS)
-    problem = make_problem("fit_bisecting", data, **problem_options)
+    problem = make_problem(
+        "fit_bisecting", data, Needs.COORDINATES | Needs.WHOLE, **problem_options
+    )
 
     def seeded(source: MemorySource, rows: Array, rng: np.random.Generator) -> Array:
         def from_rows(_: Any, count: int, random_state: np.random.RandomState) -> Any:
@@ -233,12 +240,19 @@ def _rows_of(data: Input, rows: Array) -> Any:
     return data.give_back(take_rows(data.rows, rows[None, :]))
 
 
+def _leaves(children: HostArray, metric: Metric, block: Block, centers: Array) -> tuple[Array]:
+    if len(children):
+        return (metric.kernels.descend(metric.distance, block, centers, children),)
+    xp = namespace(centers)
+    return (xp.zeros(block.X.shape[:2], dtype=xp.int32),)
+
+
 def _leaves_and_costs(
-    children: HostArray, kernels: Kernels, block: Block, centers: Array
+    children: HostArray, metric: Metric, block: Block, centers: Array
 ) -> tuple[Array, Array]:
     """Return each row's leaf, and what the row adds to the inertia at a weight of 1."""
-    (labels,) = descend(children, kernels, block, centers)
+    (labels,) = _leaves(children, metric, block, centers)
     leaves = centers[:, children.size :, :]
-    assigner = kernels.assigner(block, leaves.shape[1])
+    assigner = metric.assigner(block, leaves.shape[1])
     assigner.resume(labels)
-    return labels, assigner.costs(leaves) * inertia_share(kernels.metric)
+    return labels, assigner.costs(leaves) * metric.inertia_share

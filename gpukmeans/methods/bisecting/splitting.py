@@ -13,8 +13,8 @@ import numpy as np
 from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, to_device_of, to_host
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.generic.seeds import draw
-from gpukmeans.kernels.generic.trees import Split, TwoMeans, labels_of, sides, two_means
-from gpukmeans.kernels.rounding import costs
+from gpukmeans.kernels.generic.trees import labels_of, sides
+from gpukmeans.kernels.records import Split, TwoMeans
 from gpukmeans.lloyd.loop import Solution, conclude, iterate, lloyd
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.trace import Trace
@@ -63,7 +63,10 @@ def bisect(
     clusters = {-1: _Cluster(xp.arange(source.shape[1]), 1.0, math.inf)}
     waiting, converged = [(0.0, -1)], True
     splits: list[Array] = []
-    rng, fused = rules.generator(), two_means(source.kernels, source.block, source.dtype)
+    rng = rules.generator()
+    fused = None
+    if source.metric.centers_are_means:
+        fused = source.metric.kernels.two_means(source.block, source.dtype)
     children = np.zeros(2 * (k - 1), np.int64)
     lines = []
     while waiting and len(clusters) < k:
@@ -164,7 +167,7 @@ def _two_means(
     worst, cost = 0, 0.0  # there is none if every row lies on a centre
     if wary and len(picks := assignment.costliest(found.centers, np.ones(1, np.int64))[0]):
         worst, values = int(picks[0]), part.take(picks[None])
-        cost = float(namespace(rows).min(costs(part.kernels.metric, values, found.centers)))
+        cost = float(namespace(rows).min(part.metric.distance.costs(values, found.centers)))
         cost *= 1.0 if part.block.weights is None else float(part.block.weights[0, worst])
     return Split(
         found.centers,
@@ -212,8 +215,7 @@ def _tolerance(source: MemorySource, cluster: _Cluster, rules: Rules) -> float:
     """Return `tol` for a split, so that it is relative to the cluster's variance and not to X's."""
     if math.isinf(cluster.cost):
         return rules.tol
-    d, mean = source.shape[2], cluster.cost / cluster.weight
-    variance = mean / d * {"manhattan": mean / d, "chebyshev": mean}.get(source.kernels.metric, 1.0)
+    variance: float = source.metric.variance(cluster.cost / cluster.weight, source.shape[2])
     overall = float(source.stats.variance[0])
     return rules.tol * variance / overall if overall else 0.0
 

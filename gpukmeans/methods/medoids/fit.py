@@ -28,12 +28,14 @@ from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.tallies import tally
-from gpukmeans.kernels.precomputed import PRECOMPUTED
+from gpukmeans.data.support import Needs
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.starts import check_init, is_drawn, starting_centers
+from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.medoids.sampled import nearest_rows, search_sample
 from gpukmeans.methods.medoids.search import SwapRun, best_of, search
-from gpukmeans.model.clustering import Clustering
+from gpukmeans.metrics import metric_named
+from gpukmeans.model.clustering import Clustering, stacked
 from gpukmeans.model.results import as_model, measure, warn_if_unfilled
 
 # By default the search is exact while n² × (d + 16) is within this, which takes under a second.
@@ -46,6 +48,7 @@ MOST_ROWS = 200_000  # in a search: a group of candidates must fit the memory pr
 RUNS, MOST_RUNS, SMALL_PAIRS = 2, 6, 135_000
 
 
+@each_problem(stacked)
 def fit_medoids(
     X: Any,
     n_clusters: int = 8,
@@ -118,7 +121,7 @@ def fit_medoids(
     rng = np.random.default_rng(validation.check_seed(random_state))
     validation.check_option(progress, "progress", ("auto", True, False))
     init = _check_init(init, data, k)
-    if isinstance(metric, str) and metric == PRECOMPUTED:
+    if metric_named(metric).takes_distances:
         _check_for_matrix(init, sample_size, n)
         sample_size = n
     size = _rows_searched(sample_size, n, d, k)
@@ -126,6 +129,7 @@ def fit_medoids(
     problem = make_problem(
         "fit_medoids",
         data,
+        Needs.DENSE | Needs.WHOLE,
         device=device,
         metric=metric,
         scale=scale,
@@ -140,7 +144,7 @@ def fit_medoids(
         if limit is not None:  # the block's allowance never grows beyond the promise
             allowance = max(allowance, limit - nbytes(source.block.X))
         swap = functools.partial(
-            search, source.kernels, max_iter=max_iter, allowance=allowance, tick=bar.iterated
+            search, source.metric, max_iter=max_iter, allowance=allowance, tick=bar.iterated
         )
         if size >= n:
             swap_run = swap(source.block, starts.shuffled(), starts.exact(runs))
@@ -150,8 +154,8 @@ def fit_medoids(
             swap_run = best_of(
                 [search_sample(source, swap, first, size, each, max_iter, rng) for first in firsts]
             )
-    if metric == PRECOMPUTED:
-        problem = replace(problem, setup=replace(problem.setup, medoids=swap_run.medoids[-1]))
+    if problem.setup.metric.takes_distances:
+        problem = replace(problem, setup=replace(problem.setup, medoids=swap_run.medoids[-1][None]))
     with working_on(problem.setup.gpu):
         solution = _measured(problem, source, swap_run)
         warn_if_unfilled(solution.weights, solution.sizes)
@@ -288,7 +292,7 @@ def _measured(problem: Problem, source: MemorySource, swap_run: SwapRun) -> Solu
 
 def _shifts(data: DenseInput, source: MemorySource, path: HostArray) -> HostArray:
     """Return the summed squared moves between the (passes + 1, k) medoids of `path`."""
-    if source.kernels.metric == PRECOMPUTED:
+    if source.metric.takes_distances:
         with with_device_of(data.rows):
             ends = to_device_of(path, data.rows)
             moves = to_host(data.rows[0, ...][ends[:-1, :], ends[1:, :]]).astype(np.float64)

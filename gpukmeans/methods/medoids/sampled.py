@@ -19,7 +19,6 @@ from gpukmeans.data.sources.tallies import cluster_sums, tally
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.generic.swaps import TIE
-from gpukmeans.kernels.pairs import as_distances
 from gpukmeans.methods.medoids.search import SwapRun
 
 # A round's candidates: so many in all, or so many a cluster if that is more.
@@ -85,7 +84,7 @@ def nearest_rows(source: MemorySource, points: Array, spares: HostArray) -> Host
 
     A point that has none gets one of the k different rows `spares`.
     """
-    assigner = source.kernels.assigner(source.block, points.shape[1])
+    assigner = source.metric.assigner(source.block, points.shape[1])
     assigner.assign(points)
     labels, costs = download(assigner.labels, assigner.costs(points))
     found = np.full(points.shape[1], -1)
@@ -120,9 +119,9 @@ def _sample(source: MemorySource, start: HostArray, size: int, rng: np.random.Ge
 def _assigned(source: MemorySource, medoids: HostArray) -> tuple[Array, Array]:
     """Return each row's nearest medoid, and its distance."""
     centers = source.take(medoids[None, :])
-    assigner = source.kernels.assigner(source.block, len(medoids))
+    assigner = source.metric.assigner(source.block, len(medoids))
     assigner.assign(centers)
-    return assigner.labels, as_distances(source.kernels.metric, assigner.costs(centers))
+    return assigner.labels, source.metric.distance.from_costs(assigner.costs(centers))
 
 
 def _loss_and_candidates(
@@ -135,12 +134,12 @@ def _loss_and_candidates(
     """
     block, k = source.block, len(medoids)
     xp, centers = namespace(block.origin), source.take(medoids[None, :])
-    assigner, count = source.kernels.assigner(block, k), max(NEARBY // k, NEARBY_A_CLUSTER)
+    assigner, count = source.metric.assigner(block, k), max(NEARBY // k, NEARBY_A_CLUSTER)
     totals = assigner.step(centers)
-    costs = as_distances(source.kernels.metric, assigner.costs(centers))
+    costs = source.metric.distance.from_costs(assigner.costs(centers))
 
     def nearby() -> HostArray:
-        middles = source.kernels.updater(block, k)(totals, centers, np.ones(1, bool)).centers
+        middles = source.metric.updater(block, k)(totals, centers, np.ones(1, bool)).centers
         # Selecting within each cluster would make a GPU wait several times a cluster.
         labels, to_middles, to_medoids = download(assigner.labels, assigner.costs(middles), costs)
         found = [

@@ -8,16 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray, nbytes
-from gpukmeans.kernels.contract import Block, Kernels
-from gpukmeans.kernels.generic.swaps import (
-    GROUP,
-    TABLED_DISTANCES,
-    TIE,
-    Panel,
-    Swaps,
-    fused_swaps,
-    start_swaps,
-)
+from gpukmeans.kernels.contract import Block
+from gpukmeans.kernels.generic.swaps import GROUP, TABLED_DISTANCES, TIE
+from gpukmeans.kernels.records import Panel, Swaps
+from gpukmeans.metrics.base import Metric
 
 # Distances are measured for a panel of groups at a time. Wider panels repay their set-up better,
 # and narrower ones stay in cache. An odd number keeps a panel's rows from crowding a few sets.
@@ -49,7 +43,7 @@ def _first_lowest(losses: list[float]) -> int:
 
 
 def search(
-    kernels: Kernels,
+    metric: Metric,
     block: Block,
     candidates: HostArray,
     starts: HostArray,
@@ -69,23 +63,22 @@ def search(
     each = 8 * (4 * n + min(k * n, TABLED_DISTANCES) + (k + 8) * (d + GROUP))
     together = max(1, min(len(starts), min(STATE_BYTES, allowance // 4) // each))
     spare = allowance - RESERVE - together * each - nbytes(block.X)
-    if d <= CHEAP_COLUMNS and fused_swaps(kernels, block) and 8 * n * len(candidates) > CACHED:
-        spare = 0
+    cheap = d <= CHEAP_COLUMNS and 8 * n * len(candidates) > CACHED
     kept: list[Panel] = []
 
     def sweep(swaps: Swaps, index: int) -> None:
         if index < len(kept):
             return swaps.sweep(kept[index])
         panel = swaps.measure(candidates[index * width : (index + 1) * width], kept)
-        if 8 * n * width * (len(kept) + 3) <= spare:
+        if 8 * n * width * (len(kept) + 3) <= spare and not (cheap and swaps.quick):
             kept.append(panel)
         return swaps.sweep(panel)
 
     # Runs that met the same candidates first would mostly end alike, so each joins a group later.
     left, runs_found = groups + np.arange(len(starts)) % groups, []
     for run in range(0, len(starts), together):
-        swaps = start_swaps(
-            kernels, block, starts[run : run + together], left[run : run + together], groups
+        swaps = metric.kernels.swaps(
+            metric.distance, block, starts[run : run + together], left[run : run + together], groups
         )
         medoids = [swaps.medoids.copy()]
         losses: list[HostArray] = []

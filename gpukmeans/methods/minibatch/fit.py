@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,28 +18,25 @@ from gpukmeans.data import validation
 from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
-from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource, inertia_share
+from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
 from gpukmeans.data.sources.tallies import cluster_sums
 from gpukmeans.lloyd import sampling
 from gpukmeans.lloyd.loop import Solution, lloyd
 from gpukmeans.lloyd.restarts import better
-from gpukmeans.lloyd.rules import Rules
+from gpukmeans.lloyd.rules import Rules, check_rules
 from gpukmeans.lloyd.starts import check_init, is_drawn
+from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.minibatch.coreset import coreset, far_share
+from gpukmeans.methods.minibatch.options import NEEDS, check_options
 from gpukmeans.methods.minibatch.steps import (
     Means,
     Outcome,
-    Policy,
-    Stopping,
     assignment_of,
-    descend,
-    directions,
     reseeded,
     sample_size,
+    step,
 )
-from gpukmeans.methods.minibatch.stream import MiniBatch as MiniBatch
-from gpukmeans.methods.minibatch.stream import check_ratio, check_seeding
-from gpukmeans.model.clustering import Clustering
+from gpukmeans.model.clustering import Clustering, stacked
 from gpukmeans.model.history import iterations
 from gpukmeans.model.results import as_model, measure, warn_if_unfilled
 from gpukmeans.model.unlabelled import unlabelled_model
@@ -61,6 +58,7 @@ CORESET = 4  # times the first sample, since its rows weigh unevenly
 BATCHING, STEPPING, RESCUING = range(11, 14)  # purposes of random numbers
 
 
+@each_problem(stacked)
 def fit_minibatch(
     X: Any,
     n_clusters: int = 8,
@@ -139,9 +137,10 @@ def fit_minibatch(
     k = validation.check_count(n_clusters, "n_clusters", n, "rows of X")
     if n_init is None:
         n_init = min(MOST_RUNS, 1 + n // ROWS_A_RUN) if k <= FEW_CLUSTERS else 1
-    seeding = check_seeding(k, init, init_size, n_init, refine, random_state, data.kind == "sparse")
-    rules = validation.check_rules(max_iter, tol, "shift", "farthest", seeding.seed[0])
-    policy = Policy(check_ratio(reassignment_ratio))
+    options = check_options(
+        k, init, init_size, n_init, refine, random_state, reassignment_ratio, data.kind == "sparse"
+    )
+    rules = check_rules(max_iter, tol, "shift", "farthest", options.seed[0])
     if batch_size is not None:
         validation.check_count(batch_size, "batch_size")
     if max_no_improvement is not None:
@@ -152,6 +151,7 @@ def fit_minibatch(
     problem = make_problem(
         "fit_minibatch",
         data,
+        NEEDS,
         device=device,
         metric=metric,
         scale=scale,
@@ -161,26 +161,25 @@ def fit_minibatch(
     )
     usual = CPU_BATCH if problem.setup.gpu is None else GPU_BATCH
     d = data.shape[2]
-    if data.kind == "sparse":  # the dense centres are then most of the work
+    if problem.data.kind == "sparse":  # the dense centres are then most of the work
         usual = max(usual, SPARSE_BATCH * d * n // max(1, data.original.nnz))
         usual = n if n <= FEW_BATCHES * usual else usual
     size = min(n, int(batch_size or max(usual, BATCH_A_CENTER * k)))
-    seen = min(n, seeding.init_size or sample_size(k, n, d))
-    passes = 2 + USUAL_STEPS * (seeding.n_init * seen + size) // n
+    seen = min(n, options.init_size or sample_size(k, n, d))
+    passes = 2 + USUAL_STEPS * (options.n_init * seen + size) // n
 
     with (
         problem.source(k, passes, whole=max(size, seen) == n) as source,
         closing(Progress(progress)) as bar,
     ):
-        allowed = rules.tol * float(source.stats.variance[0])
-        steps, gain = rules.max_iter * n // size, WHOLE_BATCH_GAIN * (size == n)
-        stopping = Stopping(steps, allowed, max_no_improvement, 2 * size / n, gain)
-        run = _Run(problem, source, size, policy, stopping, rules, bar)
-        state = run.descend(seeding.start(problem, source, seen, bar.seeding))
+        run = _Run(
+            problem, source, size, options.reassignment_ratio, max_no_improvement, rules, bar
+        )
+        state = run.descend(options.start(problem, source, seen, bar.seeding))
         if not compute_labels:
             return run.estimate(state)
         best, costs = run.label(state)
-        if seeding.refine and not (seen == n and is_drawn(init)):
+        if options.refine and not (seen == n and is_drawn(init)):
             best = run.rescue(best, costs, min(n, CORESET * seen))
     if reassignment_ratio != 0:
         warn_if_unfilled(best.weights, best.sizes)
@@ -195,38 +194,51 @@ class _Run:
     problem: Problem
     source: Source
     size: int
-    policy: Policy
-    stopping: Stopping
+    ratio: float | None
+    patience: int | None
     rules: Rules
     bar: Progress
     outcomes: list[Outcome] = field(default_factory=list)
     converged: bool = False
 
     def descend(self, state: Means) -> Means:
-        """Step from `state` until a rule says to stop."""
-        source, done, limit = self.source, len(self.outcomes), self.problem.setup.memory_limit
-        k = len(state.counts)
-        batches: Iterable[tuple[MemorySource, MemoryAssignment]]
-        if self.size == source.shape[1] and isinstance(source, MemorySource):
-            batches = itertools.repeat((source, assignment_of(source, k, once=False)))
-        else:
-            drawn = sampling.batches(source, self.size, self.rules.generator(BATCHING, done), limit)
-            batches = ((batch, assignment_of(batch, k)) for batch in drawn)
-        state, outcomes, self.converged = descend(
-            state,
-            batches,
-            self.policy,
-            replace(self.stopping, steps=self.stopping.steps - done),
-            (*self.rules.seed, STEPPING, done),
-            lambda outcome: self.bar.iterated(np.array([outcome.rows])),
-        )
-        self.outcomes += outcomes
+        """Step from `state` until a rule says to stop. Costs are smoothed over the steps."""
+        n = self.source.shape[1]
+        done = len(self.outcomes)
+        allowed = self.rules.tol * float(self.source.stats.variance[0])
+        smoothing = min(1.0, 2 * self.size / n)
+        best, stale = np.inf, 0
+        self.converged = False
+        batches = self._batches(len(state.counts), done)
+        steps = itertools.islice(batches, self.rules.max_iter * n // self.size - done)
+        for number, (batch, assignment) in enumerate(steps):
+            seed = (*self.rules.seed, STEPPING, done, number)
+            state, outcome = step(state, batch, assignment, batch.shape[1], seed, self.ratio)
+            if number > 1:  # the first cost tells only of the starting centres
+                last = self.outcomes[-1].cost
+                outcome = Outcome(last + smoothing * (outcome.cost - last), *outcome[1:])
+            if number:
+                improved = outcome.cost < best * (1 - WHOLE_BATCH_GAIN * (self.size == n))
+                best, stale = (outcome.cost, 0) if improved else (best, stale + 1)
+            self.outcomes.append(outcome)
+            self.bar.iterated(np.array([outcome.rows]))
+            if stale == self.patience or (allowed > 0 and outcome.shift <= allowed):
+                self.converged = True
+                break
         return state
+
+    def _batches(self, k: int, done: int) -> Iterator[tuple[MemorySource, MemoryAssignment]]:
+        if self.size == self.source.shape[1] and not self.source.streamed:
+            whole = self.source.subset(None)
+            return itertools.repeat((whole, assignment_of(whole, k, once=False)))
+        rng = self.rules.generator(BATCHING, done)
+        drawn = sampling.batches(self.source, self.size, rng, self.problem.setup.memory_limit)
+        return ((batch, assignment_of(batch, k)) for batch in drawn)
 
     def estimate(self, state: Means) -> Clustering:
         """Return the model whose figures come from the batches alone."""
         problem, (history, n_iter) = self.problem, self._history()
-        centers = directions(state.means, self.source.kernels)
+        centers = self.source.metric.center_of(state.means)
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
         sizes = np.diff(ends.astype(np.int64), prepend=0)
@@ -236,9 +248,9 @@ class _Run:
 
     def label(self, state: Means) -> tuple[Solution, Array]:
         """Return the solution, with centres in the data's units, and each row's weighted cost."""
-        centers = directions(state.means, self.source.kernels)
+        centers = self.source.metric.center_of(state.means)
         solution, costs = self._measure(centers)
-        if self.policy.reassignment_ratio != 0 and not solution.weights.all():
+        if self.ratio != 0 and not solution.weights.all():
             del solution, costs
             filled = lloyd(self.source, self.source.place(centers), replace(self.rules, max_iter=0))
             return self._measure(filled.centers)
@@ -266,8 +278,8 @@ class _Run:
         """Return the steps' figures, as in `Solution`, and the epochs begun."""
         n, weights = self.source.shape[1], self.problem.pulls
         total = n if weights is None else float(namespace(weights).sum(weights))
-        unit = total * inertia_share(self.source.kernels.metric)
-        history = np.array([[(step.cost * unit, step.shift, step.rows) for step in self.outcomes]])
+        unit = total * self.source.metric.inertia_share
+        history = np.array([self.outcomes]) * np.array([unit, 1, 1])
         history[..., 0] += self.problem.fixed_inertia
         return history, math.ceil(len(self.outcomes) * self.size / n)
 

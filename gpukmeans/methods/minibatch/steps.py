@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, as_float64, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
-from gpukmeans.kernels.contract import Block, Kernels
+from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.kernels.pairs import underlying
-from gpukmeans.kernels.views import View
 from gpukmeans.lloyd.merging import cheapest_groups, cheapest_partners, pooled
 from gpukmeans.lloyd.moves import ward
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.sampling import sample
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.seeding import Tick, kmeans_plusplus
+from gpukmeans.metrics.base import Metric
 
 # A larger sample finds a better minimum, and clustering it takes some 20 passes over it.
 LEAST_SAMPLE, LEAST_A_CENTER = 1024, 8
@@ -47,14 +46,6 @@ FAR_ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class Policy:
-    """When centres jump rather than drift. See the arguments of `MiniBatch`."""
-
-    reassignment_ratio: float | None = None
-    regroup: bool = False
-
-
-@dataclass(frozen=True)
 class Means:
     """The state between steps, which a step replaces and never changes."""
 
@@ -65,8 +56,7 @@ class Means:
     cheapest: float = 0.0  # what a merge cost when that was last worked out
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """The figures of one step."""
 
     cost: float  # the batch's weighted mean, before the centres moved
@@ -112,17 +102,10 @@ def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
     return seeded(rows, rows.shape[1], draw, 2, True, rules.seed, tick)
 
 
-def directions(means: Array, kernels: Kernels) -> Array:
-    """Return the centres that `means` stand for: themselves, or for cosine their directions."""
-    if kernels.metric != "cosine":
-        return means
-    return kernels.view(means, View(unit=True), "float64")
-
-
 def assignment_of(batch: MemorySource, k: int, once: bool = True) -> MemoryAssignment:
     """Return the assignment for one step on `batch`, or many. Its update gives plain means."""
     # Means of unit rows can be added up only before they are scaled to unit length themselves.
-    block, plain = batch.block, underlying(batch.kernels)
+    block, plain = batch.block, Metric(batch.metric.kernels)
     if once and isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
         block = Block(block.X, block.weights, block.stats, block.grid, limit=0)
     return batch.assigning(block, plain, k)
@@ -133,12 +116,18 @@ def step(
     batch: MemorySource,
     assignment: MemoryAssignment,
     mass: float,
-    policy: Policy,
     seed: tuple[int, ...],
+    ratio: float | None,
+    regroup: bool = False,
 ) -> tuple[Means, Outcome]:
-    """Give each row of `batch`, whose weights count as `mass` in all, to its nearest centre."""
-    xp, kernels, k = namespace(state.means), batch.kernels, len(state.counts)
-    centers = directions(state.means, kernels)
+    """Give each row of `batch`, whose weights count as `mass` in all, to its nearest centre.
+
+    `ratio` is `reassignment_ratio`. With `regroup`, far rows may take the place of two close
+    centres.
+    """
+    xp = namespace(state.means)
+    k = len(state.counts)
+    centers = batch.metric.center_of(state.means)
     assignment.step(centers)
     update = assignment.update(centers, RUNNING)
     weights = update.report().weights
@@ -148,7 +137,7 @@ def step(
 
     gaps = update.centers - state.means
     squares = to_host(xp.vecdot(gaps, gaps))[0]
-    if policy.regroup and k > 1:
+    if regroup and k > 1:
         state, novel = _novelties(state, ward(state.counts, gained, squares, squared=True))
         if len(novel):
             far = assignment.costliest(centers, np.array([len(novel) + FAR_ROWS]))[0]
@@ -159,20 +148,18 @@ def step(
             extra += _uncovered(batch, [centers, extra[1]], seed)
             state = _widened(state, extra)
             wider = assignment_of(batch, len(state.counts))
-            state, outcome = step(state, batch, wider, mass, Policy(0.0), seed)
-            return _narrowed(state, k), replace(outcome, cost=cost)
+            state, outcome = step(state, batch, wider, mass, seed, 0.0)
+            return _narrowed(state, k), outcome._replace(cost=cost)
     counts = state.counts + gained
     rates = gained / np.maximum(counts, math.ulp(0.0))
     means = state.means + gaps * to_device_of(rates[:, None], gaps)
+    means = batch.metric.with_centers(means, centers)
     rows, shift = batch.shape[1], float(squares @ rates**2)
     new = Means(means, counts, state.sizes + sizes, state.unchecked + rows, state.cheapest)
-    if kernels.metric == "cosine":  # rows that cancel out leave no direction
-        pointing = xp.any(new.means != 0, axis=2, keepdims=True)
-        new = replace(new, means=xp.where(pointing, new.means, centers))
-    if policy.reassignment_ratio is None:
+    if ratio is None:
         new = _refill(new, batch, assignment, centers)
     elif new.unchecked >= ROWS_A_REASSIGNMENT * k or not state.counts.all():
-        new = _reassign(new, batch, centers, policy, cost * mass, seed)
+        new = _reassign(new, batch, centers, ratio, regroup, cost * mass, seed)
     if new.means is not means:
         shift = float(xp.sum((new.means - state.means) ** 2))
     return new, Outcome(cost, shift, rows)
@@ -232,7 +219,8 @@ def _reassign(
     state: Means,
     batch: MemorySource,
     centers: Array,
-    policy: Policy,
+    ratio: float,
+    regroup: bool,
     cost: float,
     seed: tuple[int, ...],
 ) -> Means:
@@ -240,11 +228,10 @@ def _reassign(
 
     Rows are drawn by cost: a centre on a much repeated row would leave another without any.
     """
-    assert policy.reassignment_ratio is not None
     counts = state.counts.copy()
     state = Means(state.means, counts, state.sizes, 0, state.cheapest)
-    light = counts < policy.reassignment_ratio * counts.max()
-    if policy.regroup and light.any() and len(counts) > 1:
+    light = counts < ratio * counts.max()
+    if regroup and light.any() and len(counts) > 1:
         # A small group of earlier rows keeps its centre if no place in this batch could repay it.
         light &= cheapest_partners(state.means, counts, GenericKernels())[1] < cost
     most = min(int(np.count_nonzero(light)), batch.shape[1] // 2, len(counts) - 1)
@@ -269,44 +256,3 @@ def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArr
     picks[clusters] = len(picks) + np.arange(len(rows))
     points = xp.concat([state.means, as_float64(batch.take(rows[None]))], axis=1)
     return replace(state, means=xp.take(points, to_device_of(picks, points), axis=1))
-
-
-@dataclass(frozen=True)
-class Stopping:
-    """When a run of steps ends. See the arguments of `fit_minibatch`."""
-
-    steps: int
-    shift: float  # at most this ends the run, unless it is 0
-    patience: int | None
-    smoothing: float  # the share that a batch has in the running cost, if that is under 1
-    least_gain: float  # the share of the cost by which a step must lower it, to count as improving
-
-
-def descend(
-    state: Means,
-    batches: Iterable[tuple[MemorySource, MemoryAssignment]],
-    policy: Policy,
-    stopping: Stopping,
-    seed: tuple[int, ...],
-    observe: Callable[[Outcome], None],
-) -> tuple[Means, list[Outcome], bool]:
-    """Step through `batches`. Return the state, each step's figures, and whether it settled.
-
-    The costs returned are smoothed over the steps, from the second on.
-    """
-    outcomes: list[Outcome] = []
-    best, stale, share = np.inf, 0, min(1.0, stopping.smoothing)
-    for batch, assignment in itertools.islice(batches, stopping.steps):
-        own = (*seed, len(outcomes))
-        state, outcome = step(state, batch, assignment, batch.shape[1], policy, own)
-        if len(outcomes) > 1:  # the first cost tells only of the starting centres
-            last = outcomes[-1].cost
-            outcome = Outcome(last + share * (outcome.cost - last), outcome.shift, outcome.rows)
-        if outcomes:
-            improved = outcome.cost < best * (1 - stopping.least_gain)
-            best, stale = (outcome.cost, 0) if improved else (best, stale + 1)
-        outcomes.append(outcome)
-        observe(outcome)
-        if stale == stopping.patience or (stopping.shift > 0 and outcome.shift <= stopping.shift):
-            return state, outcomes, True
-    return state, outcomes, False

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,90 +12,30 @@ import numpy as np
 from gpukmeans.backend.arrays import (
     Array,
     HostArray,
-    as_float64,
-    dense_copy,
+    dtype_name,
     namespace,
     to_device_of,
     to_host,
 )
 from gpukmeans.backend.devices import choose_gpu
+from gpukmeans.backend.public import public
 from gpukmeans.data import validation
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
 from gpukmeans.data.problem import Problem, make_problem
-from gpukmeans.data.sources.base import Source
-from gpukmeans.data.sources.memory import MemorySource, inertia_share
 from gpukmeans.data.support import check_support
-from gpukmeans.kernels.choice import ALL_METRICS, KERNELS
-from gpukmeans.lloyd.seeding import SEEDINGS, Tick
-from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
+from gpukmeans.kernels.choice import KERNELS
+from gpukmeans.lloyd.starts import is_drawn
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.minibatch import steps
-from gpukmeans.methods.minibatch.steps import Means, Policy
+from gpukmeans.methods.minibatch.options import NEEDS, Options, check_options
+from gpukmeans.methods.minibatch.steps import Means
+from gpukmeans.metrics import metric_named
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.unlabelled import block_input, is_empty, unlabelled_model
 
 STEPPING = 12  # a purpose of random numbers
-
-
-@dataclass(frozen=True)
-class Seeding:
-    """The checked arguments from which the first centres come."""
-
-    k: int
-    init: Any
-    init_size: int | None
-    n_init: int
-    refine: bool
-    seed: tuple[int, ...]
-
-    def start(self, problem: Problem, source: Source, rows: int, tick: Tick) -> Means:
-        """Return the given centres, or those of a fit to a sample of that many rows."""
-        init = check_init(self.init, problem.data, self.k)
-
-        def draw(sample: Source, rng: np.random.Generator) -> Array:
-            return starting_centers(init, problem, sample, self.k, rng, tick)
-
-        if not is_drawn(init):
-            centers = as_float64(draw(source, np.random.default_rng(self.seed)))
-            return Means(centers, np.zeros(self.k), np.zeros(self.k, np.int64))
-        return steps.seeded(source, rows, draw, self.n_init, self.refine, self.seed, tick)
-
-
-def check_seeding(
-    k: int,
-    init: Any,
-    init_size: Any,
-    n_init: Any,
-    refine: Any,
-    random_state: Any,
-    sparse: bool = False,
-) -> Seeding:
-    """Return the checked arguments. `init` is checked against the rows, once they are known."""
-    if init_size is not None and (init_size := validation.check_count(init_size, "init_size")) < k:
-        raise ValueError(f"init_size={init_size} is less than n_clusters={k}. Use {3 * k} or more.")
-    if isinstance(init, str):
-        validation.check_option(init, "init", SEEDINGS)
-    refine = check_refine(refine, init, sparse)
-    n_init = validation.check_count(n_init, "n_init")
-    return Seeding(k, init, init_size, n_init, refine, (validation.check_seed(random_state),))
-
-
-def check_ratio(ratio: Any) -> float | None:
-    """Return `reassignment_ratio` as None or a float."""
-    if ratio is None:
-        return None
-    if isinstance(ratio, bool) or not isinstance(ratio, numbers.Real):
-        raise TypeError(
-            f"reassignment_ratio={ratio!r} is not a number. Pass None, or such as 0.01."
-        )
-    if not 0 <= float(ratio) < math.inf:
-        raise ValueError(
-            f"reassignment_ratio={ratio!r} must be finite and not negative. Pass None, or such "
-            "as 0.01."
-        )
-    return float(ratio)
 
 
 class _Seen(NamedTuple):
@@ -113,6 +51,7 @@ class _Seen(NamedTuple):
     model: Clustering | None = None
 
 
+@public
 class MiniBatch:
     """Mini-batch k-means on a stream without end: each `update` is one step.
 
@@ -159,14 +98,14 @@ class MiniBatch:
         k = validation.check_count(n_clusters, "n_clusters")
         if not is_drawn(init) and not library_of(init):  # the caller may go on to change it
             init = to_host(validation.numeric(init, "init")).copy()
-        self._seeding = check_seeding(k, init, init_size, n_init, refine, random_state)
-        self._policy = Policy(check_ratio(reassignment_ratio), self._seeding.refine)
-        self._counts = _check_counts(counts, self._seeding)
-        validation.check_option(metric, "metric", ALL_METRICS)
+        self._options = check_options(
+            k, init, init_size, n_init, refine, random_state, reassignment_ratio
+        )
+        self._counts = _check_counts(counts, self._options)
         validation.check_option(kernels, "kernels", KERNELS)
-        check_support("fit_minibatch", "array", metric=metric)
+        check_support("fit_minibatch", NEEDS, metric_named(metric))
         choose_gpu(device, None)
-        self._options: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
+        self._placement: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
         self._seen = _Seen(columns=validation.check_columns(columns))
 
     @property
@@ -191,8 +130,8 @@ class MiniBatch:
         if seen.width is None:
             seen = seen._replace(width=data.shape[2], columns=data.columns)
         seen = seen._replace(n_steps=seen.n_steps + 1, dtype=max(seen.dtype, data.dtype))
-        problem, k = self._make_problem(data, sample_weight), self._seeding.k
-        if seen.state is None and is_drawn(self._seeding.init) and data.shape[1] < k:
+        problem, k = self._make_problem(data, sample_weight), self._options.k
+        if seen.state is None and is_drawn(self._options.init) and data.shape[1] < k:
             seen = seen._replace(waiting=_held(seen.waiting, problem))
         else:
             seen = self._stepped(seen, problem, data)
@@ -218,64 +157,84 @@ class MiniBatch:
         if seen.model is None:
             held = 0 if seen.waiting is None else len(seen.waiting[0])
             raise ValueError(
-                f"There are no centres yet: n_clusters={self._seeding.k}, and {held} rows have "
+                f"There are no centres yet: n_clusters={self._options.k}, and {held} rows have "
                 "come. Call update with more rows first."
             )
         return seen.model
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle host arrays, so that the result opens without a GPU."""
-        seen = self._seen
-        if seen.state is not None:
-            seen = seen._replace(state=replace(seen.state, means=to_host(seen.state.means)))
-        return vars(self) | {"_seen": seen}
+        """Pickle plain values and host arrays, so that the result opens without a GPU."""
+        seen = self._seen._asdict()
+        if self._seen.state is not None:
+            seen["state"] = vars(self._seen.state) | {"means": to_host(self._seen.state.means)}
+        return vars(self) | {"_options": vars(self._options), "_seen": seen}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_seeding" in state:  # as version 0.1.0 had it
+            old = state["_seen"]
+            ratio = {"reassignment_ratio": state["_policy"].reassignment_ratio}
+            state = {
+                "_options": vars(state["_seeding"]) | ratio,
+                "_counts": state["_counts"],
+                "_placement": state["_options"],
+                "_seen": old._asdict() | {"state": old.state and vars(old.state)},
+            }
+        seen = state["_seen"]
+        vars(self).update(state)
+        self._options = Options(**state["_options"])
+        self._seen = _Seen(**seen | {"state": seen["state"] and Means(**seen["state"])})
 
     def __repr__(self) -> str:
         """Summarise the stream in one line."""
-        return f"MiniBatch(n_clusters={self._seeding.k}, n_steps={self.n_steps})"
+        return f"MiniBatch(n_clusters={self._options.k}, n_steps={self.n_steps})"
 
     def _make_problem(self, data: Input, sample_weight: Any) -> Problem:
-        return make_problem("fit_minibatch", data, sample_weight=sample_weight, **self._options)
+        return make_problem(
+            "fit_minibatch", data, NEEDS, sample_weight=sample_weight, **self._placement
+        )
 
     def _stepped(self, seen: _Seen, problem: Problem, latest: Input) -> _Seen:
         """Return what is known after a step on the problem's rows."""
-        state, seeding = seen.state, self._seeding
-        passes = USUAL_PASSES if state is None and is_drawn(seeding.init) else 1
-        with problem.source(seeding.k, passes, whole=True) as source:
-            if not isinstance(source, MemorySource):
+        state, options = seen.state, self._options
+        passes = USUAL_PASSES if state is None and is_drawn(options.init) else 1
+        with problem.source(options.k, passes, whole=True) as opened:
+            if opened.streamed:
                 raise ValueError("The block does not fit in memory. Pass fewer rows at a time.")
+            source = opened.subset(None)
             if state is None:  # the step below counts the rows that gave the centres
-                rows = seeding.init_size or steps.sample_size(
-                    seeding.k, sys.maxsize, source.shape[2]
+                rows = options.init_size or steps.sample_size(
+                    options.k, sys.maxsize, source.shape[2]
                 )
-                state = seeding.start(problem, source, rows, lambda: None)
-                sizes = np.rint(np.minimum(self._counts, 2.0**62 / seeding.k)).astype(np.int64)
+                state = options.start(problem, source, rows, lambda: None)
+                sizes = np.rint(np.minimum(self._counts, 2.0**62 / options.k)).astype(np.int64)
                 state = replace(state, counts=self._counts, sizes=sizes)
             if (means := to_device_of(state.means, source.block.origin)) is not state.means:
                 state = replace(state, means=means)
             weights = problem.pulls
             mass = source.shape[1] if weights is None else float(namespace(weights).sum(weights))
-            seed = (*seeding.seed, STEPPING, seen.n_steps)
-            assignment = steps.assignment_of(source, seeding.k)
-            state, outcome = steps.step(state, source, assignment, mass, self._policy, seed)
-            inertia = seen.inertia + outcome.cost * mass * inertia_share(source.kernels.metric)
+            seed = (*options.seed, STEPPING, seen.n_steps)
+            assignment = steps.assignment_of(source, options.k)
+            state, outcome = steps.step(
+                state, source, assignment, mass, seed, options.reassignment_ratio, options.refine
+            )
+            inertia = seen.inertia + outcome.cost * mass * source.metric.inertia_share
             inertia += float(np.sum(problem.fixed_inertia))
-            centers = dense_copy(steps.directions(state.means, source.kernels), seen.dtype)
+            centers = problem.setup.view.undo(source.metric.center_of(state.means), seen.dtype)
             figures = centers, inertia, state.sizes, seen.n_steps
             model = unlabelled_model(problem, latest, *figures, seen.columns)
         return seen._replace(state=state, inertia=inertia, model=model)
 
 
-def _check_counts(counts: Any, seeding: Seeding) -> HostArray:
+def _check_counts(counts: Any, options: Options) -> HostArray:
     if counts is None:
-        return np.zeros(seeding.k)
-    if is_drawn(seeding.init):
+        return np.zeros(options.k)
+    if is_drawn(options.init):
         raise ValueError("counts belong to given centres. Pass those as init, or leave counts out.")
     values = to_host(validation.numeric(counts, "counts")).astype(np.float64)
-    if values.shape != (seeding.k,) or not ((values >= 0) & (values < np.inf)).all():
+    if values.shape != (options.k,) or not ((values >= 0) & (values < np.inf)).all():
         raise ValueError(
             f"counts has shape {values.shape}, or a value that is negative or not finite. Pass "
-            f"one weight of at least 0 for each of the {seeding.k} centres."
+            f"one weight of at least 0 for each of the {options.k} centres."
         )
     return values
 
@@ -286,7 +245,8 @@ def _held(
     """Return the waiting rows and weights with the problem's, which are fewer than the centres."""
     n = problem.data.shape[1]
     with problem.source(1, 1, whole=True) as source:
-        rows = to_host(source.take(np.arange(n)[None]))[0]
+        rows = source.take(np.arange(n)[None])
+        rows = to_host(problem.setup.view.undo(rows, dtype_name(rows)))[0]
     weights = np.ones(n) if problem.weights is None else np.array(to_host(problem.weights)[0])
     if waiting is None:
         return rows, weights

@@ -7,7 +7,6 @@ import numpy as np
 from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.data.sources.memory import MemorySource
-from gpukmeans.kernels.pairs import pair_distances, underlying
 
 # For choosing kernels: array calls take as long over the sums as over this many assignments.
 PASSES = 30
@@ -19,10 +18,10 @@ def davies_bouldin(source: MemorySource, labels: HostArray) -> float:
     means, weights, radii = _measure(source, labels, root=True)
     xp, k = namespace(means), len(weights)
     radii, worst, step = to_device_of(radii / weights, means), np.empty(k), max(1, GAPS // k)
-    block = make_block(means, None, source.kernels)
+    block = make_block(means, None, source.metric.kernels)
     for start in range(0, k, step):
         some = slice(start, min(start + step, k))
-        gaps = pair_distances(source.kernels, block, means[:, some, :], xp.float64)[0, ...]
+        gaps = source.metric.distances(block, means[:, some, :], xp.float64)[0, ...]
         # As in scikit-learn, clusters with the same mean are not compared.
         ratios = (radii[:, None] + radii[some]) / xp.where(gaps > 0, gaps, xp.inf)
         worst[some] = to_host(xp.max(ratios, axis=0))
@@ -46,7 +45,7 @@ def _measure(
 ) -> tuple[Array, HostArray, HostArray]:
     """Return the (1, k, d) means, the weights and the summed costs of the clusters with weight."""
     block, k = source.block, int(labels.max()) + 1
-    xp, totaller = namespace(block.origin), underlying(source.kernels).totaller(block, k)
+    xp, totaller = namespace(block.origin), source.metric.kernels.totaller(block, k)
     sums = block.grid.join(xp.sum(totaller.total(to_device_of(labels[None], block.origin)), axis=0))
     weights = sums[..., -1:] / block.grid.one
     means = sums[..., :-1] / xp.where(weights > 0, weights, 1.0)

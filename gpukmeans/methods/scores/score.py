@@ -10,13 +10,16 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.interop import adopt
 from gpukmeans.data import validation
 from gpukmeans.data.kinds import as_features
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.labels import check_labels
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.weights import normalized
-from gpukmeans.data.support import check_support
+from gpukmeans.data.support import Needs
+from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.scores import dispersion, silhouette
 
 # Rounding unit rows to float32 moves a cosine distance D by up to 1e-7 √D. Below this, that would
@@ -24,6 +27,15 @@ from gpukmeans.methods.scores import dispersion, silhouette
 LEAST_FLOAT32_COSINE = 1e-3
 
 
+def _scores(results: list[float], data: Input) -> HostArray:
+    return np.array(results)
+
+
+def _samples(results: list[Array], data: Input) -> Array:
+    return data.give_back(np.stack([to_host(adopt(widths, "X")) for widths in results]))
+
+
+@each_problem(_samples)
 def silhouette_samples(
     X: Any,
     labels: Any,
@@ -64,12 +76,15 @@ def silhouette_samples(
     [0.8, 0.75, 0.0]
     """
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
-    problem, numbers = _make_problem("a score", X, labels, columns, sample_weight, **options)
+    problem, numbers = _make_problem(
+        "a score", Needs.NOTHING, X, labels, columns, sample_weight, **options
+    )
     widths = _silhouettes(problem, numbers, None)
     with working_on(problem.setup.gpu):
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
 
 
+@each_problem(_scores)
 def silhouette_score(
     X: Any,
     labels: Any,
@@ -103,7 +118,9 @@ def silhouette_score(
     count = None if sample_size is None else validation.check_count(sample_size, "sample_size")
     seed = validation.check_seed(random_state)
     options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
-    problem, numbers = _make_problem("a score", X, labels, columns, sample_weight, **options)
+    problem, numbers = _make_problem(
+        "a score", Needs.NOTHING, X, labels, columns, sample_weight, **options
+    )
     weights = problem.weights
     sample = None if count is None else silhouette.sample_clusters(numbers, weights, count, seed)
     rows, shares = sample or (None, None)
@@ -112,6 +129,7 @@ def silhouette_score(
     return float(np.average(_silhouettes(problem, numbers, rows), weights=shares))
 
 
+@each_problem(_scores)
 def davies_bouldin_score(
     X: Any,
     labels: Any,
@@ -139,12 +157,13 @@ def davies_bouldin_score(
     """
     options = {"scale": scale, "device": device}
     problem, numbers = _make_problem(
-        "davies_bouldin_score", X, labels, columns, sample_weight, **options
+        "davies_bouldin_score", Needs.DENSE, X, labels, columns, sample_weight, **options
     )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.davies_bouldin(source, numbers)
 
 
+@each_problem(_scores)
 def calinski_harabasz_score(
     X: Any,
     labels: Any,
@@ -171,7 +190,7 @@ def calinski_harabasz_score(
     """
     options = {"scale": scale, "device": device}
     problem, numbers = _make_problem(
-        "calinski_harabasz_score", X, labels, columns, sample_weight, **options
+        "calinski_harabasz_score", Needs.DENSE, X, labels, columns, sample_weight, **options
     )
     with problem.whole_source(int(numbers.max()) + 1, dispersion.PASSES) as source:
         return dispersion.calinski_harabasz(source, numbers, _count_rows(problem))
@@ -188,7 +207,7 @@ def mean_silhouettes(
         labellings = [np.where(problem.directionless[0, some], 0, own) for own in labellings]
         placed = None if shares is None else to_device_of(shares, scored.block.origin)
         scored = type(scored)(
-            replace(scored.block, weights=placed), scored.kernels, scored.dtype, unit
+            replace(scored.block, weights=placed), scored.metric, scored.dtype, unit
         )
     least = _least_resolved(problem) if problem.data.kind in ("array", "sparse") else 0.0
     found = silhouette.silhouettes(scored, labellings, least)
@@ -230,13 +249,20 @@ def _measure(
 
 
 def _make_problem(
-    function: str, X: Any, labels: Any, columns: Any, sample_weight: Any, **options: Any
+    function: str,
+    needs: Needs,
+    X: Any,
+    labels: Any,
+    columns: Any,
+    sample_weight: Any,
+    **options: Any,
 ) -> tuple[Problem, HostArray]:
     """Return the problem, and its labels as numbers from 0."""
     data = as_features(X, columns)
-    check_support(function, data.kind)
     numbers = check_labels(labels, data.shape[1])
-    problem = make_problem(function, data, sample_weight=sample_weight, **options)
+    problem = make_problem(
+        function, data, needs | Needs.WHOLE, sample_weight=sample_weight, **options
+    )
     weights = None if problem.weights is None else to_host(problem.weights)[0] > 0
     k = numbers.max() + 1 if weights is None else np.count_nonzero(np.bincount(numbers[weights]))
     counted = "" if weights is None else " with weight"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,9 +12,7 @@ from gpukmeans.data.sources.blocks import check_directions, make_block, zero_row
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.sparse import sparse_block
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.generic.separation import Members, separations
-from gpukmeans.kernels.pairs import underlying
-from gpukmeans.kernels.partitions import Partition, Separation
+from gpukmeans.kernels.records import Partition
 
 # For choosing kernels: array calls take as long over all pairs as over this many assignments.
 PASSES = 16
@@ -30,7 +29,7 @@ def silhouettes(
     mean distances are both below `least`, the source is too coarse, and the result is None.
     """
     weights, zero = _weights(source), np.zeros(1, bool)
-    if source.kernels.metric == "cosine":
+    if source.metric.view.unit:
         zero = to_host(zero_rows(source.block.X))[0]
     if zero.any():
         check_directions((~zero if weights is None else ~zero & (weights > 0))[None], False)
@@ -39,7 +38,9 @@ def silhouettes(
         Partition(labels, np.bincount(labels, weights).astype(np.float64)) for labels in labellings
     ]
     scored = [i for i, p in enumerate(partitions) if np.count_nonzero(p.weights) > 1]
-    found = dict(zip(scored, _separations(source, [partitions[i] for i in scored]), strict=True))
+    measure = functools.partial(source.metric.kernels.separations, source.metric.distance)
+    separations = measure(source.block, [partitions[i] for i in scored]) if scored else []
+    found = dict(zip(scored, separations, strict=True))
     with np.errstate(over="ignore"):
         itself = 1.0 if weights is None else np.minimum(weights, 1 / source.weight_unit)
     results = []
@@ -95,35 +96,17 @@ def sample_clusters(
 
 def _at_right_angles(source: MemorySource, zero: HostArray) -> MemorySource:
     """Return the source in which the `zero` rows point along a new axis, 1 from all others."""
-    X, weights, kernels = source.block.X, source.block.weights, source.kernels
+    X, weights, kernels = source.block.X, source.block.weights, source.metric.kernels
     axis = to_device_of(zero[None, :, None].astype(source.dtype), source.block.origin)
     if source.sparse:
         block: Block = sparse_block(X.with_column(axis[0, :, 0]), weights, kernels)
     else:
         block = make_block(namespace(X).concat([X, axis], axis=2), weights, kernels)
-    return type(source)(block, kernels, source.dtype, source.weight_unit)
+    return type(source)(block, source.metric, source.dtype, source.weight_unit)
 
 
 def _weights(source: MemorySource) -> HostArray | None:
     return None if source.block.weights is None else to_host(source.block.weights)[0]
-
-
-def _separations(source: MemorySource, partitions: list[Partition]) -> list[Separation]:
-    block, kernels = source.block, source.kernels
-    if not partitions:
-        return []
-    if not source.sparse and kernels.metric != "haversine":
-        return underlying(kernels).separations(kernels.metric, block, partitions)
-    if source.sparse and kernels.name == "fused":
-        from gpukmeans.kernels.cpu.sparse import separation as sparse_separation
-
-        return sparse_separation.separations(kernels.metric, block, partitions)
-
-    def measure(rows: Array, points: Array) -> Array:
-        return kernels.distances(source.subset(rows).block, points, namespace(points).float64)
-
-    members = Members(block, partitions)
-    return separations(block, members, source.take, measure, sparse=source.sparse)
 
 
 def _widths(

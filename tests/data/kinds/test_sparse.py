@@ -186,7 +186,6 @@ def altered(name, place, value):
         (altered("indices", 0, -1), {}, ValueError, "column -1 at row 0"),
         (altered("indptr", 3, 10**6), {}, ValueError, "indptr must"),
         (X, {"memory_limit": "10kB"}, ValueError, "too small.*dense centres.*Pass memory_limit"),
-        (X, {"scale": "zscore"}, ValueError, "sparse.*toarray"),
         (X, {"sample_weight": X[:, :1]}, TypeError, "sample_weight is a sparse"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

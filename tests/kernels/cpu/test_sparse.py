@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gpukmeans as gk
 from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.kinds.sparse import SparseInput
 from gpukmeans.data.problem import make_problem
-from gpukmeans.kernels.contract import Totals
 from tests.support.checks import assert_same_bits
 from tests.support.sparse import documents, each_metric
 
@@ -46,17 +45,6 @@ def test_what_an_assignment_remembers_changes_no_result(metric, dtype, rng):
             for name in ("weights", "shifts", "potentials"):
                 assert_array_equal(getattr(ours.report(), name), getattr(theirs.report(), name))
             centers = ours.centers
-
-
-@each_metric
-def test_totals_from_elsewhere_give_the_same_update(metric):
-    with make_problem("fit", documents(), metric=metric).source(5, 1) as source:
-        centers, block = source.take(np.arange(5)[None]), source.block
-        own = source.kernels.assigner(block, 5).step(centers)
-        updater = source.kernels.updater(block, 5)
-        ours, dense = (updater(t, centers, RUNNING) for t in (own, Totals(own.sums, own.moved)))
-    assert_array_equal(ours.centers, dense.centers)
-    assert_allclose(ours.report().potentials, dense.report().potentials, rtol=1e-12)
 
 
 def test_rows_that_cancel_out_keep_their_centre():

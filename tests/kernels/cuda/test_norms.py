@@ -9,11 +9,13 @@ from tests.support.processes import run_python
 
 LAUNCHES = """
 from gpukmeans.kernels.cuda.norms import CudaNormPasses
+from gpukmeans.metrics import metric_named
 
 for metric, d, dtype in [("manhattan", 3, "uint8"), ("manhattan", 131, "float16"),
                          ("chebyshev", 16, "float32")]:
     X = np.random.default_rng(0).integers(0, 9, (2, 512, d)).astype(dtype)
-    passes = CudaNormPasses(metric, make_block(X, None, GenericKernels(), robust_origin(X)), 20)
+    block = make_block(X, None, GenericKernels(), robust_origin(X))
+    passes = CudaNormPasses(metric_named(metric).distance, block, 20)
     passes.label(X[:, :20].astype(np.float32), tracked=False)
     passes.costs(X[:, :20].astype(np.float32))
 print(json.dumps(built))

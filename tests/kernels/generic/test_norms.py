@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpukmeans.kernels.choice import norm_passes
 from gpukmeans.kernels.generic.norms import NormPasses, whole_scale
-from gpukmeans.kernels.rounding import costs
+from gpukmeans.metrics import metric_named
 from tests.support.backends import COMPILED, NATIVE, REFERENCE, host, only
 from tests.support.steps import batch_problem, journey
 
@@ -14,11 +13,13 @@ each_norm = pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
 
 
 def passes_of(backend, metric, X, k, weights=None):
-    return norm_passes(backend.kernels())(metric, backend.block(X, weights), k)
+    return backend.kernels().norm_passes(
+        metric_named(metric).distance, backend.block(X, weights), k
+    )
 
 
 def all_costs(metric, X, centers):
-    return costs(metric, X[:, :, None, :], centers[:, None, :, :])
+    return metric_named(metric).distance.costs(X[:, :, None, :], centers[:, None, :, :])
 
 
 @each_norm
@@ -26,7 +27,7 @@ def all_costs(metric, X, centers):
 def test_steps_follow_any_journey_of_the_centres(backend, metric, d, k, weighted):
     X, weights, start = batch_problem(backend.rows(1100), d, k, weighted)
     passes = passes_of(backend, metric, X, k, weights)
-    reference = NormPasses(metric, REFERENCE.block(X, weights), k)
+    reference = NormPasses(metric_named(metric).distance, REFERENCE.block(X, weights), k)
     before, moved = np.full(X.shape[:2], -1), 0
     for centers in list(journey(X, start))[:: 4 if backend.interpreted else 1]:
         versions = host(passes.versions).copy()

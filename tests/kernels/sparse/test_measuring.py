@@ -7,7 +7,8 @@ from gpukmeans.data import queries
 from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.kinds.sparse import SparseInput
 from gpukmeans.data.sources.sparse import sparse_block
-from gpukmeans.kernels.sparse.choice import sparse_kernels
+from gpukmeans.kernels.choice import sparse_kernels
+from gpukmeans.metrics.base import Metric
 from tests.support import oracle
 from tests.support.sparse import documents
 
@@ -73,36 +74,38 @@ def case(request, rng):
 
 
 @pytest.fixture(params=["generic", "fused"])
-def posed(request, case, monkeypatch):
+def measured(request, case, monkeypatch):
     """The kernels, block and centres, and the true squared distances."""
     monkeypatch.setattr("gpukmeans.kernels.sparse.rows.HOST_TILE", 2000)
-    (X, centers), kernels = case, sparse_kernels(request.param, False, "euclidean")
+    (X, centers), kernels = case, sparse_kernels(request.param, False)
     block = sparse_block(SparseInput(sparse.csr_array(X)).rows(Setup()), None, kernels)
-    return kernels, block, centers[None], oracle.sq_distances(X, centers)
+    return Metric(kernels), block, centers[None], oracle.sq_distances(X, centers)
 
 
-def test_exact_distances_have_the_dense_bits(posed):
-    kernels, block, centers, expected = posed
+def test_exact_distances_have_the_dense_bits(measured):
+    metric, block, centers, expected = measured
     rows, chosen = np.indices(expected.shape).reshape(2, -1)
-    assert_array_equal(kernels.measurer(block.X, centers).exact(rows, chosen), expected.ravel())
+    assert_array_equal(
+        metric.kernels.measurer(block.X, centers).exact(rows, chosen), expected.ravel()
+    )
 
 
-def test_labels_are_exact_and_costs_accurate(posed):
-    *arguments, expected = posed
+def test_labels_are_exact_and_costs_accurate(measured):
+    *arguments, expected = measured
     labels, costs = queries.labels_and_costs(*arguments)
     assert_array_equal(labels[0], expected.argmin(axis=1))
     assert_allclose(costs[0], expected.min(axis=1), rtol=1e-13)
 
 
-def test_distances(posed):
-    *arguments, expected = posed
+def test_distances(measured):
+    *arguments, expected = measured
     (distances,) = queries.distances("float64", *arguments)
     assert_allclose(distances[0], np.sqrt(expected), rtol=1e-9, atol=1e-155)  # squares underflow
 
 
 @pytest.mark.parametrize("count", [2, 9])
-def test_nearest_centres_are_in_exact_order(posed, count):
-    *arguments, expected = posed
+def test_nearest_centres_are_in_exact_order(measured, count):
+    *arguments, expected = measured
     indices, distances = queries.nearest(count, "float64")(*arguments)
     assert_array_equal(indices[0], np.argsort(expected, axis=1, kind="stable")[:, :count])
     assert_allclose(distances[0], np.sqrt(np.sort(expected, axis=1)[:, :count]), rtol=1e-9)

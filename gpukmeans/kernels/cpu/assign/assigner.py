@@ -48,12 +48,10 @@ class CpuAssigner:
         return int(counters[SCORED]), int(counters[RECHECKED])
 
     def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
-        """See `Assigner.resume`."""
         self.labels[...] = -1 if labels is None else labels
         self._resumed, self._lent = True, bounds
 
     def assign(self, centers: Array) -> None:
-        """See `Assigner.assign`."""
         if self._job.fresh:
             plan(self._job, self._block, centers, stepping=False, lent=None)
         self._label(centers)
@@ -70,7 +68,6 @@ class CpuAssigner:
         return not np.count_nonzero(job.counters[:, STRAYED])
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
-        """See `Assigner.step`."""
         job, lent = self._job, self._lent
         if not job.summing:
             if not self._resumed:
@@ -86,7 +83,6 @@ class CpuAssigner:
         return Totals(self._sums, np.add.reduce(job.moved))
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`."""
         return labelled_distances(self._job, centers)
 
     def _label(self, centers: HostArray) -> None:

@@ -43,7 +43,6 @@ class CpuTotaller(CpuAssigner):
     """See `Totaller`."""
 
     def total(self, labels: HostArray) -> HostArray:
-        """See `Totaller.total`."""
         job = self._job
         self.resume(labels)
         sums = plan_relabelling(job, self._block)

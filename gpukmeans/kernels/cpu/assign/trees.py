@@ -12,9 +12,9 @@ from gpukmeans.kernels.cpu.runtime.exact import norm_cost, sq_distances_to_two
 from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, opener
 from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
+from gpukmeans.kernels.distance import Norm
 
-SQUARES, SUM, LARGEST = 0, 1, 2
-NORMS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": SUM, "chebyshev": LARGEST}
+L1, LINF = int(Norm.L1), int(Norm.LINF)
 
 
 class Descent(Rows):
@@ -41,21 +41,21 @@ def _descend(address: int, thread: int, first: int, end: int) -> None:
         split = 0
         while split >= 0:
             pair = simd.advance(job.pairs, 2 * split * width)
-            if job.norm == SQUARES:
+            if job.norm < L1:
                 left, right = sq_distances_to_two(row, form, pair, width, d)
             else:
-                left = norm_cost(row, form, pair, d, job.norm == LARGEST)
-                right = norm_cost(row, form, simd.advance(pair, width), d, job.norm == LARGEST)
+                left = norm_cost(row, form, pair, d, job.norm == LINF)
+                right = norm_cost(row, form, simd.advance(pair, width), d, job.norm == LINF)
             side = right < left
             split = job.children[2 * split + side]
         job.labels[i] = ~split
 
 
-def descend(children: HostArray, metric: str, X: HostArray, pairs: HostArray) -> HostArray:
-    """See `kernels.trees.descend`. Distances have the bits of `rounding.costs`."""
+def descend(norm: Norm, X: HostArray, pairs: HostArray, children: HostArray) -> HostArray:
+    """Return each row's leaf. Distances have the bits of `Distance.costs`."""
     _, n, d = X.shape
     job = Descent(X)
-    job.norm, job.width = NORMS[metric], padded(d, 8)
+    job.norm, job.width = norm, padded(d, 8)
     job.pairs = aligned((pairs.shape[1], job.width), np.float64)
     job.pairs[:, :d] = pairs[0]
     job.children = np.ascontiguousarray(children, np.int64)

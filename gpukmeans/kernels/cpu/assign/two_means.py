@@ -24,7 +24,7 @@ from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, Struct, ope
 from gpukmeans.kernels.cpu.runtime.rows import PREFETCH_ROWS, aligned, locate, prefetch_row
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import WORTH_A_THREAD, run
-from gpukmeans.kernels.generic.trees import Split
+from gpukmeans.kernels.records import Split
 
 # A bound gives way by this share, and by this much for underflow: far more than all its roundings.
 SLACK, FLOOR = 1e-9, 1e-150
@@ -162,7 +162,6 @@ class CpuTwoMeans(CpuAssigner):
     def __call__(
         self, rows: HostArray, centers: HostArray, allowed: float, max_iter: int
     ) -> Split | None:
-        """See `TwoMeans.__call__`."""
         job, state, means, count = self._splitting, self._job, self._means, len(rows)
         job.rows, job.count, job.allowed, job.max_iter = rows, count, allowed, min(max_iter, 2**62)
         for total in (job.figures, state.sums, state.moved):

@@ -103,7 +103,6 @@ class CpuUpdater:
         self._adopted: HostArray | None = None
 
     def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
-        """See `Updater.__call__`."""
         job = self._job
         if totals.sums is not self._adopted:
             self._adopt(totals.sums)

@@ -82,7 +82,7 @@ def chunk_rows(job: NormRows, item: int) -> tuple[int, int, int]:
 
 @inlined
 def cost(job: NormRows, address: int, form: int, center: F64) -> float:
-    """Return `rounding.costs` of a located row and a centre, bit for bit."""
+    """Return `Distance.costs` of a located row and a centre, bit for bit."""
     return norm_cost(address, form, center, job.d, job.chebyshev)
 
 

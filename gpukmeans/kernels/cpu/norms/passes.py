@@ -9,7 +9,6 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.cpu.kernels import MOST_COLUMNS
 from gpukmeans.kernels.cpu.norms import labels, medians, sums
 from gpukmeans.kernels.cpu.norms.labels import (
     CHUNK,
@@ -21,22 +20,16 @@ from gpukmeans.kernels.cpu.norms.labels import (
 )
 from gpukmeans.kernels.cpu.norms.medians import Medians
 from gpukmeans.kernels.cpu.runtime.jit import Kernel
-from gpukmeans.kernels.cpu.runtime.rows import aligned, padded, readable
+from gpukmeans.kernels.cpu.runtime.rows import aligned, padded
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
+from gpukmeans.kernels.distance import Distance, Norm
 from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.rounding import UNIT32
 
 SCRATCH_SHARE = 8  # a kernel takes fewer threads rather than more than 1 / this of the allowance
 
 Job = TypeVar("Job", bound=NormRows)
-
-
-def passes_for(metric: str, block: Block, k: int) -> NormPasses:
-    """Return the fused passes, or the generic ones for rows that these cannot take."""
-    _, n, d = block.X.shape
-    suits = readable(block.X) and d <= MOST_COLUMNS and n < 2**31
-    return (CpuNormPasses if suits else NormPasses)(metric, block, k)
 
 
 def dense(values: HostArray) -> HostArray:
@@ -49,15 +42,14 @@ def dense(values: HostArray) -> HostArray:
 class CpuNormPasses(NormPasses):
     """See `NormPasses`. Costs, bounds and brackets last from call to call, to save time."""
 
-    def __init__(self, metric: str, block: Block, k: int) -> None:
-        super().__init__(metric, block, k)
+    def __init__(self, distance: Distance, block: Block, k: int) -> None:
+        super().__init__(distance, block, k)
         batch, n, d = block.X.shape
         self._batch, self._reading = batch, batch * n * (12 + d)
         self._scoring = self._reading + batch * n * k * (d + 2) / WIDTH
         self._threads = thread_count(self._scoring)
 
     def label(self, centers: Array, tracked: bool) -> None:
-        """See `NormPasses.label`."""
         job = self._search
         if tracked and job.fresh:
             job.own, job.lower = np.empty(self.labels.shape), np.empty(self.labels.shape, "f4")
@@ -67,7 +59,6 @@ class CpuNormPasses(NormPasses):
         np.add.reduce(job.moved, axis=1, out=self.moved)
 
     def costs(self, centers: Array) -> Array:
-        """See `NormPasses.costs`."""
         job = self._search
         if not job.fresh:
             return self._own(centers).copy()
@@ -77,14 +68,12 @@ class CpuNormPasses(NormPasses):
         return result
 
     def nearest(self, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        """See `Kernels.nearest`."""
         job, shape = self._search, (*self.labels.shape, count)
         job.ranks, job.ranked, job.ranked_costs = count, np.empty(shape, np.int32), np.empty(shape)
         self._run_search(centers, labelling=True, kernel=labels.rank)
         return job.ranked, job.ranked_costs.astype(dtype, copy=False)
 
     def totals(self, centers: Array) -> tuple[HostArray, HostArray]:
-        """See `NormPasses.totals`."""
         job = self._adding
         job.own = self.costs(centers) if self._search.fresh else self._own(centers)
         job.out = np.zeros((self._batch, self.k, 2))
@@ -92,7 +81,6 @@ class CpuNormPasses(NormPasses):
         return job.out[..., 0], job.out[..., 1]
 
     def medians(self, X: Array, guesses: Array, scale: HostArray) -> Array:
-        """See `NormPasses.medians`."""
         job = self._medians if X is self.block.X else self._plan_medians(X)
         result = job.medians = guesses.astype(np.float64, order="C")
         job.scale, job.wanted = scale, np.flatnonzero(scale)
@@ -106,7 +94,6 @@ class CpuNormPasses(NormPasses):
         return result
 
     def pulls(self, points: HostArray, widths: HostArray, scale: HostArray) -> HostArray:
-        """See `NormPasses.pulls`."""
         job = self._pulling
         job.points[...], job.widths[...], job.scale[...] = points, widths, scale
         job.out.fill(0)
@@ -116,13 +103,11 @@ class CpuNormPasses(NormPasses):
         return pulls.transpose(2, 0, 1, 3)[..., : job.d]
 
     def cover(self, near: Array, seeds: Array) -> None:
-        """See `NormPasses.cover`."""
         if seeds.shape[1] == 1:
             self._adding.owners = np.zeros_like(self.labels)
         self._try(near, seeds, seeds[:, -1:], covering=True)
 
     def gains(self, near: Array, seeds: Array, trials: Array, scale: HostArray) -> Array:
-        """See `NormPasses.gains`."""
         job = self._adding
         job.scale, job.out = scale, np.zeros((self._batch, job.chunks, trials.shape[1]))
         self._try(near, seeds, trials, covering=False)
@@ -163,7 +148,7 @@ class CpuNormPasses(NormPasses):
     def _job(self, kind: type[Job], X: HostArray) -> Job:
         job = kind(X, self.block.weights)
         job.k, job.chunks, job.pitch = self.k, -(-job.n // CHUNK), padded(job.d, 8)
-        job.chebyshev, job.labels = self.metric == "chebyshev", self.labels
+        job.chebyshev, job.labels = self.distance.norm == Norm.LINF, self.labels
         job.doubles = aligned((self._threads, 2 * job.pitch + 16), np.float64)
         return job
 

@@ -21,6 +21,7 @@ from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F32, F64, Kernel, opener, routine
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import run
+from gpukmeans.kernels.distance import Norm
 
 # Up to this many columns, float64 arithmetic costs little beside writing the result.
 NARROW = 32
@@ -72,12 +73,12 @@ def _matrix(address: int, thread: int, first: int, end: int) -> None:
             _write(job, thread, item, simd.advance(job.doubles, start), job.out_doubles)
 
 
-def distance_matrix(metric: str, block: Block, points: HostArray, dtype: Any) -> HostArray:
-    """See `pair_distances`."""
+def distance_matrix(norm: Norm, block: Block, points: HostArray, dtype: Any) -> HostArray:
+    """Return the (batch, n, m) distances from the rows to the points."""
     batch, n, d = block.X.shape
     result = np.empty((batch, n, points.shape[1]), dtype)
     rounded = result.dtype == np.float32
-    job = Tabulating(metric, block, points, single=rounded and d > NARROW)
+    job = Tabulating(norm, block, points, single=rounded and d > NARROW)
     job.down, job.across, job.rounded = -(-n // RUN), -(-points.shape[1] // RUN), rounded
     job.out_singles = job.out_doubles = result
     run(_matrix, job, batch * job.down * job.across, job.cost, job.threads)

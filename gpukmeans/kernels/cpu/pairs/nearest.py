@@ -20,6 +20,7 @@ from gpukmeans.kernels.cpu.runtime.jit import F32, F64, I32, Kernel, inlined, op
 from gpukmeans.kernels.cpu.runtime.rows import aligned, locate, padded
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import run
+from gpukmeans.kernels.distance import Norm
 from gpukmeans.kernels.rounding import UNIT32, UNIT64, product_error
 
 SPAN = 1024  # centres at a time: with more, fewer become contenders, but the costs leave the cache
@@ -134,7 +135,7 @@ def nearest_centers(
     if batch == 1 and centers.shape[1] <= FEW_CENTERS:
         indices, costs = ranked(block.X, centers, count)
         return indices, np.sqrt(costs, out=costs).astype(dtype, copy=False)
-    job = Ranking("euclidean", block, centers, single=True, width=SPAN)
+    job = Ranking(Norm.L2, block, centers, single=True, width=SPAN)
     cost, threads = job.cost, job.threads
     job.down, job.wanted, job.lots = -(-n // RUN), count, padded(2 * count, WIDTH)
     job.slack = 1 + 3 * product_error(d, UNIT32 if job.single else UNIT64)

@@ -13,13 +13,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpukmeans.kernels.contract import Block
-from gpukmeans.kernels.cpu.pairs.tile import EUCLIDEAN, RUN, Pairing, Reals, flip8, measure, widen
+from gpukmeans.kernels.cpu.pairs.tile import L2, RUN, Pairing, Reals, flip8, measure, widen
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.runtime.rows import aligned, padded
 from gpukmeans.kernels.cpu.runtime.simd import Vector
 from gpukmeans.kernels.cpu.runtime.threads import LONGEST_CALL, run
-from gpukmeans.kernels.partitions import Partition, Separation
+from gpukmeans.kernels.distance import Norm
+from gpukmeans.kernels.records import Partition, Separation
 
 STRIP = 2 * simd.WIDTH  # rows whose sums are in registers
 SUMS_BYTES = 40_000_000  # for the labellings that share a pass; with less there are more passes
@@ -90,7 +91,7 @@ def credit(job: Separating, top: int, first: int, room: Reals) -> None:
     """Add the costs in `room`, from the run at `top` to that at `first`, to the sums of both."""
     height, width, pitch = min(RUN, job.n - top), min(RUN, job.n - first), job.pitch
     for j in range(0, width, STRIP):
-        _fold(job, top, height, first + j, simd.advance(room, j), pitch, job.metric == EUCLIDEAN)
+        _fold(job, top, height, first + j, simd.advance(room, j), pitch, job.norm == L2)
     if first != top:
         flipped = simd.advance(room, job.copies)
         for strip in range(0, height, STRIP):
@@ -120,9 +121,9 @@ def _separate(address: int, thread: int, first: int, end: int) -> None:
                     _meet(job, thread, top, other, simd.advance(job.doubles, thread * job.room))
 
 
-def separations(metric: str, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
+def separations(norm: Norm, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
     """See `GenericKernels.separations`."""
-    return in_passes(_separate, Separating(metric, block, block.X, single=True), block, partitions)
+    return in_passes(_separate, Separating(norm, block, block.X, single=True), block, partitions)
 
 
 def in_passes(

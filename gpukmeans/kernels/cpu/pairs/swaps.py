@@ -10,13 +10,15 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cpu.pairs.matrix import distance_matrix
-from gpukmeans.kernels.cpu.pairs.tile import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, METRICS
+from gpukmeans.kernels.cpu.pairs.tile import HALF_SQUARED, L1, L2, LINF
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, I64, Kernel, inlined, opener, routine
 from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, gather, padded, row_address
 from gpukmeans.kernels.cpu.runtime.simd import Vector
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
-from gpukmeans.kernels.generic.swaps import GROUP, TABLED_DISTANCES, TIE, Panel
+from gpukmeans.kernels.distance import Norm
+from gpukmeans.kernels.generic.swaps import GROUP, TABLED_DISTANCES, TIE
+from gpukmeans.kernels.records import Panel
 
 # Up to this many medoids, ranking them all afresh in vectors beats measuring only the rows that a
 # swap affects.
@@ -28,7 +30,7 @@ AHEAD = 12  # rows of distances to prefetch, since they lie too far apart for th
 class Swapping(Rows):
     """The arguments of `_sweep`. An item is a run, and shapes leave out the axis of runs."""
 
-    metric: int  # index into METRICS
+    norm: int  # a `Norm`
     k: int
     slots: int  # k, rounded up to whole vectors
     groups: int
@@ -53,24 +55,24 @@ _open = opener(Swapping)
 
 
 @inlined
-def _add_column(metric: int, costs: Vector, columns: F64, row: F64, j: int) -> Vector:
+def _add_column(norm: int, costs: Vector, columns: F64, row: F64, j: int) -> Vector:
     gaps = simd.load8(columns, 8 * j) - row[j]
-    if metric == MANHATTAN:
+    if norm == L1:
         return costs + simd.magnitude(gaps)
-    if metric == CHEBYSHEV:
+    if norm == LINF:
         return simd.maximum(costs, simd.magnitude(gaps))
     return simd.fma(gaps, gaps, costs)
 
 
 @inlined
-def _as_distance(metric: int, cost: float) -> float:
-    return math.sqrt(cost) if metric == EUCLIDEAN else 0.5 * cost if metric == COSINE else cost
+def _as_distance(norm: int, cost: float) -> float:
+    return math.sqrt(cost) if norm == L2 else 0.5 * cost if norm == HALF_SQUARED else cost
 
 
 @routine
 def _measure(job: Swapping, r: int, i: int, row: F64) -> None:
     """Find row i's nearest two medoids."""
-    d, metric = job.d, job.metric
+    d, norm = job.d, job.norm
     gather(job.form, job.swapped, row_address(job, 0, i), job.offsets, d, row)
     near = far = simd.zeros8() + math.inf
     own = other = simd.lane_numbers8()
@@ -78,23 +80,23 @@ def _measure(job: Swapping, r: int, i: int, row: F64) -> None:
         columns = simd.advance(job.columns, (r * job.slots + first) * d)
         even = odd = simd.zeros8()
         for j in range(0, d - 1, 2):
-            even = _add_column(metric, even, columns, row, j)
-            odd = _add_column(metric, odd, columns, row, j + 1)
+            even = _add_column(norm, even, columns, row, j)
+            odd = _add_column(norm, odd, columns, row, j + 1)
         if d & 1:
-            even = _add_column(metric, even, columns, row, d - 1)
+            even = _add_column(norm, even, columns, row, d - 1)
         slots = simd.lane_numbers8() + first
-        costs = simd.maximum(even, odd) if metric == CHEBYSHEV else even + odd
+        costs = simd.maximum(even, odd) if norm == LINF else even + odd
         costs = simd.where(slots < job.k, costs, math.inf)
         for lane in range(min(8, job.k - first) if job.tabled else 0):
             cell = (r * job.k + first + lane) * job.length + i
-            job.table[cell] = _as_distance(metric, simd.lane(costs, lane))
+            job.table[cell] = _as_distance(norm, simd.lane(costs, lane))
         other = simd.where(costs < near, own, simd.where(costs < far, slots, other))
         own = simd.where(costs < near, slots, own)
         near, far = simd.minimum(near, costs), simd.minimum(far, simd.maximum(near, costs))
     for rank in range(2):
         at, cost = (2 * r + rank) * job.length + i, simd.least(near)
         lane = simd.lowest_bit(simd.bits(near == cost))
-        job.reach[at] = _as_distance(metric, cost)
+        job.reach[at] = _as_distance(norm, cost)
         job.owners[at] = simd.lane(own, lane)
         taken = simd.lane_numbers8() == lane
         near, own = simd.where(taken, far, near), simd.where(taken, other, own)
@@ -237,15 +239,17 @@ def _sweep(address: int, thread: int, start: int, end: int) -> None:
 class CpuSwaps:
     """See `Swaps`. Each run stays on one thread, so the thread count changes nothing."""
 
+    quick = True
+
     def __init__(
-        self, metric: str, block: Block, medoids: HostArray, left: HostArray, groups: int
+        self, norm: Norm, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> None:
         (runs, k), (_, n, d) = medoids.shape, block.X.shape
-        self._metric, self._block = metric, block
+        self._norm, self._block = norm, block
         length = padded(n, 8)
         weights = None if block.weights is None else np.append(block.weights, np.zeros(length - n))
         job = self._job = Swapping(block.X, weights)
-        job.metric, job.k, job.slots = METRICS.index(metric), k, padded(k, 8)
+        job.norm, job.k, job.slots = norm, k, padded(k, 8)
         job.groups, job.fresh, job.room = groups, True, k * GROUP + padded(d + 1, 8)
         self.medoids = job.medoids = np.array(medoids, np.int64, order="C")
         self.losses = job.losses = np.zeros(runs)
@@ -257,21 +261,20 @@ class CpuSwaps:
         job.scratch = aligned((runs, job.room), np.float64)
 
     def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
-        """See `Swaps.measure`. Distances are symmetric to the last bit."""
+        """Distances are symmetric to the last bit."""
         block, points = self._block, self._block.X[:, candidates]
         _, n, d = block.X.shape
         if d < MIRRORED_COLUMNS or not known:
-            return Panel(candidates, distance_matrix(self._metric, block, points, np.float64)[0])
+            return Panel(candidates, distance_matrix(self._norm, block, points, np.float64)[0])
         distances, missing = np.empty((n, len(candidates))), np.ones(n, bool)
         for other in known:
             distances[other.candidates] = other.distances[candidates].T
             missing[other.candidates] = False
         block = replace(block, X=block.X[:, missing])
-        distances[missing] = distance_matrix(self._metric, block, points, np.float64)[0]
+        distances[missing] = distance_matrix(self._norm, block, points, np.float64)[0]
         return Panel(candidates, distances)
 
     def sweep(self, panel: Panel) -> None:
-        """See `Swaps.sweep`."""
         job, cost = self._job, panel.distances.size * int(np.count_nonzero(self.left))
         (job.candidates, job.distances), job.count = panel, len(panel.candidates)
         run(_sweep, job, len(self.left), cost, thread_count(cost))

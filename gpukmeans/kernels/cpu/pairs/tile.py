@@ -37,11 +37,11 @@ from gpukmeans.kernels.cpu.runtime.rows import (
 )
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH, Vector
 from gpukmeans.kernels.cpu.runtime.threads import thread_count
+from gpukmeans.kernels.distance import Norm
 
 Reals: TypeAlias = Any  # a pointer to float32 or float64 values
 
-METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
-EUCLIDEAN, COSINE, MANHATTAN, CHEBYSHEV = range(4)
+L2, HALF_SQUARED, L1, LINF = map(int, Norm)
 RUN = 256  # rows of each set at a time: more repay their copying better, fewer stay in cache
 DEPTH = 128  # columns at a time: a tile's share of them stays in the first-level cache
 TILE_ROWS = 8 if WIDTH == 16 else 4  # two vectors of sums for each must stay in registers
@@ -60,10 +60,10 @@ class Pairing(Rows):
     ordered: int
     cost: float  # of measuring all pairs; see `threads`
     threads: int  # that there is room for
-    metric: int  # index into METRICS
+    norm: int  # a `Norm`
     single: int  # the arithmetic is float32
     scale: float  # a power of two that multiplies every value
-    unit: float  # turns a cost, or for the Euclidean metric its root, into a distance
+    unit: float  # turns a cost, or for the Euclidean norm its root, into a distance
     pitch: int  # between rows of costs
     depth_pitch: int  # between copied rows
     room: int  # values for each thread: its costs, then its copies of the rows
@@ -73,16 +73,16 @@ class Pairing(Rows):
     decoded: F64  # (threads, DEPTH + 8)
 
     def __init__(
-        self, metric: str, block: Block, points: HostArray, single: bool, width: int = RUN
+        self, norm: Norm, block: Block, points: HostArray, single: bool, width: int = RUN
     ) -> None:
         """Make room for `width` costs a row. `single` allows float32 where it holds the values."""
         super().__init__(block.X)
         batch, n, d = block.X.shape
         self._others = Rows(points)
-        self.points, self.metric = self._others.address, METRICS.index(metric)
+        self.points, self.norm = self._others.address, norm
         scale = _single_scale(block, points) if single else None
         self.single, self.scale = scale is not None, scale or 1.0
-        self.unit = 0.5 / self.scale**2 if metric == "cosine" else 1 / self.scale
+        self.unit = 0.5 / self.scale**2 if norm == Norm.HALF_SQUARED else 1 / self.scale
         cost = batch * n * (points.shape[1] + 16) * (1 + d / (24 if self.single else 12))
         self.pitch = padded(min(width, points.shape[1]), 2 * WIDTH) + MARGIN
         self.depth_pitch = padded(min(d, DEPTH), 8) + MARGIN * (d > MARGIN)
@@ -146,17 +146,17 @@ def flip8(b: Builder, square: Value, pitch: Value, out: Value, out_pitch: Value)
         b.put(b.at(out, b.mul(out_pitch, INT64(i))), row)
 
 
-def _add_gap(b: Builder, metric: int, cost: Value, gap: Value) -> Value:
-    if metric == EUCLIDEAN:
+def _add_gap(b: Builder, norm: int, cost: Value, gap: Value) -> Value:
+    if norm == L2:
         return b.fused(gap, gap, cost)
-    return _join(b, metric, cost, b.llvm("llvm.fabs.{}", gap.type, gap))
+    return _join(b, norm, cost, b.llvm("llvm.fabs.{}", gap.type, gap))
 
 
-def _join(b: Builder, metric: int, one: Value, other: Value) -> Value:
-    return b.extreme(">", one, other) if metric == CHEBYSHEV else b.fadd(one, other)
+def _join(b: Builder, norm: int, one: Value, other: Value) -> Value:
+    return b.extreme(">", one, other) if norm == LINF else b.fadd(one, other)
 
 
-def _tile(metric: int) -> Any:
+def _tile(norm: int) -> Any:
     @primitive(returns("int64"))
     def tile(
         b: Builder,
@@ -180,7 +180,7 @@ def _tile(metric: int) -> Any:
             for start, cells in zip(starts, sums, strict=True):
                 x = b.splat(b.load(b.at(start, loop.index)), lanes)
                 for y, cell in zip(points, cells, strict=True):
-                    b.store(_add_gap(b, metric, b.load(cell), b.fsub(x, y)), cell)
+                    b.store(_add_gap(b, norm, b.load(cell), b.fsub(x, y)), cell)
         places = [
             (b.at(b.at(costs, b.mul(pitch, INT64(r))), half * lanes), cell)
             for r, cells in enumerate(sums)
@@ -188,7 +188,7 @@ def _tile(metric: int) -> Any:
         ]
         with b.if_then(resume):
             for place, cell in places:
-                b.store(_join(b, metric, b.load(cell), b.fetch(place, kind)), cell)
+                b.store(_join(b, norm, b.load(cell), b.fetch(place, kind)), cell)
         for place, cell in places:
             b.put(place, b.load(cell))
         return INT64(2 * lanes)
@@ -196,7 +196,7 @@ def _tile(metric: int) -> Any:
     return tile
 
 
-_squares, _sums, _maxima = _tile(EUCLIDEAN), _tile(MANHATTAN), _tile(CHEBYSHEV)
+_squares, _sums, _maxima = _tile(L2), _tile(L1), _tile(LINF)
 
 
 @routine
@@ -245,9 +245,9 @@ def measure(
                 y = simd.advance(columns, j)
                 for i in range(0, height, TILE_ROWS):
                     x, out = simd.advance(rows, i * step), simd.advance(room, i * pitch + start + j)
-                    if job.metric == MANHATTAN:
+                    if job.norm == L1:
                         done = _sums(x, step, y, depth, out, pitch, resume)
-                    elif job.metric == CHEBYSHEV:
+                    elif job.norm == LINF:
                         done = _maxima(x, step, y, depth, out, pitch, resume)
                     else:
                         done = _squares(x, step, y, depth, out, pitch, resume)
@@ -257,4 +257,4 @@ def measure(
 @inlined
 def as_distances(job: Pairing, costs: Vector) -> Vector:
     """Return the float64 distances that a vector of measured costs stands for."""
-    return widen(simd.root(costs) if job.metric == EUCLIDEAN else costs) * job.unit
+    return widen(simd.root(costs) if job.norm == L2 else costs) * job.unit

@@ -40,7 +40,7 @@ def include(sums: Vector, gaps: Vector, chebyshev: int) -> Vector:
 
 @inlined
 def norm_cost(address: int, form: int, center: F64, d: int, chebyshev: int) -> float:
-    """As `sq_distance`, for the Manhattan or Chebyshev `rounding.costs`."""
+    """As `sq_distance`, for the Manhattan or Chebyshev `Distance.costs`."""
     lanes = simd.zeros8()
     for j in range(0, d, 8):
         lanes = include(lanes, read(address, form, j, d) - read_doubles(center, j, d), chebyshev)

@@ -11,7 +11,15 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 PACKAGE = Path(__file__).parents[3]
-BELOW_KERNELS = ("__init__", "arrays", "cgroups", "cupy_fused", "files", "threads")  # in backend
+BELOW_KERNELS = (
+    "__init__",
+    "arrays",
+    "cgroups",
+    "cupy_fused",
+    "files",
+    "old_pickles",
+    "threads",
+)  # in backend
 TUNED_LLVM = 19
 BUILT = PACKAGE / "kernels" / "built"  # a folder for each target; see `cpu.build`
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from gpukmeans.kernels.cpu.sparse.costs import Costs
 from gpukmeans.kernels.cpu.sparse.exact import exact_distances
 from gpukmeans.kernels.cpu.sparse.means import Clusters
 from gpukmeans.kernels.cpu.sparse.scores import CONTESTED, Product
+from gpukmeans.kernels.distance import Distance
+from gpukmeans.kernels.records import Partition, Separation
 from gpukmeans.kernels.rounding import LANES, UNIT64
 from gpukmeans.kernels.sparse import SparseKernels
 from gpukmeans.kernels.sparse.assign import SparseAssigner
 from gpukmeans.kernels.sparse.measuring import SparseDistances
 from gpukmeans.kernels.sparse.rows import SparseRows
 from gpukmeans.kernels.sparse.seeds import Scores
-from gpukmeans.kernels.spherical import SphericalKernels
 
 
 class CpuSparseDistances(SparseDistances):
@@ -37,7 +39,6 @@ class CpuSparseDistances(SparseDistances):
             self.gamma += (X.d / LANES + 4) * UNIT64
 
     def label(self, labels: Array, rows: Array | None = None) -> None:
-        """See `SparseDistances.label`."""
         if rows is None:
             self._product.label(labels, self.gamma, self.widening)
             rows = np.flatnonzero(labels == CONTESTED)
@@ -45,12 +46,10 @@ class CpuSparseDistances(SparseDistances):
             super().label(labels, rows)
 
     def scores(self, rows: Array, by_terms: bool) -> tuple[Array, Array]:
-        """See `SparseDistances.scores`."""
         scores = np.empty((len(rows), len(self.centers)))
         return scores, self._product.score(rows, scores)
 
     def exact(self, rows: Array, chosen: Array) -> Array:
-        """See `SparseDistances.exact`."""
         return exact_distances(self.X, self.centers, rows, chosen)
 
     def _footprints(self, rows: Array) -> Array:
@@ -88,21 +87,17 @@ class CpuSparseAssigner(SparseAssigner):
     _product: Product | None = None  # holds them
 
     def measurer(self, centers: Array) -> SparseDistances:
-        """See `SparseAssigner.measurer`."""
         return CpuSparseDistances(self._block.X, centers)
 
     def assign(self, centers: Array) -> None:
-        """See `Assigner.assign`."""
         product = self._product if centers is self._latest else None
         CpuSparseDistances(self._block.X, centers, product).label(self.labels[0])
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
-        """See `Assigner.step`."""
         totals = super().step(centers, unless)
         return _OwnTotals(totals.sums, totals.moved, self)
 
     def update(self, centers: Array, running: HostArray, spherical: bool) -> Update:
-        """See `Updater`."""
         old, clusters = _readable(centers), self._clusters
         if centers is not self._latest:
             clusters.include(old)
@@ -137,8 +132,21 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
     measurer = CpuSparseDistances
 
     def updater(self, block: Block, k: int) -> Updater:
-        """See `Kernels.updater`."""
-        return _updater(functools.partial(super().updater, block, k), spherical=False)
+        if isinstance(block.X, SparseRows):
+            return functools.partial(_update, False)
+        return super().updater(block, k)
+
+    def unit_updater(self, block: Block, k: int) -> Updater | None:
+        return functools.partial(_update, True) if isinstance(block.X, SparseRows) else None
+
+    def separations(
+        self, distance: Distance, block: Block, partitions: Sequence[Partition]
+    ) -> list[Separation]:
+        from gpukmeans.kernels.cpu.sparse.separation import separations
+
+        if isinstance(block.X, SparseRows):
+            return separations(distance.norm, block, partitions)
+        return super().separations(distance, block, partitions)
 
     def _scores_to_rows(self, X: SparseRows, most: int) -> Scores:
         """Write the candidates straight into the table, so that no step costs O(d)."""
@@ -158,24 +166,8 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
         return to_rows
 
 
-class CpuSphericalKernels(SphericalKernels):
-    """See `SphericalKernels`."""
-
-    def updater(self, block: Block, k: int) -> Updater:
-        """See `Kernels.updater`."""
-        return _updater(functools.partial(super().updater, block, k), spherical=True)
-
-
-def _updater(make_dense: Callable[[], Updater], spherical: bool) -> Updater:
-    """Return an updater that leaves to the dense one only totals that were made elsewhere."""
-    dense = functools.cache(make_dense)
-
-    def update(totals: Totals, centers: Array, running: HostArray) -> Update:
-        if isinstance(totals, _OwnTotals):
-            return totals.assigner.update(centers, running, spherical)
-        return dense()(totals, centers, running)
-
-    return update
+def _update(unit: bool, totals: Totals, centers: Array, running: HostArray) -> Update:
+    return cast("_OwnTotals", totals).assigner.update(centers, running, unit)
 
 
 def _readable(centers: HostArray) -> HostArray:

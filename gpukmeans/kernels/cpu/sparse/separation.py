@@ -11,7 +11,7 @@ import numpy as np
 
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cpu.pairs.separation import STRIP, Separating, credit, in_passes
-from gpukmeans.kernels.cpu.pairs.tile import MARGIN, METRICS, ROOM_BYTES, RUN
+from gpukmeans.kernels.cpu.pairs.tile import MARGIN, ROOM_BYTES, RUN
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import (
     F64,
@@ -26,8 +26,9 @@ from gpukmeans.kernels.cpu.runtime.jit import (
 from gpukmeans.kernels.cpu.runtime.rows import aligned, padded
 from gpukmeans.kernels.cpu.runtime.threads import thread_count
 from gpukmeans.kernels.cpu.sparse.rows import Matrix, column, one
+from gpukmeans.kernels.distance import Norm
 from gpukmeans.kernels.generic.distances import RELATIVE_ERROR
-from gpukmeans.kernels.partitions import Partition, Separation
+from gpukmeans.kernels.records import Partition, Separation
 from gpukmeans.kernels.rounding import UNIT64, product_error
 
 CROWDED = 16  # a column with this many values in a run is quicker to add in whole vectors
@@ -47,12 +48,12 @@ class SparseSeparating(Separating):
     values: F64  # (most,)
     crowded: F64  # (MOST_CROWDED, RUN)
 
-    def __init__(self, metric: str, block: Block) -> None:
+    def __init__(self, norm: Norm, block: Block) -> None:
         Struct.__init__(self)
         X, matrix = block.X, Matrix(block.X)
         _, self.n, self.d = X.shape
-        self.matrix, self.metric = matrix.address, METRICS.index(metric)
-        self.unit = 0.5 if metric == "cosine" else 1.0
+        self.matrix, self.norm = matrix.address, norm
+        self.unit = 0.5 if norm == Norm.HALF_SQUARED else 1.0
         self.doubt = 2 * product_error(int(X.lengths.max()), UNIT64) / RELATIVE_ERROR
         self.most = int(np.sort(X.lengths)[-RUN:].sum())
         self.pitch, self.copies = RUN + MARGIN, RUN * (RUN + MARGIN)
@@ -184,6 +185,6 @@ def _separate(address: int, thread: int, first: int, end: int) -> None:
                     job.numbers[thread * job.d + column(_open_matrix(job.matrix), at)] = 0
 
 
-def separations(metric: str, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
+def separations(norm: Norm, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
     """See `GenericKernels.separations`."""
-    return in_passes(_separate, SparseSeparating(metric, block), block, partitions)
+    return in_passes(_separate, SparseSeparating(norm, block), block, partitions)

@@ -1,4 +1,4 @@
-"""Move centres towards the points of least summed Chebyshev distance.
+"""The Chebyshev distance. A centre descends towards the point of least summed distance.
 
 That sum is convex, but has an edge wherever a row's two farthest columns tie, and there descent
 along a column or a gradient stalls. `NormPasses.pulls` rounds the edges off over a width. Centres
@@ -8,10 +8,16 @@ A centre moves only if its cluster's true cost falls. The steps are worked out o
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any, cast
+
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, dense_copy, dtype_name, to_device_of, to_host
-from gpukmeans.kernels.generic.norms import NormPasses
+from gpukmeans.kernels.contract import Block, Totals, Update, Updater
+from gpukmeans.kernels.distance import Distance, Norm
+from gpukmeans.kernels.generic.norms import NormPasses, RowTotals
+from gpukmeans.metrics.norms import NormMetric, NormUpdater
 
 QUICK_PASSES = 2  # while clusters still change, more are better spent on another iteration
 # Once no row moves, or quick steps shift the centres by less than `fit`'s default `tol`, the loop
@@ -32,18 +38,50 @@ TIE = 1e-11
 TINY = 1e-280  # dividing a pull by a smaller width could overflow
 
 
-class Descent:
+class Chebyshev(NormMetric):
+    """The largest difference in any column."""
+
+    name = "chebyshev"
+    distance = Distance(Norm.LINF)
+
+    def variance(self, cost: Any, d: int) -> Any:
+        return cost / d * cost
+
+    def spread(self, cost: Any, d: int) -> Any:
+        return cost
+
+    def updater(self, block: Block, k: int) -> Updater:
+        return Descent(block, k)
+
+
+METRIC = Chebyshev()
+
+
+class Descent(NormUpdater):
     """Keeps each cluster's width and stride from one update to the next."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self._widths, self._strides = np.zeros(shape), np.zeros(shape)
-        self._unsolved = np.ones(shape, bool)
+    def __init__(self, block: Block, k: int) -> None:
+        super().__init__(block, k)
+        self._widths, self._strides = np.zeros((2, *self._versions.shape))
+        self._unsolved = np.ones(self._versions.shape, bool)
 
-    def learnt(self) -> list[HostArray]:
-        """Return the (batch, k) arrays that it keeps. Writing to them changes it."""
-        return [self._widths, self._strides, self._unsolved]
+    def __call__(self, totals: Totals, centers: Array, running: HostArray) -> Update:
+        update = super().__call__(totals, centers, running)
+        passes = cast("RowTotals", totals).passes
 
-    def __call__(
+        def learnt() -> HostArray:
+            _, changed, replaced = self._changes(passes, centers)
+            return np.stack([changed, replaced, self._widths, self._strides, self._unsolved])
+
+        def learn(arrays: HostArray) -> None:
+            changed, replaced, self._widths, self._strides, unsolved = arrays.copy()
+            versions = self._changes(passes, centers)[0]
+            self._versions = np.where(replaced, -1, versions + (changed > 0))
+            self._unsolved = unsolved > 0
+
+        return replace(update, learnt=learnt, learn=learn)
+
+    def move(
         self,
         passes: NormPasses,
         centers: Array,
@@ -52,10 +90,6 @@ class Descent:
         changed: HostArray,
         replaced: HostArray,
     ) -> Array:
-        """Return new centres for the clusters whose `scale` is not 0, and that now cost `costs`.
-
-        Clusters that have `changed` have other rows, or a centre that the caller has `replaced`.
-        """
         self._unsolved |= changed
         if (fresh := (scale > 0) & changed & (replaced | (self._widths <= TINY))).any():
             widths = WIDEST * _radii(passes, centers, scale * fresh)

@@ -1,0 +1,90 @@
+"""What crosses the contract for scores, summaries, medoids and splits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
+
+from gpukmeans.backend.arrays import Array, HostArray
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One labelling of one problem's rows, on the host."""
+
+    labels: HostArray  # (n,) int32, from 0 to k − 1
+    weights: HostArray  # (k,) each cluster's total, in the block's units
+
+
+# For each row, (n,) float64: the weighted sum of its distances to its own cluster's rows, and the
+# least weighted mean of those to another cluster's. Clusters without weight do not count.
+Separation: TypeAlias = tuple[HostArray, HostArray]
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """The rows that joined m groups. All but `joined` are on the host."""
+
+    joined: Array  # (n,) bool
+    sizes: HostArray  # (m,) int64
+    weights: HostArray  # (m,)
+    sums: HostArray  # (m, d) weighted, of the rows less their groups' means
+    squares: HostArray  # (m, d) likewise
+
+
+class Totaller(Protocol):
+    """The part of an `Assigner` that works on labels, for labels that are given."""
+
+    def total(self, labels: Array) -> Array:
+        """Take (batch, n) int32 labels, once, and return their `Totals.sums`."""
+
+    def costs(self, centers: Array) -> Array:
+        """See `Assigner.costs`."""
+
+
+class Panel(NamedTuple):
+    """Whole groups of candidates."""
+
+    candidates: HostArray  # (m,) int64 rows
+    distances: Array  # (n, m) float64, from every row
+
+
+class Swaps(Protocol):
+    """Independent searches among one block's rows. The arrays are on the host, and change."""
+
+    medoids: HostArray  # (runs, k) int64 rows
+    losses: HostArray  # (runs,) the weighted sums of distances
+    left: HostArray  # (runs,) groups that must yet pass without a swap; at 0 a run is over
+
+    quick: bool  # short rows are measured faster than distances are read from beyond the cache
+
+    def measure(self, candidates: HostArray, known: list[Panel]) -> Panel:
+        """Return the panel of these rows. Some of its distances may be in the `known` ones."""
+
+    def sweep(self, panel: Panel) -> None:
+        """Take each group of the panel's candidates in turn.
+
+        While a swap for one of the group lowers the loss, make the best: on a tie, that of the
+        first medoid and then the first candidate.
+        """
+
+
+@dataclass(frozen=True)
+class Split:
+    """The two sides of a cluster, each of which has weight."""
+
+    centers: Array  # (1, 2, d)
+    rows: tuple[Array, Array]  # their numbers in the whole block
+    weights: list[float]
+    costs: list[float]
+    shift: float  # in the last iteration
+    converged: bool
+    worst: int  # the first of the rows that cost most, with their weights
+    worst_cost: float
+
+
+class TwoMeans(Protocol):
+    """A fused form of Lloyd's loop with two centres, which gives the loop's own bits."""
+
+    def __call__(self, rows: Array, centers: Array, allowed: float, max_iter: int) -> Split | None:
+        """Split `rows`, until the summed squared shift is `allowed`. None if a side is empty."""
