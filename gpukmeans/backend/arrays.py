@@ -200,7 +200,8 @@ def take_rows(X: Array, indices: Array) -> Array:
 
 def take_flat(X: Array, places: Array) -> Array:
     """Return the (m, d) rows of X (batch, n, d) whose `places` (m,) run on through the batch."""
-    xp, (batch, n, d) = namespace(X), X.shape
+    xp = namespace(X)
+    batch, n, d = X.shape
     if batch == 1:
         return take_rows(X, places[None, :])[0, ...]
     if isinstance(X, np.ndarray) or is_cupy_array(X):  # reshaping might copy all of X
@@ -222,7 +223,8 @@ def with_entries(array: Array, places: Array, values: Array) -> Array:
 
 def true_places(first: Array, second: Array) -> tuple[Array, Array]:
     """Return where each of two (m,) masks is true, having waited for a GPU once."""
-    xp, length = namespace(first), first.shape[0]
+    xp = namespace(first)
+    length = first.shape[0]
     if not is_cupy_array(first):
         return xp.nonzero(first)[0], xp.nonzero(second)[0]
     running = xp.cumulative_sum(xp.concat([first, second]), dtype=xp.int32)

@@ -36,7 +36,8 @@ def narrow(array: Any) -> Any:
 
 def add_in_order(terms: list[Any]) -> Any:
     """Return the sum of arrays of one shape, from left to right."""
-    total, step = terms[0], TERMS_A_LAUNCH - 1
+    total = terms[0]
+    step = TERMS_A_LAUNCH - 1
     for start in range(1, len(terms), step):
         total = _added(total, *terms[start : start + step])
     return total

@@ -75,16 +75,19 @@ def check_answer_fits(shape: tuple[int, int, int], each: int, gpu: int | None) -
 def check_fit_fits(shape: tuple[int, int, int], k: int, gpu: int | None, labelled: bool) -> None:
     """Refuse a fit whose centres, or labels if this machine keeps them, cannot be held at all."""
     batch, n, d = shape
-    if (size := LEAST_CENTER_BYTES * batch * k * d) > SURELY_FITS:
+    size = LEAST_CENTER_BYTES * batch * k * d
+    if size > SURELY_FITS:
         what = f"{batch * k:,} dense centres of {d:,} columns, with their sums,"
         _check_fits(what, size, gpu, "Use fewer clusters, or fewer columns.")
-    if labelled and (size := LABEL_BYTES * batch * n) > SURELY_FITS:
+    size = LABEL_BYTES * batch * n
+    if labelled and size > SURELY_FITS:
         advice = "Pass a Dask array on a cluster, or use fit_bfr with compute_labels=False."
         _check_fits(f"The labels of {batch * n:,} rows", size, None, advice)
 
 
 def _check_fits(what: str, size: int, gpu: int | None, advice: str) -> None:
-    if size > (room := device_bytes(gpu)):
+    room = device_bytes(gpu)
+    if size > room:
         raise MemoryError(
             f"{what} would take {readable_size(size)}, and there is {readable_size(room)} of "
             f"memory. {advice}"

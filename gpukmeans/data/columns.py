@@ -84,7 +84,9 @@ def is_id(name: str | None, first: bool, read: Callable[[], HostArray]) -> bool:
         return False
     if name is not None and _PERHAPS_ID.search(label) and (label or first):
         return True
-    n, span, rising = len(values), np.ptp(values) + 1, (np.diff(values) > 0).all()
+    n = len(values)
+    span = np.ptp(values) + 1
+    rising = (np.diff(values) > 0).all()
     if span == n and n >= (FEWEST_IN_ORDER if rising else FEWEST_SHUFFLED):
         return name is not None or first or values.min() <= 1
     # Row numbers from which some rows have been deleted.

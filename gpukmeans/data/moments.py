@@ -64,7 +64,8 @@ class Columns:
 
 
 def _extremes(X: Array, weights: Array | None, naming: Naming) -> tuple[HostArray, HostArray]:
-    xp, (batch, _, d) = namespace(X), X.shape
+    xp = namespace(X)
+    batch, _, d = X.shape
     low, high = np.full((batch, d), np.inf), np.full((batch, d), -np.inf)
     for tile in tiles(X, 4 * d):
         # Columns lie along the last axis, where reductions are quick however few they are.
@@ -90,11 +91,13 @@ def _sums(
     naming: Naming,
 ) -> HostArray:
     """Return the limbs of the viewed values, or their squared gaps from `middle`, and weights."""
-    xp, (batch, _, d) = namespace(X), X.shape
+    xp = namespace(X)
+    batch, _, d = X.shape
     kernels = choose_kernels(name, X, 1, PASSES, n)
     sums = np.zeros((batch, grid.limbs, d + 1), np.int64)
     for tile in tiles(X, d):
-        values, own = kernels.view(X[(*tile, ...)], view.of(tile[0]), "float64"), None
+        values = kernels.view(X[(*tile, ...)], view.of(tile[0]), "float64")
+        own = None
         if weights is not None:  # a row without weight may lie anywhere
             own = as_float64(weights[tile])
             values = xp.where(own[..., None] > 0, values, 0.0)

@@ -85,7 +85,8 @@ class Problem:
             yield source.subset(None)
 
     def _find_directionless(self) -> None:
-        (batch, _, d), view = self.data.shape, self.setup.view
+        batch, _, d = self.data.shape
+        view = self.setup.view
         center = view.undo(np.ones((batch, 1, d)), "float64")
         pieces = self.data.answers(queries.directionless, center, self.setup)
         self.directionless = np.concatenate([to_host(found) for (found,) in pieces], axis=1)

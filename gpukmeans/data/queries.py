@@ -87,7 +87,8 @@ def with_zero_rows(answer: tuple[Array, ...], rows: Array) -> tuple[Array, ...]:
     Its integers are indices, which the tie puts in order, and the rest are distances or costs.
     """
     zero = zero_rows(rows)
-    xp, results = namespace(zero), []
+    xp = namespace(zero)
+    results = []
     for result in answer:
         tied = xp.ones(1, dtype=result.dtype)
         if xp.isdtype(result.dtype, "integral"):

@@ -43,10 +43,12 @@ def median_and_range(X: Array, weights: Array | None) -> tuple[HostArray, HostAr
 
 def _quartiles(columns: Array, weights: Array | None) -> HostArray:
     """Interpolate linearly, as NumPy does, in the list that repeats each value by its weight."""
-    xp, (d, n) = namespace(columns), columns.shape
+    xp = namespace(columns)
+    d, n = columns.shape
     if weights is None:
         places, fractions = _places(n)
-        picks, found = to_device_of(places.astype(np.int64), columns), []
+        picks = to_device_of(places.astype(np.int64), columns)
+        found = []
         for _, strip in tiles(columns[None, ...], 2 * n):
             values = as_float64(columns[strip, :])
             # CuPy has a much faster sort for one axis alone.
@@ -59,7 +61,8 @@ def _quartiles(columns: Array, weights: Array | None) -> HostArray:
         # Whole numbers of steps add up exactly, in whatever order a GPU takes them.
         step = 2.0 ** (math.frexp(float(xp.sum(weights / unit)))[1] - 52)
         places, fractions = _places(float(xp.sum(xp.round(weights / unit / step))) * step)
-        marks, found = to_device_of(places / step, weights), []
+        marks = to_device_of(places / step, weights)
+        found = []
         for j in range(d):
             order = xp.argsort(as_float64(columns[j, :]))
             ends = xp.take(weights, order)

@@ -161,7 +161,8 @@ def check_weights(sample_weight: Any, shape: tuple[int, ...]) -> Array | None:
 
 
 def _usable(weights: Array) -> Array:
-    xp, n = namespace(weights), weights.shape[1]
+    xp = namespace(weights)
+    n = weights.shape[1]
     usable = xp.reshape((weights >= 0) & (weights < math.inf), (-1,))
     if not bool(xp.all(usable)):
         b, row = divmod(int(xp.argmin(xp.astype(usable, xp.int8))), n)

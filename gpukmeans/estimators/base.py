@@ -19,11 +19,7 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpukmeans.backend.arrays import (
-    Array,
-    HostArray,
-    to_host,
-)
+from gpukmeans.backend.arrays import Array, HostArray, to_host
 from gpukmeans.backend.devices import gpu_problem
 from gpukmeans.backend.interop import adopt
 from gpukmeans.data import queries, validation

@@ -174,7 +174,8 @@ class MiniBatchKMeans(Clusterer):
 
     def _resumed(self) -> MiniBatch:
         """Return the stream so far, or a new one if the centres or parameters have been changed."""
-        centers, stream = to_host(self._model()._centers), getattr(self, "_stream", None)
+        centers = to_host(self._model()._centers)
+        stream = getattr(self, "_stream", None)
         if (
             stream is not None
             and self._step_options() == self._options

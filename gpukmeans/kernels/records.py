@@ -39,7 +39,7 @@ class Totaller(Protocol):
         """Take (batch, n) int32 labels, once, and return their `Totals.sums`."""
 
     def costs(self, centers: Array) -> Array:
-        """See `Assigner.costs`."""
+        """Return each row's cost at the centre that its label names."""
 
 
 class Panel(NamedTuple):

@@ -27,7 +27,8 @@ def ordered_sum(terms: Array) -> Array:
     are added as ((0 + 1) + (2 + 3)) + ((4 + 5) + (6 + 7)). SIMD units and GPUs do that at full
     speed.
     """
-    xp, d = namespace(terms), terms.shape[-1]
+    xp = namespace(terms)
+    d = terms.shape[-1]
     whole = d - d % LANES  # columns that are added at once
     if whole and is_cupy_array(terms):
         from gpukmeans.backend.cupy_fused import add_in_order
@@ -39,7 +40,8 @@ def ordered_sum(terms: Array) -> Array:
         runs = np.ascontiguousarray(terms[..., :whole], np.float64)
         lanes = np.add.reduce(runs.reshape(*terms.shape[:-1], whole // LANES, LANES), axis=-2)
     else:
-        whole, count = 0, min(LANES, 1 << (d - 1).bit_length())
+        whole = 0
+        count = min(LANES, 1 << (d - 1).bit_length())
         lanes = xp.zeros((*terms.shape[:-1], count), dtype=xp.float64)
     for start in range(whole, d, LANES):
         stop = min(start + LANES, d)

@@ -13,7 +13,8 @@ RANGE = 2.0**-80
 
 def column_sums(groups: Array, values: Array, count: int) -> Array:
     """Return the (count, d) sums of the float64 rows `values` (m, d) in each of their `groups`."""
-    xp, (m, d) = namespace(values), values.shape
+    xp = namespace(values)
+    m, d = values.shape
     if isinstance(values, np.ndarray):
         cells = groups[:, None] * np.int64(d) + np.arange(d)
         return np.bincount(cells.reshape(-1), values.reshape(-1), count * d).reshape(count, d)

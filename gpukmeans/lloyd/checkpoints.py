@@ -66,7 +66,8 @@ def _read(path: PathLike) -> dict[str, HostArray]:
         return {}
     try:
         with Path(path).open("rb") as file, open_archive(file) as archive:
-            version, arrays = int(archive[VERSION_KEY]), dict(archive)
+            version = int(archive[VERSION_KEY])
+            arrays = dict(archive)
     except Exception as error:  # zipfile and the .npy parser raise many kinds on bad bytes
         raise ValueError(
             f"{path} is damaged, or is not a gpukmeans checkpoint ({error}). It was left as it is: "

@@ -25,7 +25,8 @@ def fingerprint(problem: Problem, source: Source, init: Array | None) -> str:
     last shows the rows' order, and a change that leaves a median where it was. Weights, given
     centres and the scaling count as data.
     """
-    (batch, n, d), setup = source.shape, problem.setup
+    batch, n, d = source.shape
+    setup = problem.setup
     count = min(n, 1024, max(2, SAMPLED_VALUES // (batch * d)))
     rows = np.linspace(0, n - 1, count).astype(np.int64)
     sample = to_host(source.take(np.tile(rows, (batch, 1))))
@@ -42,10 +43,8 @@ def fingerprint(problem: Problem, source: Source, init: Array | None) -> str:
     point = setup.view.undo(point, "float64")
     for _, costs in problem.data.answers(queries.labels_and_costs, point, setup):
         add(to_host(costs).T)
-    assignment, start = (
-        source.assignment(1),
-        as_float64(source.take(np.zeros((batch, 1), np.int64))),
-    )
+    assignment = source.assignment(1)
+    start = as_float64(source.take(np.zeros((batch, 1), np.int64)))
     assignment.step(start)
     middle = assignment.update(start, np.ones(batch, bool)).centers
     for array in (middle, sample, problem.weights, init, setup.view.offset, setup.view.spread):

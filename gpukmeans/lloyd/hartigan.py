@@ -20,11 +20,13 @@ def hartigan_move(
     source: Source, centers: Array, wanted: HostArray
 ) -> tuple[Array, HostArray] | None:
     """Return centres of lower inertia, and the `wanted` problems that have them, if any do."""
-    (batch, n, d), k = source.shape, centers.shape[1]
+    batch, n, d = source.shape
+    k = centers.shape[1]
     if batch * n * k * d > MOST_VALUES or source.weighted or not source.metric.centers_are_means:
         return None
     rows = as_float64(to_host(source.take(np.arange(batch * n).reshape(batch, n) % n)))
-    means, dtype = np.array(to_host(centers), np.float64), dtype_name(centers)
+    means = np.array(to_host(centers), np.float64)
+    dtype = dtype_name(centers)
     changed = np.array([wanted[b] and _move_one(rows[b], means[b], dtype) for b in range(batch)])
     return (source.place(means), changed) if np.count_nonzero(changed) else None
 
@@ -33,7 +35,8 @@ def _move_one(rows: HostArray, centers: HostArray, dtype: str) -> bool:
     """Make the best move, if there is one, and set `centers` to the means that it leaves."""
     gaps = rows - centers[:, None]
     costs = np.einsum("knd,knd->kn", gaps, gaps)
-    labels, each = costs.argmin(axis=0), np.arange(len(rows))
+    labels = costs.argmin(axis=0)
+    each = np.arange(len(rows))
     sizes = np.bincount(labels, minlength=len(centers)).tolist()
     leaving = np.array([m / (m - 1) * (1 - LEAST_GAIN) if m > 1 else 0.0 for m in sizes])
     own = costs[labels, each]

@@ -67,7 +67,10 @@ def iterate(
         report = update.report()
         trace.record(report)
         centers, refilled = _refill(source, assignment, centers, rules, trace, report.weights)
-        inertias = None if inertia is None else (inertia, inertia := assignment.inertia(centers)[0])
+        inertias = None
+        if inertia is not None:
+            inertias = inertia, assignment.inertia(centers)[0]
+            inertia = inertias[1]
         settled = rules.settled(source.stats, report.shifts, inertias) | (trace.moved[-1] == 0)
         if np.count_nonzero(settled):
             trace.running = trace.running & (refilled | ~settled)
@@ -127,12 +130,14 @@ def _refill(
     before, trace.refilled = trace.refilled, None
     if rules.empty == "keep" or np.count_nonzero(weights) == weights.size:
         return centers, False
-    if not (empty := (weights == 0) & trace.running[:, None]).any():
+    empty = (weights == 0) & trace.running[:, None]
+    if not empty.any():
         return centers, False
     # Only the farthest row is sure to fill a cluster, so it has the second try.
     stubborn = empty if rules.empty == "farthest" else empty & (False if before is None else before)
     refilled = np.zeros(len(empty), bool)
-    if (fresh := empty & ~stubborn).any():
+    fresh = empty & ~stubborn
+    if fresh.any():
         rng = rules.generator(REFILLING, len(trace))
         if rules.empty == "random":
             centers, refilled = at_random(source, centers, fresh, rng)

@@ -23,7 +23,8 @@ def cheapest_partners(
     refinement, which compares all pairs once a round, this looks at a few neighbours, since a
     stream asks again after every few joins.
     """
-    count, numbers = min(NEIGHBOURS + 1, len(weights)), np.arange(len(weights))
+    count = min(NEIGHBOURS + 1, len(weights))
+    numbers = np.arange(len(weights))
     found = kernels.nearest(make_block(points, None, kernels), points, count, points.dtype)
     others, distances = (to_host(values)[0] for values in found)
     costs = ward(weights[:, None], weights[others], distances**2, squared=True)
@@ -45,7 +46,8 @@ def cheapest_groups(points: Array, weights: HostArray, joins: int, kernels: Kern
 
     for point in np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()].tolist():
         first, second = sorted((root(point), root(int(partners[point]))))
-        parents[second], joins = first, joins - (first != second)
+        parents[second] = first
+        joins = joins - (first != second)
         if joins == 0:
             break
     roots = np.array(parents)
@@ -56,7 +58,8 @@ def cheapest_groups(points: Array, weights: HostArray, joins: int, kernels: Kern
 
 def pooled(points: HostArray, weights: HostArray, groups: HostArray) -> tuple[HostArray, HostArray]:
     """Return the groups' means and weights, from (m, d) points. A constant column stays exact."""
-    totals, heaviest = np.bincount(groups, weights), np.empty(groups.max() + 1, np.int64)
+    totals = np.bincount(groups, weights)
+    heaviest = np.empty(groups.max() + 1, np.int64)
     order = np.argsort(weights, kind="stable")
     heaviest[groups[order]] = order
     means = points[heaviest]

@@ -92,8 +92,10 @@ def ward(first: Array, second: Array, sq_distances: Array, squared: bool) -> Arr
 def _merges(source: Source, solution: Solution, squared: bool) -> tuple[HostArray, HostArray]:
     """Return each cluster's (batch, k) cheapest partner, and the cost of joining the two."""
     points = as_float64(solution.centers)
-    xp, (batch, k, _) = namespace(points), points.shape
-    masses, numbers = to_device_of(solution.weights, points), xp.arange(k)
+    xp = namespace(points)
+    batch, k, _ = points.shape
+    masses = to_device_of(solution.weights, points)
+    numbers = xp.arange(k)
     partners, costs = np.empty((batch, k), np.int64), np.empty((batch, k))
     for tile in tiles(points, k):
         gaps = _sq_gaps(points[(*tile, ...)], points[tile[0], ...], source.metric.kernels.name)
@@ -125,7 +127,8 @@ def _splits(
 
     Return the (batch, m) clusters, their (batch, m, 2, d) halves, and what each split saves.
     """
-    (batch, k), count = wanted.shape, int(wanted.sum(axis=1).max())
+    batch, k = wanted.shape
+    count = int(wanted.sum(axis=1).max())
     parents = np.argsort(~wanted, axis=1, kind="stable")[:, :count]
     at = (np.arange(batch)[:, None], parents)
     steps = SPLIT_STEP * nudges(source, solution.costs[at] * wanted[at], solution.weights[at], rng)
@@ -133,12 +136,14 @@ def _splits(
     guesses = np.concatenate([guesses, guesses[at] + steps], axis=1)
     guesses[at] -= steps
 
-    running, centers = np.asarray(wanted.any(axis=1)), source.place(guesses)
+    running = np.asarray(wanted.any(axis=1))
+    centers = source.place(guesses)
     assignment = source.assignment(k + count)
     assignment.step(centers)
     centers = iterate(source, assignment, centers, SPLIT_RULES, Trace.start(running))
     update = assignment.update(centers, running)
-    centers, weights = to_host(update.centers), update.report().weights
+    centers = to_host(update.centers)
+    weights = update.report().weights
     halves = np.stack([centers[at], centers[:, k:]], axis=2)
     gaps = as_float64(halves[:, :, 0]) - halves[:, :, 1]
     savings = ward(weights[at], weights[:, k:], (gaps * gaps).sum(axis=2), squared)

@@ -41,12 +41,14 @@ def regrouped(
     """Return centres that are worth a trial, and the `active` problems that have them."""
     means, weights = _cells(_stand_in(source, solution, rng), solution.centers, active, rng)
     weights = weights * (solution.weights.sum(axis=1) / weights.sum(axis=1))[:, None]
-    centers, found = np.array(to_host(solution.centers)), np.zeros_like(active)
+    centers = np.array(to_host(solution.centers))
+    found = np.zeros_like(active)
     squared = source.metric.distance.squared
     for b in np.flatnonzero(active):
         best, gain = _best_grouping(means[b], weights[b], as_float64(centers[b]), squared, rng)
         if gain > WORTH_A_TRIAL * solution.costs[b].sum():
-            centers[b], found[b] = source.metric.with_centers(best, centers[b]), True
+            centers[b] = source.metric.with_centers(best, centers[b])
+            found[b] = True
     return source.place(centers), found
 
 

@@ -56,5 +56,6 @@ def check_rules(max_iter: Any, tol: Any, stop: Any, empty: Any, random_state: An
     """Return the rules of Lloyd's loop."""
     check_option(stop, "stop", STOPS)
     check_option(empty, "empty", EMPTIES)
-    max_iter, tol = check_count(max_iter, "max_iter"), check_tolerance(tol)
+    max_iter = check_count(max_iter, "max_iter")
+    tol = check_tolerance(tol)
     return Rules(max_iter, tol, stop, empty, (check_seed(random_state),))

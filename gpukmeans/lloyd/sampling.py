@@ -30,9 +30,11 @@ def batches(
     most = max(1, min(MOST_ROWS, room // (8 * source.shape[2])) // size)
     count = min(FIRST_BATCHES, most)
     while True:
-        rows, pool = source.draw(rng.random((1, count * size))), source
+        rows = source.draw(rng.random((1, count * size)))
+        pool = source
         if source.streamed:
-            pool, rows = source.subset(rows, weighted=False), np.arange(count * size)[None]
+            pool = source.subset(rows, weighted=False)
+            rows = np.arange(count * size)[None]
         for start in range(0, count * size, size):
             yield pool.subset(rows[:, start : start + size], weighted=False)
         count = min(2 * count, most)

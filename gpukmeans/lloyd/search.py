@@ -108,7 +108,8 @@ class _Run:
             if self.observe is not None and np.count_nonzero(won):
                 last = state.solution.history[np.arange(len(won)), state.solution.n_iter - 1]
                 shift, moved = last[:, 1] * won, last[:, 2].astype(np.int64) * won
-                number, inertia = int(state.solution.n_iter.max()), state.solution.inertia
+                number = int(state.solution.n_iter.max())
+                inertia = state.solution.inertia
                 self.observe(Step(number, state.solution.centers, shift, moved, inertia.copy))
         if not np.count_nonzero(state.improved):
             return state.solution
@@ -150,7 +151,8 @@ class _Run:
             learn(state.learnt)
         centers = iterate(source, assignment, state.centers, rules, trace, watching)
         while self.refine and len(trace) + 1 < rules.max_iter:
-            if (found := hartigan_move(source, centers, running & ~trace.running)) is None:
+            found = hartigan_move(source, centers, running & ~trace.running)
+            if found is None:
                 break
             centers, trace.running = found
             assignment.step(centers)

@@ -44,7 +44,8 @@ def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick
     """
     batch = source.shape[0]
     first = source.draw(rng.random((batch, 1)))
-    drawn, coverage = [first], source.coverage()
+    drawn = [first]
+    coverage = source.coverage()
     coverage.add(source.take(first))
     for _ in range(ROUNDS):
         drawn.append(to_host(coverage.draw(rng.random((batch, k)), first[:, 0])))
@@ -56,7 +57,8 @@ def kmeans_parallel(source: Source, k: int, rng: np.random.Generator, tick: Tick
 
 def farthest_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
     """Return the k different rows that lie farthest from the mean of all rows."""
-    assignment, start = source.assignment(1), source.take(np.zeros((source.shape[0], 1), np.int64))
+    assignment = source.assignment(1)
+    start = source.take(np.zeros((source.shape[0], 1), np.int64))
     assignment.step(start)
     middle = assignment.update(start, np.ones(source.shape[0], bool)).centers
     del assignment  # ranking the rows needs its memory

@@ -188,14 +188,16 @@ def choose_k(
     pairs = min(data.shape[1], AUTO_ROWS[1]) * silhouette.PASSES // counts[-1]
     passes = n_init * min(max_iter + 1, USUAL_PASSES) * len(counts) + pairs
     fits: list[Solution] = []
-    scores, present = np.empty(0), _rows_with_weight(problem)
+    scores = np.empty(0)
+    present = _rows_with_weight(problem)
     with closing(Progress(progress)) as bar:
         while len(fits) < len(counts):
             with problem.source(counts[-1], passes) as source:
                 new = [fit(source, k) for k in counts[len(fits) :]]
                 found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])
             del source  # frees its caches for the next pass
-            fits, scores = fits + new, np.concatenate([scores, found])
+            fits = fits + new
+            scores = np.concatenate([scores, found])
             if ks is USUAL_KS:
                 counts = _extended(fits, present)
     unranked = _only_outliers(fits, scores, present)
@@ -204,7 +206,8 @@ def choose_k(
     inertia = np.concatenate([f.inertia for f in fits]) + problem.fixed_inertia
     inertia[best] = model.inertia
     tried = np.array(counts)
-    elbow, outlier_ks = _elbow(tried, inertia), tuple(tried[unranked].tolist())
+    elbow = _elbow(tried, inertia)
+    outlier_ks = tuple(tried[unranked].tolist())
     return Selection(tried, inertia, scores, elbow, counts[best], model, sampled, outlier_ks)
 
 
@@ -244,7 +247,8 @@ def _outlier_share(n: int) -> float:
 
 def _extended(fits: list[Solution], n: int) -> list[int]:
     """Return the usual ks, and if outliers are parted first, one more for each centre they take."""
-    last, share = fits[-1].weights.shape[1], _outlier_share(n)
+    last = fits[-1].weights.shape[1]
+    share = _outlier_share(n)
     if _one_group(fits[0], share) and fits[-1].weights.all():
         extra = min(_small(fits[-1], share), MOST_EXTRA_KS)
         last = max(last, min(USUAL_KS[-1] + extra, n - 1))
@@ -268,7 +272,8 @@ def _score(
     count = _auto_rows(problem, source) if isinstance(wanted, str) else wanted or n
     rows = silhouette.sample_rows(n, problem.weights, count, seed)
     scored = source.subset(None if rows is None else rows[None])
-    step, means = max(1, SCORED_LABELS // scored.shape[1]), []
+    step = max(1, SCORED_LABELS // scored.shape[1])
+    means = []
     for start in range(0, len(fits), step):
         labellings = [
             to_host(queries.labels(scored.metric, scored.block, fit.centers)[0])[0]

@@ -149,7 +149,8 @@ def fit(
             callback(Iteration(step.number, inertia, shift, moved, centers))
 
     def solve(source: Source, span: slice, group: Problem) -> Solution:
-        state, given = None, None if is_drawn(init) else init[span, ...]
+        state = None
+        given = None if is_drawn(init) else init[span, ...]
         if saved is not None:
             from gpukmeans.lloyd.fingerprint import fingerprint
 

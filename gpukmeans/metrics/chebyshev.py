@@ -91,7 +91,8 @@ class Descent(NormUpdater):
         replaced: HostArray,
     ) -> Array:
         self._unsolved |= changed
-        if (fresh := (scale > 0) & changed & (replaced | (self._widths <= TINY))).any():
+        fresh = (scale > 0) & changed & (replaced | (self._widths <= TINY))
+        if fresh.any():
             widths = WIDEST * _radii(passes, centers, scale * fresh)
             self._widths[fresh] = self._strides[fresh] = widths[fresh]
         start = to_host(centers).astype(np.float64)
@@ -115,7 +116,9 @@ class Descent(NormUpdater):
     def _quick_steps(self, passes: NormPasses, points: HostArray, scale: HostArray) -> HostArray:
         """Step with strides fitted to the curvature, which suits the smooth cost of many rows."""
         active = (scale > 0) & (self._widths > TINY)
-        widths, strides, step = self._widths, self._strides, np.zeros_like(points)
+        widths = self._widths
+        strides = self._strides
+        step = np.zeros_like(points)
         slope = np.zeros_like(widths)
         for _ in range(QUICK_PASSES if active.any() else 0):
             net, mass = _balance(passes, points, widths, scale * active)
@@ -125,7 +128,8 @@ class Descent(NormUpdater):
             strides = strides / np.clip(1 - left, 0.5, 4.0)
             strides = np.where(slope > 0, np.maximum(strides, SAFE_STRIDE * widths), strides)
             step = net / mass * strides[..., None]
-            points, slope = points + step, (net * step).sum(axis=2)
+            points = points + step
+            slope = (net * step).sum(axis=2)
             widths = np.where(active, _adjusted(widths, step, mass, ahead), widths)
         self._widths, self._strides = widths, strides
         return points
@@ -133,8 +137,10 @@ class Descent(NormUpdater):
 
 def _solve(passes: NormPasses, centers: Array, scale: HostArray) -> HostArray:
     """Return the points after a round of safe strides with momentum, which can follow edges."""
-    points, radii = to_host(centers).astype(np.float64), _radii(passes, centers, scale)
-    widths, step = WIDEST * radii, np.zeros_like(points)
+    points = to_host(centers).astype(np.float64)
+    radii = _radii(passes, centers, scale)
+    widths = WIDEST * radii
+    step = np.zeros_like(points)
     for _ in range(MOST_PASSES):
         active = widths > FINEST * radii + TINY
         if not active.any():

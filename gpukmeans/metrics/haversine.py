@@ -56,7 +56,9 @@ def _sin_cos(degrees: HostArray) -> tuple[HostArray, HostArray]:
     """Take right angles off exactly, so that a pole is one point and 180° is −180°."""
     quarters = np.round(degrees / 90)
     angles = np.radians(degrees - 90 * quarters)
-    sin, cos, turn = np.sin(angles), np.cos(angles), quarters.astype(np.int8)
+    sin = np.sin(angles)
+    cos = np.cos(angles)
+    turn = quarters.astype(np.int8)
     sin, cos = np.where(turn & 1, cos, sin), np.where(turn & 1, -sin, cos)
     signs = 1 - (turn & 2)
     return sin * signs, cos * signs

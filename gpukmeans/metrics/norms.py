@@ -68,7 +68,8 @@ class NormUpdater(ABC):
             new = self._place(passes, centers, running, weights, potentials)
             shifts = to_host(sq_shifts(new, centers))
         else:
-            new, shifts = dense_copy(centers, dtype_name(centers)), np.zeros_like(weights)
+            new = dense_copy(centers, dtype_name(centers))
+            shifts = np.zeros_like(weights)
         report = Report(weights, shifts, potentials, moved)
         return Update(new, to_device_of(running & ~weights.all(axis=1), centers), lambda: report)
 

@@ -111,7 +111,8 @@ class Clustering:
     def transform(self, X: Any, *, device: str | None = None) -> Array:
         """Return the (n, k) distances from each row to each centre, in the model's metric."""
         data = self._as_input(X)
-        dtype, k = self._dtype(data), self._centers.shape[-2]
+        dtype = self._dtype(data)
+        k = self._centers.shape[-2]
         query = functools.partial(queries.distances, dtype)
         return self._ask(query, data, device, k * np.dtype(dtype).itemsize)[0]
 

@@ -60,14 +60,16 @@ def profile(
     metric: Metric,
 ) -> Any:
     """Return the table of `Clustering.profile`, for the caller's data and its checked form."""
-    labels, centers = adopt(labels, "labels"), to_host(adopt(centers, "centers"))
+    labels = adopt(labels, "labels")
+    centers = to_host(adopt(centers, "centers"))
     k, d = centers.shape
     # The second pass measures from the means, so that an offset costs no digits.
     centers = centers.astype(np.float64)
     means = _summaries(data, labels, centers, metric, centers).means
     found = _summaries(data, labels, means, metric, centers)
     sizes, counts = found.sizes, np.where(found.sizes > 0, found.sizes, np.nan)[:, None]
-    means, spreads = np.where(counts > 0, found.means, np.nan), np.sqrt(found.scatter / counts)
+    means = np.where(counts > 0, found.means, np.nan)
+    spreads = np.sqrt(found.scatter / counts)
     middles = means if metric.view.unit else centers  # a direction has no units
     table = Profile(cluster=np.arange(k), size=sizes, share=sizes / sizes.sum())
     for j, name in enumerate(columns or data.columns or [f"x{j}" for j in range(d)]):
@@ -85,11 +87,13 @@ def _summaries(
     data: Input, labels: Array, points: HostArray, metric: Metric, centers: HostArray
 ) -> Summaries:
     """Return the figures of the clusters about these `centers`, measured from (k, d) points."""
-    found, start = Summaries.at(points), 0
+    found = Summaries.at(points)
+    start = 0
     for rows in data.dense_pieces(PIECE_VALUES):
         rows, stop = rows[None, ...], start + rows.shape[0]
         kernels = choose_kernels("auto", rows, 1, PASSES, data.shape[1])
-        own, start = to_device_of(labels[None, start:stop], rows), stop
+        own = to_device_of(labels[None, start:stop], rows)
+        start = stop
         rows = metric.unwrap(rows, centers, own)
         found, _ = found.absorbed(kernels, rows, None, own)
     return found

@@ -92,7 +92,8 @@ def measure(
 
 def _last_pass(problem: Problem, costed: bool) -> Setup:
     """Return the setup for a pass whose results for all rows are held, within any limit."""
-    setup, (batch, n, _) = problem.setup, problem.data.shape
+    setup = problem.setup
+    batch, n, _ = problem.data.shape
     if setup.memory_limit is None:
         return setup
     held = batch * n * row_bytes(costed, problem.weights is not None)
@@ -116,7 +117,8 @@ def warn_if_unfilled(weights: HostArray, sizes: HostArray, stacklevel: int = 3) 
     Rows that a fit's view told apart by its last bits may be alike to the centres that it returns.
     """
     if np.count_nonzero(weights) + np.count_nonzero(sizes) < 2 * weights.size:
-        k, distinct = weights.shape[1], int(((weights > 0) & (sizes > 0)).sum(axis=1).min())
+        k = weights.shape[1]
+        distinct = int(((weights > 0) & (sizes > 0)).sum(axis=1).min())
         warnings.warn(
             f"X has only {distinct} distinct rows with weight, fewer than n_clusters={k}, so "
             f"{k - distinct} clusters are empty. Use n_clusters={distinct}.",

@@ -97,7 +97,8 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "spread": (("float64",), [d]),
     }
     for name, (dtypes, shape) in layout.items():
-        array, expected = arrays.get(name), [*batch, *shape]
+        array = arrays.get(name)
+        expected = [*batch, *shape]
         if array is None and name in OPTIONAL:
             continue
         if not isinstance(array, np.ndarray) or array.dtype.name not in dtypes:
@@ -118,6 +119,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
     except ValueError:
         return "centers"
     medoids = arrays.get("medoids", np.full(1, -1))
+    spread = arrays.get("spread", 1.0)
     valid = {
         "centers": np.isfinite(centers).all(),
         "labels": labels.size and labels.min() >= 0 and labels.max() < k,
@@ -126,6 +128,6 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
         "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),
         "offset": np.isfinite(arrays.get("offset", 0.0)).all(),
-        "spread": np.all((spread := arrays.get("spread", 1.0)) > 0) and np.isfinite(spread).all(),
+        "spread": np.all(spread > 0) and np.isfinite(spread).all(),
     }
     return next((name for name, holds in valid.items() if not holds), None)

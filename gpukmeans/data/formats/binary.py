@@ -144,7 +144,8 @@ class VecsFile(RowFile):
 
     def _values(self, records: HostArray, start: int) -> HostArray:
         widths = records[:, : self.prefix].view(DIMENSION)[:, 0]
-        if (wrong := widths != self.width).any():
+        wrong = widths != self.width
+        if wrong.any():
             row = int(wrong.argmax())
             raise ValueError(
                 f"The vector at {self.locate(start + row)} claims {widths[row]} values, but the "

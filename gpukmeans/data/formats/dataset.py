@@ -137,7 +137,8 @@ class Dataset:
                 f"indices holds {given.dtype} values in shape {given.shape}. "
                 "Pass a 1-D array of row numbers."
             )
-        if (outside := (given < -len(self)) | (given >= len(self))).any():
+        outside = (given < -len(self)) | (given >= len(self))
+        if outside.any():
             raise IndexError(f"Row {given[outside][0]} is outside the {len(self)} rows.")
         rows, places = np.unique(given.astype(np.int64) % max(1, len(self)), return_inverse=True)
         out = np.empty((len(rows), self.shape[1]), self.dtype)

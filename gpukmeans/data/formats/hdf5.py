@@ -20,7 +20,8 @@ class Hdf5File(FileShard):
     """The array that `columns` names, or else the file's only one of two dimensions."""
 
     def __init__(self, path: Path, name: str, columns: Sequence[str] | None) -> None:
-        self.file, shapes = Unchanged(path, name), {}
+        self.file = Unchanged(path, name)
+        shapes = {}
 
         def note(key: str, item: Any) -> None:
             shapes[key] = getattr(item, "shape", None) or ()
@@ -34,7 +35,8 @@ class Hdf5File(FileShard):
                     f"{name} holds {len(tables)} arrays of two dimensions ({quoted(tables)}). "
                     "Choose one with columns=."
                 )
-            self.key, stored = keys[0], StoreShard(root[keys[0]])
+            self.key = keys[0]
+            stored = StoreShard(root[keys[0]])
             self._edges = stored.edges()
         super().__init__(name, (stored.rows, stored.width), stored.dtype)
 

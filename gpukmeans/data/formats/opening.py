@@ -73,12 +73,14 @@ def open_dataset(
         raise TypeError("column and columns mean the same. Pass only columns.")
     columns = _check_column(columns if column is None else column, files)
     root = os.path.commonpath([file.parent for file in files if file.drive == files[0].drive])
-    cursors, order = Cursors(), list[str]()
+    cursors = Cursors()
+    order = list[str]()
     shards: list[Shard] = []
     for file in files:
         name = str(file).removeprefix(root).lstrip(os.sep)
         if file.suffix.lower() in PARQUET:
-            shards.append(table := ParquetFile(file, name, cursors, columns, order))
+            table = ParquetFile(file, name, cursors, columns, order)
+            shards.append(table)
             order = order or (table.fields if table.rows else [])
             if table.rows and table.listed and table.fields != order:
                 raise ValueError(
@@ -144,7 +146,8 @@ def _expand(entry: Any) -> list[Path]:
                 f"Cannot read {file}: shards are regular files that end in {', '.join(SUFFIXES)}. "
                 "Convert it, or leave it out."
             )
-    kinds = sorted({".parquet" if (s := f.suffix.lower()) in PARQUET else s for f in ordered})
+    suffixes = {file.suffix.lower() for file in ordered}
+    kinds = sorted({".parquet" if suffix in PARQUET else suffix for suffix in suffixes})
     if len(kinds) > 1 and any(match.is_dir() for match in matches):
         raise ValueError(
             f"{entry} holds {' and '.join(kinds)} files. Choose with a pattern, such as "

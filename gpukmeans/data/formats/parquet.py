@@ -49,7 +49,8 @@ class Cursor:
     """A place in a file, with the decoder that has reached it."""
 
     def __init__(self, shard: ParquetFile) -> None:
-        self.shard, self.reader = shard, shard.open()
+        self.shard = shard
+        self.reader = shard.open()
         self.batches: Iterator[Any] = iter(())
         self.batch: Any = None
         self.start = self.stop = 0  # the rows of `batch`
@@ -70,7 +71,8 @@ class Cursor:
             self.batch = next(self.batches, None)
             if self.batch is None:
                 raise OSError(f"its values end at row {self.stop}")
-            self.start, self.stop = self.stop, self.stop + self.batch.num_rows
+            self.start = self.stop
+            self.stop = self.stop + self.batch.num_rows
 
 
 class Cursors:
@@ -112,7 +114,9 @@ class ParquetFile(FileShard):
         columns: Sequence[str] | None,
         order: Sequence[str] = (),
     ) -> None:
-        self.file, self.name, self.cursors = Unchanged(path, name), name, cursors
+        self.file = Unchanged(path, name)
+        self.name = name
+        self.cursors = cursors
         with self._decoding("its footer"):
             reader = self.open()
             layout, footer = reader.schema_arrow, reader.metadata
@@ -229,7 +233,8 @@ class ParquetFile(FileShard):
         spark = schema.is_spark(lists.type)
         if spark or hasattr(lists, "offsets"):
             lengths = schema.spark_sizes(lists) if spark else np.diff(lists.offsets.to_numpy())
-            if (wrong := lengths != self.width).any():
+            wrong = lengths != self.width
+            if wrong.any():
                 at = int(wrong.argmax())
                 raise ValueError(
                     f"Column {field!r} has a list of {lengths[at]} values at "

@@ -25,7 +25,8 @@ def stored(kind: Any) -> Any:
 
 def is_list(kind: Any) -> bool:
     """Tell whether an Arrow type holds several values in each row."""
-    types, kind = arrow().types, stored(kind)
+    types = arrow().types
+    kind = stored(kind)
     lists = (types.is_list, types.is_large_list, types.is_fixed_size_list, is_spark)
     return any(is_that(kind) for is_that in lists)
 
@@ -49,12 +50,14 @@ def spark_sizes(vectors: Any) -> HostArray:
 
 def spark_rows(vectors: Any) -> HostArray:
     """Return those vectors as dense (n, d) rows. Spark marks the sparse ones with type 0."""
-    (kinds, _, indices, values), sizes = vectors.flatten(), spark_sizes(vectors)
+    kinds, _, indices, values = vectors.flatten()
+    sizes = spark_sizes(vectors)
     if sizes.min() != sizes.max():
         raise ValueError(
             f"Spark's vectors have both {sizes.min()} and {sizes.max()} values. Give them one size."
         )
-    rows, sparse = np.zeros((len(sizes), sizes[0])), kinds.to_numpy() == 0
+    rows = np.zeros((len(sizes), sizes[0]))
+    sparse = kinds.to_numpy() == 0
     places = np.flatnonzero(sparse)
     stored, dense = values.take(places), values.take(np.flatnonzero(~sparse))
     rows[~sparse] = dense.flatten().to_numpy(False).reshape(-1, sizes[0])

@@ -99,8 +99,11 @@ class Unchanged:
     """A file that must stay as it was when this was made."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name, found = path, name, path.stat()
-        self.size, self._version = found.st_size, (found.st_ino, found.st_mtime_ns)
+        self.path = path
+        self.name = name
+        found = path.stat()
+        self.size = found.st_size
+        self._version = (found.st_ino, found.st_mtime_ns)
 
     def check(self) -> None:
         """Refuse the file if it has been cut, extended, rewritten or replaced."""

@@ -208,7 +208,8 @@ def joined(pieces: Iterable[tuple[Array, ...]], n: int) -> tuple[Array, ...]:
     results: tuple[Array, ...] = ()
     start = 0
     for piece in pieces:
-        count, xp = piece[0].shape[1], namespace(piece[0])
+        count = piece[0].shape[1]
+        xp = namespace(piece[0])
         if count == n:
             return piece
         results = results or tuple(

@@ -36,7 +36,10 @@ from gpukmeans.metrics.base import Metric
 
 
 class DaskInput(Input):
-    """See `Input`. Each worker chooses its own device, so `Setup.gpu` is always None."""
+    """The `Input` of a Dask array.
+
+    Each worker chooses its own device, so `Setup.gpu` is always None.
+    """
 
     kind = "dask"
 
@@ -47,7 +50,8 @@ class DaskInput(Input):
         if np.isnan(X.shape).any():
             X = X.copy().compute_chunk_sizes()  # it works in place
         like = validation.check_layout(X.shape, X.dtype)
-        self.shape, self.dtype = like.shape, validation.center_dtype(like)
+        self.shape = like.shape
+        self.dtype = validation.center_dtype(like)
         self.rows = X.rechunk({1: -1})
         self.on_gpu = is_cupy_array(X._meta)
         self._device = "cuda" if self.on_gpu else "cpu"
@@ -104,11 +108,12 @@ class DaskInput(Input):
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> Iterator[Source]:
-        """See `Input.source`.
+        """Yield the source of the workers' parts, or of rows that fit this process.
 
         Without a client, rows that fit are computed once, and others for each pass.
         """
-        rows, client = self.rows, current_client()
+        rows = self.rows
+        client = current_client()
         budget = setup.memory_limit or default_budget(None)
         sizes = self.row_sizes(self.shape[2] * rows.dtype.itemsize, setup)
         # Dask holds the chunks, and what it made them from, while it joins them.
@@ -146,7 +151,8 @@ class DaskInput(Input):
             asking[token, i] = (operator.call, f"query-{token}", (rows.name, i, 0), edges[i])
 
         def part(item: int, like: Array) -> Array:
-            name, rest = f"gpukmeans-{token}-{item}", (0,) * (like.ndim - 2)
+            name = f"gpukmeans-{token}-{item}"
+            rest = (0,) * (like.ndim - 2)
             picking = {
                 (name, 0, place, *rest): (operator.getitem, (token, i), item)
                 for place, i in enumerate(filled)
@@ -184,7 +190,8 @@ class DaskInput(Input):
 
 def _summed(costs: Array, weights: HostArray | None) -> Array:
     if weights is not None:
-        edges, lengths = np.cumsum([0, *costs.chunks[1]]), costs.chunks[1]
+        edges = np.cumsum([0, *costs.chunks[1]])
+        lengths = costs.chunks[1]
         pieces = zip(shared_out(weights, edges.tolist()), lengths, strict=True)
         costs = costs * da.hstack(
             [da.from_delayed(own, (1, m), weights.dtype) for own, m in pieces]

@@ -41,19 +41,22 @@ MOVED_VALUES = 2**25  # likewise, that it uploads or pages in
 
 
 class DenseInput(Input):
-    """See `Input`."""
+    """The `Input` of an array that one memory holds."""
 
     def __init__(self, X: Any, columns: tuple[str, ...] | None = None) -> None:
         self.original, self.columns = X, columns
         self.rows, self.batched = validation.check_rows(X)
-        self.kind, self.shape = "batch" if self.batched else "array", self.rows.shape
-        self.dtype, self.on_gpu = validation.center_dtype(self.rows), is_cupy_array(self.rows)
+        self.kind = "batch" if self.batched else "array"
+        self.shape = self.rows.shape
+        self.dtype = validation.center_dtype(self.rows)
+        self.on_gpu = is_cupy_array(self.rows)
         self.naming = Naming(columns=columns)
 
     def problems(self, span: slice) -> DenseInput:
         """Return some problems of a batch."""
         part = copy.copy(self)
-        part.rows, part.naming = self.rows[span, ...], replace(self.naming, problem=span.start)
+        part.rows = self.rows[span, ...]
+        part.naming = replace(self.naming, problem=span.start)
         part.shape = part.rows.shape
         return part
 
@@ -101,10 +104,12 @@ class DenseInput(Input):
         room = self._room(setup)
         if room is None:
             return self.whole(weights, setup, k, passes, None)
-        (batch, n, d), size = self.shape, nbytes(self.rows)
+        batch, n, d = self.shape
+        size = nbytes(self.rows)
         moved = not self._in_place(setup)  # such rows take room of their own
         sizes = self.row_sizes(size // (batch * n) * moved, setup)
-        needed, left = sizes.whole(batch, n, k, weights is not None), room - size * moved
+        needed = sizes.whole(batch, n, k, weights is not None)
+        left = room - size * moved
         if setup.memory_limit is None:
             left = min(left, promised_bytes(size, self.shape) + center_bytes(k, d))
         if needed <= left + size * moved:
@@ -143,7 +148,8 @@ class DenseInput(Input):
         if setup.memory_limit is not None:  # two blocks and a float64 view, in half of the limit
             values = min(values, setup.memory_limit // 48)
         step = max(LEAST_BLOCK_ROWS, values // (batch * d))
-        if n > step and (mapped := as_dataset(self.original)) is not None:
+        mapped = as_dataset(self.original) if n > step else None
+        if mapped is not None:
             yield from blocks_of(mapped, step, setup.gpu, self.naming)
             return
         for start in range(0, n, step):

@@ -71,7 +71,8 @@ def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") 
 
 
 def _read(X: Any, columns: tuple[str, ...] | None, name: str) -> DenseInput:
-    library, X = library_of(X), _table(computed(X), name)
+    library = library_of(X)
+    X = _table(computed(X), name)
     names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
     if columns is None:
         about = (X.schema.pandas_metadata if library == "pyarrow" else None) or {}
@@ -114,7 +115,8 @@ def _find(columns: Sequence[str], names: Sequence[str], name: str) -> list[int]:
         item = None if column in places else re.fullmatch(r"(.*)\[(\d+)\]", column, re.DOTALL)
         if item is None or item[2] == "0":
             wanted.append(column if item is None else item[1])
-    if missing := [column for column in wanted if column not in places]:
+    missing = [column for column in wanted if column not in places]
+    if missing:
         raise ValueError(
             f"{name} has no column {quoted(missing)}. Its columns are {quoted(names)}. "
             "Add or rename what is missing, or pass an array to go by position."
@@ -196,7 +198,8 @@ def _gather(table: Any, names: Sequence[str], name: str) -> tuple[HostArray, tup
     n, d = len(columns[0]), len(found)
     if len(columns) == 1:
         return read(columns[0], shapes[0], labels[0], 0).reshape(n, d), found
-    rows, step = None, max(1, SLAB_VALUES // d)
+    rows = None
+    step = max(1, SLAB_VALUES // d)
     for start in range(0, n, step):
         parts = [
             read(column if step >= n else column[start : start + step], shape, label, start)

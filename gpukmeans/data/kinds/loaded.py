@@ -10,7 +10,7 @@ from gpukmeans.data.sources.blocks import Naming
 
 
 class LoadedInput(DenseInput):
-    """See `Input`. Results and errors are in the terms of the stored input."""
+    """Stored rows, now in memory. Results and errors are in the terms of the stored input."""
 
     def __init__(self, rows: Array, stored: Input, naming: Naming) -> None:
         super().__init__(rows)
@@ -38,7 +38,8 @@ def check_loadable(size: int, limit: int | None, purpose: str, copies: int = 1) 
     reason += ", twice while they are loaded" * (copies > 1)
     if limit is not None and needed > limit:
         raise too_small(limit, needed, reason)
-    if limit is None and needed > SURELY_FITS and needed > (room := default_budget(None)):
+    room = default_budget(None) if limit is None and needed > SURELY_FITS else needed
+    if needed > room:
         raise MemoryError(
             f"X is too large: {reason}, but a call may use {readable_size(room)} here. "
             "Pass a sample of the rows."

@@ -35,7 +35,7 @@ ROW_BYTES = 128  # mostly the costs of k-means++'s candidates
 
 
 class SparseInput(Input):
-    """See `Input`. Results are dense arrays of NumPy or CuPy."""
+    """The `Input` of a sparse matrix. Results are dense arrays of NumPy or CuPy."""
 
     kind = "sparse"
 
@@ -43,7 +43,8 @@ class SparseInput(Input):
         if len(X.shape) > 2:
             raise ValueError(f"X is sparse, with shape {X.shape}. Reshape it to (rows, columns).")
         validation.check_layout(X.shape, X.dtype)
-        self.original, self.shape = X, (1, X.shape[0], X.shape[1])
+        self.original = X
+        self.shape = (1, X.shape[0], X.shape[1])
         with working_on(choose_gpu(None, getattr(X, "data", None))):
             self._matrix = X.tocsr()
             self._stored = _check_structure(self._matrix)
@@ -86,7 +87,8 @@ class SparseInput(Input):
         return nullcontext(SparseSource(block, setup.metric.on(kernels), self.dtype, unit))
 
     def answer(self, query: Query, centers: Array, setup: Setup) -> tuple[Array, ...]:
-        X, view = self.rows(setup), setup.view
+        X = self.rows(setup)
+        view = setup.view
         kernels = sparse_kernels(setup.kernels, setup.gpu is not None)
         metric = setup.metric.on(kernels)
         centers = to_device_of(centers, X.data)
@@ -113,7 +115,8 @@ class SparseInput(Input):
 
     def _check_room(self, setup: Setup, k: int) -> None:
         """Refuse a `memory_limit` that a fit cannot keep: sparse rows are not streamed."""
-        (_, n, d), size = self.shape, np.dtype(self.dtype).itemsize
+        _, n, d = self.shape
+        size = np.dtype(self.dtype).itemsize
         needed = k * d * (CENTER_COPIES * size + SUM_BYTES) + (2 * size + 8) * self._stored
         needed += ROW_BYTES * n
         if setup.memory_limit is not None and setup.memory_limit < needed:
@@ -132,7 +135,8 @@ class SparseInput(Input):
         if kernels != "generic" and not self.on_gpu:
             from gpukmeans.kernels.cpu.sparse.rows import sorted_rows
 
-            if (ordered := sorted_rows(rows)) is not None:
+            ordered = sorted_rows(rows)
+            if ordered is not None:
                 return ordered
         X = library(data).csr_matrix((data, indices, indptr), shape=X.shape, copy=True)
         X.sum_duplicates()  # in X's own dtype, as `toarray` does
@@ -149,7 +153,8 @@ class SparseInput(Input):
 
 def _check_structure(X: Any) -> int:
     """Return how many values X stores, if its arrays agree with each other and with its shape."""
-    (n, d), indptr = X.shape, X.indptr
+    n, d = X.shape
+    indptr = X.indptr
     rising = len(indptr) == n + 1 and int(indptr[0]) == 0 and (indptr[1:] >= indptr[:-1]).all()
     if not (rising and int(indptr[-1]) <= min(len(X.data), len(X.indices))):
         raise ValueError(

@@ -22,7 +22,7 @@ from gpukmeans.data.sources.weights import normalized
 
 
 class DatasetInput(Input):
-    """See `Input`."""
+    """The `Input` of rows that are read a block at a time."""
 
     kind = "dataset"
 
@@ -30,7 +30,8 @@ class DatasetInput(Input):
         """Wrap X, which `dataset` reads. If it names its columns, they must be `columns`."""
         like = validation.check_layout(dataset.shape, dataset.dtype)
         self.original, self.dataset, self.columns = X, dataset, dataset.columns
-        self.shape, self.dtype = like.shape, validation.center_dtype(like)
+        self.shape = like.shape
+        self.dtype = validation.center_dtype(like)
         self._stored = dataset.shape[1] * dataset.dtype.itemsize
         self._naming = Naming(0, dataset.locate, dataset.columns)
         if columns is not None and self.columns not in (None, columns):
@@ -68,7 +69,8 @@ class DatasetInput(Input):
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False
     ) -> AbstractContextManager[Source]:
         """Rows that fit are read once."""
-        n, sizes = self.shape[1], self.row_sizes(self._stored, setup)
+        n = self.shape[1]
+        sizes = self.row_sizes(self._stored, setup)
         budget = setup.memory_limit or default_budget(setup.gpu)
         # The rows reach a GPU through the host's memory.
         room = min(budget, setup.memory_limit or default_budget(None))

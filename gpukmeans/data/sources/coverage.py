@@ -43,10 +43,12 @@ def nearest_costs(block: Block, metric: Metric, points: Array) -> tuple[Array, A
 
 
 class MemoryCoverage:
-    """See `Coverage`."""
+    """The `Coverage` of one block."""
 
     def __init__(self, block: Block, metric: Metric) -> None:
-        self._block, self._metric, self._cover = block, metric, Cover(block)
+        self._block = block
+        self._metric = metric
+        self._cover = Cover(block)
 
     def add(self, points: Array) -> None:
         self._cover.add(self._block, self._metric, points)

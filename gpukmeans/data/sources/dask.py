@@ -77,7 +77,7 @@ def shared_out(weights: HostArray | None, edges: list[int]) -> list[Any]:
 
 
 class DaskParts:
-    """See `Parts`."""
+    """`Parts` that run as Dask tasks."""
 
     def __init__(
         self, blocks: list[Any], edges: list[int], weights: HostArray | None, job: Job
@@ -116,7 +116,8 @@ class DaskParts:
     def close(self) -> None:
         """Drop this source's caches in every process."""
         _forget(self._job.token)
-        if (client := current_client()) is not None and client.status == "running":
+        client = current_client()
+        if client is not None and client.status == "running":
             client.run(_forget, self._job.token, on_error="ignore")
 
     def _tasks(
@@ -159,10 +160,8 @@ def _visit(call: _Call, first: int, block: Array, weights: HostArray | None, *ow
     job = call.job
     gpu = choose_gpu(job.device, block)
     with working_on(gpu):
-        part, load = (
-            _part(job, first, block.shape[0], gpu),
-            functools.partial(_load, block, weights, gpu),
-        )
+        part = _part(job, first, block.shape[0], gpu)
+        load = functools.partial(_load, block, weights, gpu)
         result = part.visit(call.plan, load, call.task, *call.arguments, *own)
         return tuple(download(*result)) if isinstance(result, tuple) else _on_host(result)
 
@@ -193,7 +192,8 @@ def _worker_budget(gpu: int | None) -> int:
         from distributed import get_worker
 
         with contextlib.suppress(ValueError):  # Dask's local scheduler has no workers
-            if limit := get_worker().memory_manager.memory_limit:
+            limit = get_worker().memory_manager.memory_limit
+            if limit:
                 return int(WORKER_SHARE * limit)
     return default_budget(gpu)
 

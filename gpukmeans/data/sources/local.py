@@ -27,13 +27,13 @@ class Reader(Protocol):
     dtype: Any
 
     def blocks(self, most_rows: int) -> list[tuple[int, int]]:
-        """See `Dataset.blocks`."""
+        """Return (start, stop) ranges of at most `most_rows` that cover all rows."""
 
     def read(self, start: int, stop: int) -> Array:
-        """See `Dataset.read`."""
+        """Return rows `start` to `stop`."""
 
     def take(self, indices: HostArray) -> Array:
-        """See `Dataset.take`."""
+        """Return the rows at `indices`."""
 
 
 class Slices:
@@ -129,7 +129,7 @@ def streamed(
 
 
 class LocalParts:
-    """See `Parts`. They are visited one after another, each with all threads."""
+    """`Parts` on this machine. They are visited one after another, each with all threads."""
 
     def __init__(
         self, reader: Reader, weights: HostArray | None, parts: list[Part], gpu: int | None
@@ -166,7 +166,8 @@ class LocalParts:
         return load_rows(self._reader, self.edges[index], self.edges[index + 1])
 
     def _placed(self, index: int, rows: Array) -> tuple[Array, Array | None]:
-        rows, (start, stop) = move(rows, self._gpu), self.edges[index : index + 2]
+        rows = move(rows, self._gpu)
+        start, stop = self.edges[index : index + 2]
         return rows, None if self._weights is None else to_device_of(
             self._weights[:, start:stop], rows
         )

@@ -29,13 +29,14 @@ from gpukmeans.metrics.base import Metric
 
 
 class MemoryAssignment:
-    """See `Assignment`."""
+    """The `Assignment` of one block's rows to their nearest centres."""
 
     _totals: Totals
 
     def __init__(self, block: Block, metric: Metric, k: int) -> None:
         self._block, self._k = block, k
-        self._assigner, self._updater = metric.assigner(block, k), metric.updater(block, k)
+        self._assigner = metric.assigner(block, k)
+        self._updater = metric.updater(block, k)
 
     @property
     def labels(self) -> Array:
@@ -70,7 +71,7 @@ class MemoryAssignment:
 
 
 class MemorySource:
-    """See `Source`. All rows form one block."""
+    """A `Source` in one memory. All rows form one block."""
 
     streamed = sparse = False
     assigning = MemoryAssignment
@@ -80,11 +81,9 @@ class MemorySource:
     ) -> None:
         """Wrap a block whose centres will have the dtype of that name."""
         self.block, self.metric, self.dtype, self.weight_unit = block, metric, dtype, weight_unit
-        self.shape, self.stats, self.weighted = (
-            block.X.shape,
-            block.stats,
-            block.weights is not None,
-        )
+        self.shape = block.X.shape
+        self.stats = block.stats
+        self.weighted = block.weights is not None
         self.inertia_unit = np.zeros(self.shape[0]) + weight_unit * metric.inertia_share
 
     @classmethod
@@ -134,7 +133,8 @@ class MemorySource:
 
     def outermost(self, point: Array, count: int) -> list[tuple[HostArray, HostArray]]:
         """Return each problem's rows for `farthest`, without repeats, and their costs."""
-        assigner, weights = self.metric.assigner(self.block, 1), self.block.weights
+        assigner = self.metric.assigner(self.block, 1)
+        weights = self.block.weights
         assigner.assign(point)
         costs = assigner.costs(point)
         del assigner

@@ -67,7 +67,9 @@ class Part:
 
         Any other has `kept` bytes a row besides its labels, for seeding's costs and then bounds.
         """
-        self.first, self._limit, self._floats = first, limit, kept // 4
+        self.first = first
+        self._limit = limit
+        self._floats = kept // 4
         self._keeps_cover = limit is not None or kept >= COVER_BYTES_A_ROW
         self._lock = threading.Lock()  # a scheduler may run a task twice
         self._block: Block | None = None
@@ -98,8 +100,10 @@ class Part:
 
     def column_stats(self) -> ColumnStats:
         """Return the column statistics of the rows, or refuse them."""
-        plan, (rows, _) = self._plan, self._load()
-        naming, metric = replace(plan.naming, first=self.first), plan.metric(rows)
+        plan = self._plan
+        rows, _ = self._load()
+        naming = replace(plan.naming, first=self.first)
+        metric = plan.metric(rows)
         return make_block(
             rows, None, metric.kernels, plan.origin, view=plan.view, dtype=plan.dtype, naming=naming
         ).stats
@@ -115,10 +119,12 @@ class Part:
             self._forget_labels()
             self.step(before, None)
         if self._limit is None or self._assigner is None:
-            self._assigner, self._totals = metric.assigner(block, centers.shape[1]), None
+            self._assigner = metric.assigner(block, centers.shape[1])
+            self._totals = None
         if self._limit is None:
             self._assigner.resume(self._labels, self._bounds)
-        totals, earlier = self._assigner.step(centers), self._totals
+        totals = self._assigner.step(centers)
+        earlier = self._totals
         self._labels, self._step_number = self._assigner.labels, now.number
         self._totals = sums, moved = totals.sums.sum(axis=0), totals.moved.copy()
         return self._totals if earlier is None else (sums - earlier[0], moved - earlier[1])
@@ -126,7 +132,8 @@ class Part:
     def inertia(self, at: NumberedCenters, centers: Array, by_cluster: bool) -> tuple[Array, Array]:
         # The labels are those of `at`.
         costs = self._costs(at, centers)
-        total, k = over_rows(namespace(costs).sum, costs), centers.shape[1]
+        total = over_rows(namespace(costs).sum, costs)
+        k = centers.shape[1]
         return total, cluster_sums(self._labels, costs, k) if by_cluster else np.empty((1, 0))
 
     def costliest(
@@ -163,7 +170,8 @@ class Part:
 
     def remaining(self, points: NumberedCenters, candidates: Array) -> tuple[Array]:
         """Return what `cover` would, were each of `candidates` added to the points."""
-        costs, (block, metric) = self._covered(points).costs, self._open()
+        costs = self._covered(points).costs
+        block, metric = self._open()
         each = (to_device_of(candidates[:, t : t + 1], costs) for t in range(candidates.shape[1]))
         lowered = (
             namespace(costs).minimum(costs, nearest_costs(block, metric, c)[1]) for c in each
@@ -172,7 +180,8 @@ class Part:
 
     def _open(self) -> tuple[Block, Metric]:
         if self._block is None or self._metric is None:
-            plan, (rows, weights) = self._plan, self._load()
+            plan = self._plan
+            rows, weights = self._load()
             assert plan.stats is not None
             assert plan.grid is not None
             self._metric = self._metric or plan.metric(rows)
@@ -203,5 +212,6 @@ class Part:
             block, metric = self._open()
             cover = cover or Cover(block)
             cover.add(block, metric, to_device_of(points.centers[:, cover.count :], block.origin))
-        self._cover, self._covering = cover if self._keeps_cover else None, points.number
+        self._cover = cover if self._keeps_cover else None
+        self._covering = points.number
         return cover

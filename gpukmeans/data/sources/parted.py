@@ -54,7 +54,7 @@ class Parts(Protocol):
 
 
 class PartedSource:
-    """See `Source`. There is one problem, and its weights, if any, are all on the host."""
+    """A `Source` in parts. There is one problem, and its weights, if any, are all on the host."""
 
     sparse, streamed = False, True
 
@@ -67,7 +67,8 @@ class PartedSource:
         self.metric = plan.metric(sample)
         self._weight_unit = weight_unit
         sample = plan.view.apply(sample, plan.dtype) if plan.view else sample
-        self.shape, self.weighted = (1, n, sample.shape[2]), weights is not None
+        self.shape = (1, n, sample.shape[2])
+        self.weighted = weights is not None
         self.inertia_unit = np.full(1, weight_unit * self.metric.inertia_share)
         # If the sample has a fault, the part that holds it says where.
         plan = replace(plan, origin=np.nan_to_num(robust_origin(sample), posinf=0, neginf=0))
@@ -79,7 +80,8 @@ class PartedSource:
         self.numbers = itertools.count()
 
     def take(self, rows: Array) -> Array:
-        values, plan = self.parts.take(to_host(rows)[0]), self.plan
+        values = self.parts.take(to_host(rows)[0])
+        plan = self.plan
         return plan.view.apply(values, plan.dtype) if plan.view else dense_copy(values, plan.dtype)
 
     def subset(self, rows: Array | None, weighted: bool = True) -> MemorySource:
@@ -121,7 +123,10 @@ class PartedSource:
 
 
 class PartedAssignment:
-    """See `Assignment`. The parts report changes, and the running totals are kept here."""
+    """An `Assignment` over parts.
+
+    The parts report changes, and the running totals are kept here.
+    """
 
     labels = None
 
@@ -162,7 +167,7 @@ class PartedAssignment:
 
 
 class PartedCoverage:
-    """See `Coverage`."""
+    """A `Coverage` over parts, each of which keeps its own costs."""
 
     _totals: HostArray  # each part's cost
 

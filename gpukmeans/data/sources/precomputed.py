@@ -25,11 +25,13 @@ DIAGONAL_ERROR = 1e-3
 
 def matrix_source(X: Array, weights: Array | None, metric: Metric, naming: Naming) -> MemorySource:
     """Return the source whose rows are the row numbers of X (1, n, n)."""
-    xp, largest = namespace(X), _check_distances(X, naming)
+    xp = namespace(X)
+    largest = _check_distances(X, naming)
     numbers = xp.arange(X.shape[1])
     diagonal = as_float64(X[0, ...][numbers, numbers])
     row = int(xp.argmax(diagonal))
-    if (own := float(diagonal[row])) > DIAGONAL_ERROR * largest:
+    own = float(diagonal[row])
+    if own > DIAGONAL_ERROR * largest:
         raise ValueError(
             f"X has {own:g} at {naming(row, row)}, but for metric='precomputed' a row's distance "
             "to itself is 0. Pass distances, not similarities, or set the diagonal to 0."
@@ -50,14 +52,16 @@ def to_medoids(X: Array, medoids: HostArray, naming: Naming) -> Array:
 
 def _check_distances(X: Array, naming: Naming) -> float:
     """Return the largest value of X, or refuse the first that is no distance."""
-    xp, largest = namespace(X), 0.0
+    xp = namespace(X)
+    largest = 0.0
     for _, rows in tiles(X, X.shape[2]):
         values = as_float64(X[0, rows, :])
         most = float(xp.max(values))
         if not (float(xp.min(values)) >= 0 and most <= LARGEST_VALUE):
             faults = xp.nonzero(~((values >= 0) & (values <= LARGEST_VALUE)))
             row, column = (int(axis[0]) for axis in faults)
-            value, place = float(values[row, column]), naming(rows.start + row, column)
+            value = float(values[row, column])
+            place = naming(rows.start + row, column)
             raise ValueError(
                 f"Negative values in data: X has {value:g} at {place}, but metric='precomputed' "
                 "takes distances. If that is only rounding, pass X.clip(0)."

@@ -49,7 +49,8 @@ def leading_rows(
 
     Rows of negative cost are left out. `take` gives the values of (batch, m) rows.
     """
-    xp, (batch, n) = namespace(costs), costs.shape
+    xp = namespace(costs)
+    batch, n = costs.shape
     costs *= -1.0  # a negated copy would take as much memory again
     order = xp.argsort(costs, axis=1, stable=True)
     costs *= -1.0
@@ -77,7 +78,8 @@ def _floors(costs: Array, counts: HostArray) -> HostArray:
 
     The m-th largest maximum over runs of rows is a floor under the m-th largest value.
     """
-    xp, (batch, n) = namespace(costs), costs.shape
+    xp = namespace(costs)
+    batch, n = costs.shape
     runs = min(n, max(1024 // batch, RUNS_A_PICK * int(counts.max()), 1))
     maxima = to_host(xp.max(xp.reshape(costs[:, : n - n % runs], (batch, runs, -1)), axis=2))
     maxima = -np.sort(-maxima, axis=1)

@@ -25,13 +25,15 @@ COST_ERROR = 1e-6
 
 
 class SparseAssignment(MemoryAssignment):
-    """See `Assignment`."""
+    """The `Assignment` of sparse rows, whose costs are rounded otherwise than dense ones'."""
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
         # The leaders are measured exactly, as dense rows are.
-        xp, weights = namespace(centers), self._block.weights
+        xp = namespace(centers)
+        weights = self._block.weights
         measurer = self._assigner.measurer(centers)  # type: ignore[attr-defined]
-        costs, rough = self._assigner.costs(centers), xp.ones(self.labels.shape[1], dtype=xp.bool)
+        costs = self._assigner.costs(centers)
+        rough = xp.ones(self.labels.shape[1], dtype=xp.bool)
         if weights is not None:
             costs *= weights
         while len((picks := top_distinct(costs, counts))[0]):
@@ -46,7 +48,7 @@ class SparseAssignment(MemoryAssignment):
 
 
 class SparseSource(MemorySource):
-    """See `Source`. Only the rows that become centres are ever dense."""
+    """A `Source` of sparse rows. Only the rows that become centres are ever dense."""
 
     sparse, assigning = True, SparseAssignment
 

@@ -53,10 +53,8 @@ def cluster_sums(labels: Array, values: Array, k: int) -> Array:
 
 def _binned(labels: HostArray, values: HostArray | None, k: int) -> HostArray:
     """Return each problem's `numpy.bincount`, in runs, since it copies the labels to int64."""
-    totals, run = (
-        np.zeros((len(labels), k), np.int64 if values is None else None),
-        max(HOST_TILE, k),
-    )
+    totals = np.zeros((len(labels), k), np.int64 if values is None else None)
+    run = max(HOST_TILE, k)
     for b, total in enumerate(totals):
         for i in range(0, labels.shape[1], run):
             own = None if values is None else values[b, i : i + run]

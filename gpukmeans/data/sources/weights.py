@@ -47,7 +47,7 @@ def weighted(costs: Array, weights: Array | None) -> Array:
 
 
 def draw_rows(weights: Array | None, shape: tuple[int, ...], uniforms: HostArray) -> HostArray:
-    """See `Source.draw`."""
+    """Return (batch, m) rows drawn in proportion to weight, with replacement."""
     if weights is None:
         return np.array(uniforms * shape[1], np.int64)
     weights = few_to_host(weights)
@@ -57,8 +57,12 @@ def draw_rows(weights: Array | None, shape: tuple[int, ...], uniforms: HostArray
 def draw_distinct(
     weights: Array | None, shape: tuple[int, ...], count: int, seed: int
 ) -> HostArray:
-    """See `Source.draw_distinct`. Rows repeat only if fewer than `count` have weight."""
-    rng, (batch, n) = np.random.default_rng(seed), shape[:2]
+    """Draw rows by weight, without replacement.
+
+    Rows repeat only if fewer than `count` have weight.
+    """
+    rng = np.random.default_rng(seed)
+    batch, n = shape[:2]
     if weights is None:
         return np.stack([rng.choice(n, count, replace=False) for _ in range(batch)])
     return np.stack([np.resize(_race(own, count, rng), count) for own in to_host(weights)])

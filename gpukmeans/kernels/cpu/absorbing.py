@@ -40,12 +40,14 @@ def _absorb(address: int, thread: int, first: int, end: int) -> None:
     for part in range(first, end):
         for i in range(part * job.run, min((part + 1) * job.run, job.n)):
             row, form = locate(job, 0, i, d, buffer)
-            mean, distance = simd.advance(job.shapes, 2 * width * job.labels[i]), simd.zeros8()
+            mean = simd.advance(job.shapes, 2 * width * job.labels[i])
+            distance = simd.zeros8()
             for j in range(0, d, 8):
                 gaps = read(row, form, j, d) - simd.load8(mean, j)
                 distance = distance + gaps * gaps * simd.load8(mean, width + j)
             if simd.total(distance) <= 1.0:
-                job.joined[i], weight = 1, job.weights[i] if job.weighted else 1.0
+                job.joined[i] = 1
+                weight = job.weights[i] if job.weighted else 1.0
                 sums = simd.advance(job.totals, (part * job.m + job.labels[i]) * (2 * width + 8))
                 squares = simd.advance(sums, width)
                 squares[width], squares[width + 1] = squares[width] + 1, squares[width + 1] + weight
@@ -62,17 +64,22 @@ def absorb(
     means: HostArray,
     scales: HostArray | None,
 ) -> Absorbed:
-    """See `GenericKernels.absorb`."""
-    job, (m, d) = Absorbing(X, weights), means.shape
-    parts, cost = max(1, min(MOST_PARTS, job.n // (ROWS_A_GROUP * m))), job.n * (8 + d)
-    threads, width = thread_count(cost), padded(d, 8)
+    """Add rows to the groups that their labels name, as `Kernels.absorb` defines it."""
+    job = Absorbing(X, weights)
+    m, d = means.shape
+    parts = max(1, min(MOST_PARTS, job.n // (ROWS_A_GROUP * m)))
+    cost = job.n * (8 + d)
+    threads = thread_count(cost)
+    width = padded(d, 8)
     job.m, job.run, job.width = m, -(-job.n // parts), width
     job.labels, job.joined = np.ascontiguousarray(labels, np.int32), np.zeros(job.n, np.int32)
     job.shapes = aligned((m, 2, width), np.float64)
-    job.shapes[:, 0, :d], job.shapes[:, 1, :d] = means, 0.0 if scales is None else scales
+    job.shapes[:, 0, :d] = means
+    job.shapes[:, 1, :d] = 0.0 if scales is None else scales
     job.totals = aligned((parts, m, 2 * width + 8), np.float64)
     job.reserve(scratch=threads * (width + 8))
     run(_absorb, job, parts, cost, threads)
     totals = np.add.reduce(job.totals) if parts > 1 else job.totals[0]
-    sizes, masses = totals[:, 2 * width].astype(np.int64), totals[:, 2 * width + 1]
+    sizes = totals[:, 2 * width].astype(np.int64)
+    masses = totals[:, 2 * width + 1]
     return Absorbed(job.joined > 0, sizes, masses, totals[:, :d], totals[:, width : width + d])

@@ -37,7 +37,8 @@ def build(targets: Sequence[Target]) -> None:
     """Build each target that is not up to date, in processes that take it for their processor."""
     stale = [target for target in targets if not target.seal.exists()]
     workers = max(1, min(allowed_threads(), MOST_WORKERS) // max(1, len(stale)))
-    spawn, jobs = multiprocessing.get_context("spawn"), []
+    spawn = multiprocessing.get_context("spawn")
+    jobs = []
     with ExitStack() as pools:
         for target in stale:
             shutil.rmtree(BUILT / target.name, ignore_errors=True)

@@ -66,11 +66,12 @@ def _measure(address: int, thread: int, first: int, end: int) -> None:
         figures[d] = simd.total(squares)
         # A maximum passes over NaN, but a sum keeps it.
         figures[d + 1] = math.nan if math.isnan(figures[d]) else simd.greatest(radius)
-        figures[d + 2], figures[d + 3] = simd.greatest(largest), -simd.least(smallest)
+        figures[d + 2] = simd.greatest(largest)
+        figures[d + 3] = -simd.least(smallest)
 
 
 def column_stats(X: HostArray, origin: HostArray) -> ColumnStats:
-    """See `Kernels.column_stats`."""
+    """Return the statistics of X about `origin`, in one pass."""
     batch, n, d = X.shape
     rows = min(n, padded(RUN_VALUES // d, 8) or 1)
     cost = X.size // 2

@@ -31,7 +31,7 @@ MOST_COLUMNS = 2**18
 
 
 class CpuKernels(GenericKernels):
-    """See `Kernels`. What they cannot read, such as long doubles, goes to the generic ones."""
+    """The Numba kernels. What they cannot read, such as long doubles, goes to the generic ones."""
 
     name = "fused"
 

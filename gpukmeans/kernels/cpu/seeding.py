@@ -76,7 +76,8 @@ def _to_eight(job: Seeding, row: int, form: int, points: F64) -> simd.Vector:
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = simd.zeros8()
     w = job.width
     for j in range(0, job.d, 8):
-        x, p = read(row, form, j, job.d), simd.advance(points, j)
+        x = read(row, form, j, job.d)
+        p = simd.advance(points, j)
         s0, s1 = simd.add_gap(s0, x, p, 0), simd.add_gap(s1, x, p, w)
         s2, s3 = simd.add_gap(s2, x, p, 2 * w), simd.add_gap(s3, x, p, 3 * w)
         s4, s5 = simd.add_gap(s4, x, p, 4 * w), simd.add_gap(s5, x, p, 5 * w)
@@ -90,7 +91,8 @@ def _to_four(job: Seeding, row: int, form: int, points: F64) -> simd.Vector:
     s0 = s1 = s2 = s3 = simd.zeros8()
     w = job.width
     for j in range(0, job.d, 8):
-        x, p = read(row, form, j, job.d), simd.advance(points, j)
+        x = read(row, form, j, job.d)
+        p = simd.advance(points, j)
         s0, s1 = simd.add_gap(s0, x, p, 0), simd.add_gap(s1, x, p, w)
         s2, s3 = simd.add_gap(s2, x, p, 2 * w), simd.add_gap(s3, x, p, 3 * w)
     return simd.totals(s0, s1, s2, s3, s0, s1, s2, s3)
@@ -99,7 +101,8 @@ def _to_four(job: Seeding, row: int, form: int, points: F64) -> simd.Vector:
 @inlined
 def _to_eight_narrow(job: Seeding, row: int, form: int, columns: F64) -> simd.Vector:
     """As `_to_eight`, for short rows and points stored by columns: no lane is left idle."""
-    x, squares = read(row, form, 0, 8), simd.zeros8()
+    x = read(row, form, 0, 8)
+    squares = simd.zeros8()
     for j in range(NARROW):
         if j < job.d:
             squares = simd.add_gap(squares, simd.spread_like(simd.lane(x, j), x), columns, 8 * j)
@@ -110,7 +113,9 @@ def _to_eight_narrow(job: Seeding, row: int, form: int, columns: F64) -> simd.Ve
 def _settle(job: Seeding, b: int, chunk: int, buffer: F64, listed: I32) -> None:
     """Give the latest seed the chunk's rows that it takes. Doing so twice changes nothing."""
     seed = simd.advance(job.points, (b * (job.lanes + 1) + job.lanes) * job.width)
-    bit, start, count = 1 << job.winner[b], chunk * CHUNK, 0
+    bit = 1 << job.winner[b]
+    start = chunk * CHUNK
+    count = 0
     first, owner = b * job.length + start, job.chosen[b] - 1
     for i in range(0, min(CHUNK, job.n - start), WIDTH):
         takers = simd.load(job.takers, first + i)
@@ -124,13 +129,15 @@ def _settle(job: Seeding, b: int, chunk: int, buffer: F64, listed: I32) -> None:
         squares = simd.zeros8()
         for j in range(0, job.d, 8):
             squares = simd.add_gap(squares, read(row, form, j, job.d), seed, j)
-        job.nearest[first + i], job.owners[first + i] = simd.total(squares), owner
+        job.nearest[first + i] = simd.total(squares)
+        job.owners[first + i] = owner
 
 
 @routine
 def _draw(job: Seeding, b: int, uniform: float, buffer: F64, listed: I32) -> int:
     """Return a row drawn in proportion to its cost, or the first seed if none has any."""
-    costs, target = simd.advance(job.costs, b * job.chunks), 0.0
+    costs = simd.advance(job.costs, b * job.chunks)
+    target = 0.0
     for chunk in range(job.chunks):
         target += costs[chunk]
     target *= uniform
@@ -148,7 +155,8 @@ def _draw(job: Seeding, b: int, uniform: float, buffer: F64, listed: I32) -> int
                 job.weights[b * job.n + i] if job.weighted else 1.0
             )
             if cost > 0:
-                drawn, target = i, target - cost
+                drawn = i
+                target = target - cost
                 if target < 0:
                     break
     return int(drawn)
@@ -157,7 +165,8 @@ def _draw(job: Seeding, b: int, uniform: float, buffer: F64, listed: I32) -> int
 @routine
 def _propose(job: Seeding, b: int, buffer: F64, listed: I32) -> None:
     """Draw the next candidates, and find how near they come to each seed."""
-    points, step = simd.advance(job.points, b * (job.lanes + 1) * job.width), job.chosen[b]
+    points = simd.advance(job.points, b * (job.lanes + 1) * job.width)
+    step = job.chosen[b]
     for t in range(job.trials):
         i = job.seeds[b * job.k]
         if step:
@@ -184,8 +193,11 @@ def _propose(job: Seeding, b: int, buffer: F64, listed: I32) -> None:
 def _score(job: Seeding, b: int, chunk: int, buffer: F64, listed: I32) -> None:
     """Total the chunk's cost with each candidate, and note who would take each row."""
     _settle(job, b, chunk, buffer, listed)
-    start, count, reach = chunk * CHUNK, 0, simd.advance(job.reach, b * job.k)
-    first, rows = b * job.length + start, min(CHUNK, job.n - start)
+    start = chunk * CHUNK
+    count = 0
+    reach = simd.advance(job.reach, b * job.k)
+    first = b * job.length + start
+    rows = min(CHUNK, job.n - start)
     weights = simd.advance(job.weights, b * job.n + start)
     for i in range(0, rows, WIDTH):
         nearest = simd.load(job.nearest, first + i)
@@ -249,9 +261,11 @@ def _work(address: int, thread: int, first: int, end: int) -> None:
     buffer = simd.advance(job.scratch, thread * (job.width + CHUNK))
     listed = simd.advance(job.lists, thread * (CHUNK + 16))
     for item in range(first, end):
-        b, chunks = item, (0, job.chunks if job.phase == ALL else 0)
+        b = item
+        chunks = (0, job.chunks if job.phase == ALL else 0)
         if job.phase == SCORE:
-            b, chunks = item // job.chunks, (item % job.chunks, item % job.chunks + 1)
+            b = item // job.chunks
+            chunks = (item % job.chunks, item % job.chunks + 1)
         for _ in range(job.steps):
             if job.phase & PROPOSE:
                 _propose(job, b, buffer, listed)
@@ -264,10 +278,11 @@ def _work(address: int, thread: int, first: int, end: int) -> None:
 def greedy_seeds(
     block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
 ) -> HostArray:
-    """See `Kernels.greedy_seeds`."""
+    """Return the (batch, k) rows of greedy k-means++, with the whole step fused."""
     batch, n, d = block.X.shape
     job = Seeding(block.X, block.weights)
-    k, trials = len(uniforms) + 1, uniforms.shape[2]
+    k = len(uniforms) + 1
+    trials = uniforms.shape[2]
     job.batch, job.k, job.trials, job.chunks = batch, k, trials, -(-n // CHUNK)
     job.lanes, job.width = padded(trials, 8), padded(d, 8)
     job.uniforms, job.seeds = np.ascontiguousarray(uniforms), np.zeros((batch, k), np.int64)

@@ -63,7 +63,8 @@ def _view(address: int, thread: int, first: int, end: int) -> None:
                     simd.store(values, j, x)
                 length = math.sqrt(simd.total(squares))
             # A whole vector may spill into the chunk's next rows, but not into another thread's.
-            at, whole = (b * job.n + i) * d, min(width, (stop - i) * d & -8)
+            at = (b * job.n + i) * d
+            whole = min(width, (stop - i) * d & -8)
             for j in range(0, whole, 8):
                 x = simd.load8(values, j) / length if job.unit else simd.load8(values, j)
                 if job.single:
@@ -78,9 +79,10 @@ def _view(address: int, thread: int, first: int, end: int) -> None:
 
 
 def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
-    """See `View.apply`."""
+    """Return the dense view of X. A row that has none holds a NaN."""
     batch, n, d = X.shape
-    job, cost = Viewing(X), batch * n * (16 + 2 * d)
+    job = Viewing(X)
+    cost = batch * n * (16 + 2 * d)
     threads = thread_count(cost)
     job.chunk, job.width = max(1, CHUNK_VALUES // d), padded(d, 8)
     job.chunks, job.unit, job.single = -(-n // job.chunk), view.unit, dtype == "float32"

@@ -21,7 +21,7 @@ from gpukmeans.kernels.views import View
 
 
 class CudaKernels(GenericKernels):
-    """See `Kernels`. Work is queued on CuPy's current device and stream."""
+    """The Triton kernels. Work is queued on CuPy's current device and stream."""
 
     name = "fused"
 

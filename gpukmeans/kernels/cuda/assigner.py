@@ -21,7 +21,7 @@ MOST_PARTS = 32
 
 
 class CudaAssigner:
-    """See `Assigner`."""
+    """An `Assigner` that queues its work and does not wait for it."""
 
     _search: BoxSearch | FilterSearch
 

@@ -18,7 +18,7 @@ TILE = 2048
 
 
 def column_stats(X: Array, origin: HostArray) -> ColumnStats:
-    """See `Kernels.column_stats`."""
+    """Return the statistics of X about `origin`, in one pass."""
     batch, n, d = X.shape
     columns = min(power_of_two(d), 64)
     strips, rows = ceil_div(d, columns), TILE // columns

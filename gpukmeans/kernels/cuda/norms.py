@@ -25,7 +25,7 @@ TILE_ROWS, TILE_CENTERS = 128, 16
 
 
 class CudaNormPasses(NormPasses):
-    """See `NormPasses`. The centre rules stay array calls, on the device."""
+    """Passes that label and measure in Triton. The centre rules stay array calls, on the device."""
 
     def costs(self, centers: Array) -> Array:
         return self._launch(_own_norms, centers, np.float64)

@@ -36,7 +36,7 @@ PROGRAMS = 1024  # spans in a whole batch; the same on every card, so that the s
 def greedy_seeds(
     block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
 ) -> Array:
-    """See `Kernels.greedy_seeds`."""
+    """Return the (batch, k) rows of greedy k-means++, with the whole step fused."""
     batch, n, d = block.X.shape
     k, trials = uniforms.shape[0] + 1, uniforms.shape[2]
     seeds = upload(np.repeat(first[:, None], k, axis=1))

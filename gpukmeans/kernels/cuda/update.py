@@ -23,7 +23,7 @@ def grid_arguments(block: Block) -> dict[str, int]:
 
 
 class CudaUpdater:
-    """See `Updater`. A report must be read before the next update."""
+    """An `Updater` on the device. A report must be read before the next update."""
 
     def __init__(self, block: Block, k: int) -> None:
         self._block, self._k = block, k

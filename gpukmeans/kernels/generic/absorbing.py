@@ -23,9 +23,11 @@ ROWS_A_GROUP = 4  # at least, in a tile, or adding the tiles' sums would be most
 def absorb(
     X: Array, weights: Array | None, labels: Array, means: HostArray, scales: HostArray | None
 ) -> Absorbed:
-    """See `GenericKernels.absorb`."""
-    xp, (m, d) = namespace(X), means.shape
-    middles, factors = to_device_of(means, X), None if scales is None else to_device_of(scales, X)
+    """Add rows to the groups that their labels name, as `Kernels.absorb` defines it."""
+    xp = namespace(X)
+    m, d = means.shape
+    middles = to_device_of(means, X)
+    factors = None if scales is None else to_device_of(scales, X)
     joined = xp.ones(X.shape[1], dtype=xp.bool)
     counts, sums, squares = (xp.zeros((m, width), dtype=xp.float64) for width in (2, d, d))
     for _, rows in tiles(X, max(1, min(8 * d, HOST_TILE // (ROWS_A_GROUP * m)))):

@@ -30,11 +30,15 @@ DIRECT_ON_HOST, DIRECT_ON_GPU = 2**12, GPU_TILE
 
 
 class GenericAssigner(GenericTotaller):
-    """See `Assigner`. A step waits for a GPU once for each span of millions of rows."""
+    """An `Assigner` in array calls.
+
+    A step waits for a GPU once for each span of millions of rows.
+    """
 
     def __init__(self, block: Block, k: int) -> None:
         super().__init__(block, k)
-        (batch, n, d), gamma = block.X.shape, float32_error(block.X)
+        batch, n, d = block.X.shape
+        gamma = float32_error(block.X)
         few = isinstance(block.X, np.ndarray) and batch * n * (k + d) < FILTER_FROM_VALUES
         self._filter = None if few or gamma > WIDEST_BOUND else Filter(block, gamma)
         self._resumed = False  # then there is one step, which repays no cache
@@ -87,8 +91,11 @@ class GenericAssigner(GenericTotaller):
 
 def _measured(block: Block, span: Tile, rows: Array, centers: Array) -> Array:
     """Return the (problems, m) labels of these `rows` of the span, from float64."""
-    xp, X, centers = namespace(centers), block.X[(*span, ...)], centers[span[0], ...]
-    (problems, k, d), m = centers.shape, rows.shape[0]
+    xp = namespace(centers)
+    X = block.X[(*span, ...)]
+    centers = centers[span[0], ...]
+    problems, k, d = centers.shape
+    m = rows.shape[0]
     if problems * m * k * d <= (DIRECT_ON_GPU if is_cupy_array(X) else DIRECT_ON_HOST):
         values = _rows_of(X, rows)[:, :, None, :]
         return xp.astype(xp.argmin(sq_distances(values, centers[:, None, ...]), axis=2), xp.int32)
@@ -108,7 +115,8 @@ def _rows_of(X: Array, rows: Array) -> Array:
 
 def _from_products(block: Block, centers: Array) -> Iterator[tuple[Tile, Array]]:
     """Yield each tile's labels from a float64 product, with near-ties measured directly."""
-    xp, gamma = namespace(centers), product_error(centers.shape[2], UNIT64)
+    xp = namespace(centers)
+    gamma = product_error(centers.shape[2], UNIT64)
     for tile, scores, norms in score_tiles(block, centers):
         labels = xp.argmin(scores, axis=2)
         close = scores <= contest_limit(xp.min(scores, axis=2, keepdims=True), norms, gamma)

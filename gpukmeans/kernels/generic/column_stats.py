@@ -33,7 +33,8 @@ def column_stats(X: Array, origin: HostArray) -> ColumnStats:
     with np.errstate(all="ignore"):  # NaN and inf surface in the radius
         for problems, rows in tiles(X, d if is_cupy_array(X) else TEMPORARIES * d):
             most, least, reach, total, square = _measure(X[problems, rows, :], shift[problems, ...])
-            largest, smallest = max(largest, float(most)), min(smallest, float(least))
+            largest = max(largest, float(most))
+            smallest = min(smallest, float(least))
             radius[problems] = np.maximum(radius[problems], reach)
             sums[problems] += total
             squares[problems] += square
@@ -44,7 +45,8 @@ def column_stats(X: Array, origin: HostArray) -> ColumnStats:
 
 
 def _measure(rows: Array, shift: Array) -> list[HostArray]:
-    xp, values = namespace(rows), as_float64(rows)
+    xp = namespace(rows)
+    values = as_float64(rows)
     size = xp.abs(values)
     largest = xp.max(size)
     if isinstance(size, np.ndarray):  # quicker than its `where`
@@ -54,7 +56,8 @@ def _measure(rows: Array, shift: Array) -> list[HostArray]:
     smallest = xp.min(size)
     del size
     values = values - shift
-    radius, sums = xp.max(xp.abs(values), axis=(1, 2)), xp.sum(values, axis=1)
+    radius = xp.max(xp.abs(values), axis=(1, 2))
+    sums = xp.sum(values, axis=1)
     values *= values
     return download(largest, smallest, radius, sums, xp.sum(values, axis=(1, 2)))
 

@@ -17,8 +17,12 @@ MOST_VALUES = 2**17  # of (n + k) × (k + d): beyond it, the assigner's set-up h
 
 
 def label(X: HostArray, centers: HostArray, costed: bool) -> tuple[HostArray, ...] | None:
-    """See `Kernels.label`. It declines a batch, many rows, and any row with two contenders."""
-    (batch, n, d), k = X.shape, centers.shape[1]
+    """Label rows that have no statistics yet.
+
+    It declines a batch, many rows, and any row with two contenders.
+    """
+    batch, n, d = X.shape
+    k = centers.shape[1]
     if batch > 1 or (n + k) * (k + d) > MOST_VALUES:
         return None
     points = as_float64(centers[0])

@@ -80,7 +80,9 @@ class Filter:
     """Labels one block's rows where float32 can."""
 
     def __init__(self, block: Block, gamma: float) -> None:
-        self._block, self._xp, self._gamma = block, namespace(block.X), gamma
+        self._block = block
+        self._xp = namespace(block.X)
+        self._gamma = gamma
         bits = np.frexp(block.stats.radius)[1]
         self._scales = None
         if np.abs(bits).max() > IMAGE_BITS:
@@ -94,14 +96,16 @@ class Filter:
 
     def keep_quantized(self) -> None:
         """Cache the quantized copies of as many leading rows as there is room for."""
-        (batch, n, d), cache = self._block.X.shape, self._block.cache
+        batch, n, d = self._block.X.shape
+        cache = self._block.cache
         if "float32" not in cache:
             rows = min(n, room_for(self._block).cache // (4 * batch * (d + 2)))
             cache["float32"] = self._quantize((slice(0, batch), slice(0, rows)))
 
     def factors(self, centers: Array) -> Array:
         """Return the centres' (batch, k, d + 1) side of the product."""
-        xp, (batch, k, d) = self._xp, centers.shape
+        xp = self._xp
+        batch, k, d = centers.shape
         shifted = as_float64(centers) - self._origin
         if self._scales is not None:
             shifted *= self._scales
@@ -152,7 +156,8 @@ class Filter:
 
         A GPU would have to be waited for to pick out the others.
         """
-        flat, m = scores.reshape(-1), len(guesses)
+        flat = scores.reshape(-1)
+        m = len(guesses)
         cells = guesses * np.intp(m) + np.arange(m)
         own = flat.take(cells)
         flat[cells] = np.inf
@@ -170,7 +175,8 @@ class Filter:
 
     def _tiles(self, span: Tile, k: int) -> Iterator[tuple[Tile, QuantizedRows]]:
         """Yield the span's tiles with their copies, from the cache as far as it reaches."""
-        (problems, rows), edge = span, 0
+        problems, rows = span
+        edge = 0
         kept: QuantizedRows | None = self._block.cache.get("float32")
         if kept is not None:
             edge = kept.values.shape[1]

@@ -30,9 +30,11 @@ PIVOTS = 256  # drawn from each tile in a round of that search; more need fewer 
 def sorted_medians(
     X: Array, weights: Array | None, labels: Array, guesses: Array, scale: HostArray
 ) -> Array:
-    """See `NormPasses.medians`."""
-    xp, (batch, k, d) = namespace(labels), guesses.shape
-    n, scale = labels.shape[1], scale.ravel()
+    """Return the clusters' weighted column medians, as `NormPasses.medians` defines them."""
+    xp = namespace(labels)
+    batch, k, d = guesses.shape
+    n = labels.shape[1]
+    scale = scale.ravel()
     order, starts = _by_cluster(labels, k)
     sizes = np.diff(starts)
     wanted = np.flatnonzero(scale)
@@ -42,12 +44,15 @@ def sorted_medians(
     pieces = [xp.reshape(guesses, (-1, d))]
     huge = np.count_nonzero(sizes[wanted] * SORTING_BYTES > nbytes(X) // 2 + SPARE_BYTES)
     for cluster in map(int, wanted[:huge]):
-        rows, b = order[int(starts[cluster]) : int(starts[cluster + 1])], cluster // k
-        own, factor = None if weights is None else weights[b, :], float(scale[cluster])
+        rows = order[int(starts[cluster]) : int(starts[cluster + 1])]
+        b = cluster // k
+        own = None if weights is None else weights[b, :]
+        factor = float(scale[cluster])
         columns = (partial(_tiles_of, X[b, :, j], own, factor, rows) for j in range(d))
         pieces.append(to_device_of(np.array([[_searched(column) for column in columns]]), labels))
     for group in _groups(wanted[huge:], sizes, room // d):
-        size, longest = to_device_of(sizes[group], labels)[:, None], int(sizes[group[0]])
+        size = to_device_of(sizes[group], labels)[:, None]
+        longest = int(sizes[group[0]])
         real = xp.arange(longest) < size
         places = xp.where(
             real, to_device_of(starts[group], labels)[:, None] + xp.arange(longest), 0
@@ -63,7 +68,8 @@ def sorted_medians(
                 real, xp.ceil(counts * to_device_of(scale[group], labels)[:, None]), 0.0
             )
         rows %= n
-        problems, step = to_device_of(group // k, labels)[:, None, None], max(1, room // longest)
+        problems = to_device_of(group // k, labels)[:, None, None]
+        step = max(1, room // longest)
         found = []
         for first in range(0, d, step):
             strip = xp.arange(first, min(first + step, d))[:, None]
@@ -79,7 +85,8 @@ def sorted_medians(
 
 def _by_cluster(labels: Array, k: int) -> tuple[Array, HostArray]:
     """Return the batch's rows in the order of their clusters, and where each cluster starts."""
-    xp, batch = namespace(labels), labels.shape[0]
+    xp = namespace(labels)
+    batch = labels.shape[0]
     kind = xp.int32 if batch * k < 2**31 else xp.int64
     clusters = xp.reshape(xp.arange(batch, dtype=kind)[:, None] * k + labels, (-1,))
     order = xp.argsort(clusters, stable=False)

@@ -104,7 +104,8 @@ class NormPasses:
         return result
 
     def nearest(self, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        xp, shape = self.xp, (*self.labels.shape, count)
+        xp = self.xp
+        shape = (*self.labels.shape, count)
         indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
         for tile, costs in cost_tiles(self.distance, self.block.X, centers):
             ranks = xp.argsort(costs, axis=2, stable=True)[..., :count]
@@ -114,7 +115,8 @@ class NormPasses:
 
     def totals(self, centers: Array) -> tuple[HostArray, HostArray]:
         """Return each cluster's weight and weighted cost, both (batch, k)."""
-        costs, weights = self.costs(centers), self.block.weights
+        costs = self.costs(centers)
+        weights = self.block.weights
         if weights is not None:
             costs *= weights
         return self._sums(weights), self._sums(costs)
@@ -133,8 +135,10 @@ class NormPasses:
         A row's pull, weight × its cluster's `scale`, goes to its farthest column, and is shared
         with those that are less than the cluster's width nearer. Each share is a whole number.
         """
-        xp, (X, weights) = self.xp, (self.block.X, self.block.weights)
-        (batch, k, d), centers = points.shape, to_device_of(points, self.labels)
+        xp = self.xp
+        X, weights = (self.block.X, self.block.weights)
+        batch, k, d = points.shape
+        centers = to_device_of(points, self.labels)
         sums = xp.zeros((batch * k, 2 * d), dtype=xp.int64)
         figures = to_device_of(np.stack([widths, scale], axis=2), centers)
         for tile in tiles(X, 6 * d):
@@ -186,7 +190,8 @@ class NormPasses:
 
         The host adds in the order of the rows. A GPU has no order, so it adds exactly.
         """
-        xp, (batch, n) = self.xp, self.labels.shape
+        xp = self.xp
+        batch, n = self.labels.shape
         if isinstance(self.labels, np.ndarray):
             sums = np.zeros(batch * self.k)
             for tile in tiles(self.labels, 1):

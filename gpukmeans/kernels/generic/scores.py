@@ -29,14 +29,17 @@ def score_tiles(
     float64, which no library setting (such as CUPY_TF32) can lower.
     """
     shifted = as_float64(centers) - block.origin[:, None, :]
-    all_norms, all_factors = sq_norms(shifted), -2.0 * shifted
+    all_norms = sq_norms(shifted)
+    all_factors = -2.0 * shifted
     for tile in tiles(block.X, centers.shape[1] + centers.shape[2]):
         rows, norms = _shifted_rows(block, tile)
         factors, center_norms = all_factors[tile[0], ...], all_norms[tile[0], ...]
         if by_center:
-            scores, norms = factors @ rows.mT, norms.mT
+            scores = factors @ rows.mT
+            norms = norms.mT
         else:
-            scores, center_norms = rows @ factors.mT, center_norms.mT
+            scores = rows @ factors.mT
+            center_norms = center_norms.mT
         scores += center_norms
         scores += norms
         yield tile, scores, norms
@@ -60,7 +63,8 @@ def refine(block: Block, tile: Tile, centers: Array, scores: Array, wanted: Arra
 
     It may write to `scores`.
     """
-    xp, (_, m, k) = namespace(centers), scores.shape
+    xp = namespace(centers)
+    _, m, k = scores.shape
     (places,) = xp.nonzero(xp.reshape(wanted, (-1,)))
     if places.shape[0] == 0:
         return scores

@@ -22,7 +22,9 @@ class Members:
     """
 
     def __init__(self, block: Block, partitions: Sequence[Partition]) -> None:
-        self._like, self._xp, self.partitions = block.origin, namespace(block.origin), partitions
+        self._like = block.origin
+        self._xp = namespace(block.origin)
+        self.partitions = partitions
         self.ks = [len(partition.weights) for partition in partitions]
         self.order = np.argsort(partitions[int(np.argmax(self.ks))].labels, stable=True)
         self._weights = block.weights
@@ -38,7 +40,9 @@ class Members:
 
     def matrix(self, band: slice) -> tuple[Array, list[slice]]:
         """Return each row's weight in each cluster that its band meets, and those clusters."""
-        xp, blocks, met = self._xp, [], []
+        xp = self._xp
+        blocks = []
+        met = []
         weights = (
             None if self._weights is None else xp.take(self._weights, self.rows(band)[0, :], axis=1)
         )
@@ -93,7 +97,8 @@ def separations(
     `take` turns (1, m) row numbers into points. `measure` returns the (1, b, m) float64 distances
     from (1, b) other row numbers to those points.
     """
-    (_, n, d), ks = block.X.shape, sorted(members.ks)
+    _, n, d = block.X.shape
+    ks = sorted(members.ks)
     room = block.allowance // (8 * TEMPORARIES)
     places = np.arange(n) if places is None else places
     step = max(1, min(math.isqrt(room), room // d, room // sum(ks), len(places)))

@@ -41,10 +41,12 @@ STRIP_BYTES = 9  # for each pair: its distance, and whether it is counted
 
 def measure_by_products(norm: Norm, block: Block, members: Members) -> HostArray:
     """Fill `members.found`, and return the places of the rows that must be measured again."""
-    xp, (_, n, d) = namespace(block.X), block.X.shape
+    xp = namespace(block.X)
+    _, n, d = block.X.shape
     room = min(block.allowance - BYTES_A_ROW * n, free_bytes(block.X) // 2, MOST_SCRATCH)
     room = room if is_cupy_array(block.X) else min(room, HOST_BYTES)
-    side, clusters = room // (8 * SIDES), sum(members.ks)
+    side = room // (8 * SIDES)
+    clusters = sum(members.ks)
     height = max(1, min(n, side // (d + 2 + clusters)))
     strip = max(1, room * (SIDES - 2) // (SIDES * STRIP_BYTES * height))
     gamma = product_error(d + 2, UNIT64)
@@ -54,7 +56,8 @@ def measure_by_products(norm: Norm, block: Block, members: Members) -> HostArray
         points = _extended(block, members.rows(places), gamma, norm_at=d)
         points[:, :d] *= -2.0
         limits = points[:, d : d + 1] * (13 * gamma / accuracy) + 4 * UNDERFLOW / accuracy
-        sums, close = members.new_sums(points.shape[0]), []
+        sums = members.new_sums(points.shape[0])
+        close = []
         for band in cut(n, height):
             rows = _extended(block, members.rows(band), gamma, norm_at=d + 1)
             matrix, met = members.matrix(band)
@@ -76,7 +79,8 @@ def measure_by_products(norm: Norm, block: Block, members: Members) -> HostArray
 
 def _extended(block: Block, rows: Array, gamma: float, norm_at: int) -> Array:
     """Return the (m, d + 2) rows less the origin, with a raised ‖y‖² at `norm_at` and a 1."""
-    xp, d = namespace(block.X), block.X.shape[2]
+    xp = namespace(block.X)
+    d = block.X.shape[2]
     shifted = as_float64(take_rows(block.X, rows))[0, ...]
     shifted -= block.origin
     result = xp.ones((shifted.shape[0], d + 2), dtype=xp.float64)
@@ -87,8 +91,10 @@ def _extended(block: Block, rows: Array, gamma: float, norm_at: int) -> Array:
 
 def _without_selves(squares: Array, offset: int) -> Array:
     """Return `squares` with zeros where point i meets itself, which is as row i + `offset`."""
-    xp, (m, height) = namespace(squares), squares.shape
-    first, last = max(0, -offset), min(m, height - offset) - 1
+    xp = namespace(squares)
+    m, height = squares.shape
+    first = max(0, -offset)
+    last = min(m, height - offset) - 1
     flat = xp.reshape(squares, (-1,))
     if first <= last:
         step = height + 1
@@ -101,7 +107,8 @@ def _doubtful(block: Block, members: Members, counts: HostArray, errors: HostArr
 
     A silhouette's error is that of the two mean distances, over the larger of them.
     """
-    order, doubtful = members.order, np.zeros(len(counts), bool)
+    order = members.order
+    doubtful = np.zeros(len(counts), bool)
     weights = np.ones(len(order)) if block.weights is None else to_host(block.weights)[0, order]
     mass = counts * weights.max()
     for partition, (_, nearest) in zip(members.partitions, members.found, strict=True):

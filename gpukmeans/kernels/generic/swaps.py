@@ -47,8 +47,11 @@ class GenericSwaps:
     def __init__(
         self, pairs: Measure, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> None:
-        self.medoids, self._groups = medoids.copy(), groups
-        self._pairs, self._block, self.left = pairs, block, left.copy()
+        self.medoids = medoids.copy()
+        self._groups = groups
+        self._pairs = pairs
+        self._block = block
+        self.left = left.copy()
         self._runs = [_Run(pairs, block, own) for own in self.medoids]
         self.losses = np.array([run.loss for run in self._runs])
 
@@ -67,7 +70,8 @@ class GenericSwaps:
                 # The loss must fall each time, so that no rounding can keep the loop going.
                 before = np.inf if self.left[r] < self._groups else -np.inf
                 while run.loss < before and (best := run.best_swap(distances, first)) is not None:
-                    before, (slot, column) = run.loss, best
+                    before = run.loss
+                    slot, column = best
                     run.swap(slot, candidates[column], distances[:, column])
                     self.left[r] = self._groups - 1
             run.forget_prices()
@@ -99,7 +103,8 @@ class _Run:
             stop = distances.shape[1] if is_cupy_array(distances) else first + GROUP
             losses = self._losses(distances[:, first:stop])
             self._prices = {i: losses[:, i - first :][:, :GROUP] for i in range(first, stop, GROUP)}
-        table, tie = self._prices[first], TIE * self.loss
+        table = self._prices[first]
+        tie = TIE * self.loss
         if table.min() >= self.loss - 2 * tie:
             return None
         slot, column = divmod(int(np.argmax(table <= table.min() + tie)), GROUP)
@@ -124,7 +129,9 @@ class _Run:
 
     def _losses(self, candidates: Array) -> HostArray:
         """Return the (k, m) losses after each swap for a candidate at these (n, m) distances."""
-        xp, (own, _, near, far), losses = self._xp, self._state, 0.0
+        xp = self._xp
+        own, _, near, far = self._state
+        losses = 0.0
         for _, rows in tiles(candidates[None, ...], len(self._medoids) + 2 * candidates.shape[1]):
             kept = xp.minimum(candidates[rows, :], near[rows, None])
             orphaned = xp.minimum(candidates[rows, :], far[rows, None])
@@ -135,7 +142,8 @@ class _Run:
 
     def _nearest_two(self, rows: Array) -> list[Array]:
         """Return the slots of the rows' nearest and second nearest medoids, then the distances."""
-        xp, found = self._xp, []
+        xp = self._xp
+        found = []
         for _, part in tiles(rows[None, :], self._block.X.shape[2] + len(self._medoids)):
             gaps = self._distances(rows[part]) if self._table is None else self._table[part, :]
             own = xp.argmin(gaps, axis=1)

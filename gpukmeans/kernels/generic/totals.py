@@ -19,7 +19,7 @@ from gpukmeans.kernels.rounding import sq_distances
 
 
 class GenericTotaller:
-    """See `Totaller`."""
+    """A `Totaller` in array calls."""
 
     def __init__(self, block: Block, k: int) -> None:
         xp = self._xp = namespace(block.X)
@@ -38,7 +38,8 @@ class GenericTotaller:
         return self._shaped_sums()
 
     def costs(self, centers: Array) -> Array:
-        X, centers = self._block.X, as_float64(centers)
+        X = self._block.X
+        centers = as_float64(centers)
         result = self._xp.empty(X.shape[:2], dtype=self._xp.float64)
         for tile in tiles(X, 2 * X.shape[2]):
             own = take_rows(centers[tile[0], ...], self.labels[tile])
@@ -58,7 +59,8 @@ class GenericTotaller:
     def _move(self, span: Tile, places: Array, labels: Array) -> None:
         """Give the span its new `labels`, which differ only at these flat `places`, if there."""
         xp, block = self._xp, self._block
-        X, (batch, _, d) = block.X[(*span, ...)], block.X.shape
+        X = block.X[(*span, ...)]
+        batch, _, d = block.X.shape
         # The host is quickest with long tiles, and a GPU must leave room for the temporaries.
         width = (d + 1) * (block.grid.limbs + 2 * is_cupy_array(X))
         for _, part in tiles(places[None, :], width) if places.shape[0] else ():

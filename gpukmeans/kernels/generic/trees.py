@@ -28,14 +28,16 @@ def descend(
 
 def sides(rows: Array, labels: Array) -> tuple[Array, Array]:
     """Return those of `rows` (m,) whose label in `labels` (1, m) is 0, and the others."""
-    xp, left = namespace(rows), labels[0, :] == 0
+    xp = namespace(rows)
+    left = labels[0, :] == 0
     # Indexing by a mask branches on every row, which is several times slower.
     return xp.take(rows, xp.nonzero(left)[0]), xp.take(rows, xp.nonzero(~left)[0])
 
 
 def labels_of(members: list[Array]) -> Array:
     """Return the (1, n) int32 labels of rows 0 to n, given each cluster's rows."""
-    xp, sizes = namespace(members[0]), [rows.shape[0] for rows in members]
+    xp = namespace(members[0])
+    sizes = [rows.shape[0] for rows in members]
     if isinstance(members[0], np.ndarray):
         labels = np.empty((1, sum(sizes)), np.int32)
         for label, rows in enumerate(members):

@@ -23,7 +23,7 @@ UPDATED_ON_HOST = 2**13
 
 
 def update(block: Block, totals: Totals, centers: Array, running: HostArray) -> Update:
-    """See `Updater`."""
+    """Move the centres of running problems to their means."""
     if not (is_cupy_array(centers) and centers.size <= UPDATED_ON_HOST):
         return _update(block.grid, block.origin, totals, centers, running)
     sums, moved, old = download(totals.sums, totals.moved, centers)
@@ -38,16 +38,20 @@ def _update(
 ) -> Update:
     xp = namespace(centers)
     joined = grid.join(xp.sum(totals.sums, axis=0))
-    sums, weights = joined[..., :-1], joined[..., -1:] / grid.one
-    active, filled = to_device_of(running, centers), weights > 0
+    sums = joined[..., :-1]
+    weights = joined[..., -1:] / grid.one
+    active = to_device_of(running, centers)
+    filled = weights > 0
     old = as_float64(centers)
     means = sums / xp.where(filled, weights, 1.0)
     moves = active[:, None, None] & filled & (xp.abs(means - old) > MEAN_ROUNDING * xp.abs(means))
     new = dense_copy(xp.where(moves, means, old), dtype_name(centers))
 
-    step, middle = as_float64(new) - old, origin[:, None, :]
+    step = as_float64(new) - old
+    middle = origin[:, None, :]
     terms = [step * step, (old - middle) * (weights * (old + middle) - 2.0 * sums)]
-    figures, moved = ordered_sum(xp.stack(terms)), xp.asarray(totals.moved, copy=True)
+    figures = ordered_sum(xp.stack(terms))
+    moved = xp.asarray(totals.moved, copy=True)
 
     def report() -> Report:
         masses, (shifts, potentials), count = download(weights[..., 0], figures, moved)

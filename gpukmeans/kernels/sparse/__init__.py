@@ -22,7 +22,10 @@ from gpukmeans.kernels.views import View
 
 
 class SparseKernels(GenericKernels):
-    """See `Kernels`. Dense rows, such as centres, go to the dense set that this one extends."""
+    """The kernels for sparse rows.
+
+    Dense rows, such as centres, go to the dense set that this one extends.
+    """
 
     # What a fused set replaces.
     _unit_rows: Callable[[SparseRows, str], SparseRows] = staticmethod(column_stats.unit_rows)

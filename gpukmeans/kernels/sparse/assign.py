@@ -11,7 +11,7 @@ from gpukmeans.kernels.sparse.rows import spans
 
 
 class SparseAssigner:
-    """See `Assigner`."""
+    """An `Assigner` of sparse rows, in calls that SciPy and CuPy share."""
 
     def __init__(self, block: Block, k: int) -> None:
         xp = self._xp = namespace(block.X.data)
@@ -52,9 +52,11 @@ class SparseAssigner:
     def _move(self, rows: Array, old: Array, new: Array) -> None:
         """Take `rows` out of their old clusters, if they had any, and into their new ones."""
         xp, X, grid = self._xp, self._block.X, self._block.grid
-        width, sums = X.d + 1, self._sums.reshape(-1, 1)
+        width = X.d + 1
+        sums = self._sums.reshape(-1, 1)
         for span in spans((X.lengths[rows] + 1) * grid.limbs):
-            part, count = X.take(rows[span]), span.stop - span.start
+            part = X.take(rows[span])
+            count = span.stop - span.start
             owners = xp.concat([part.owners, xp.arange(count)])
             columns = xp.concat([part.indices, xp.full(count, X.d)])
             values = xp.concat([as_float64(part.data), xp.full(count, grid.one)])

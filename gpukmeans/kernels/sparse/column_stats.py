@@ -38,7 +38,8 @@ def unit_rows(X: SparseRows, dtype: str) -> SparseRows:
 
 def column_stats(X: SparseRows) -> ColumnStats:
     """Return the column statistics around zero of rows whose values are all finite."""
-    xp, (_, n, d) = namespace(X.data), X.shape
+    xp = namespace(X.data)
+    _, n, d = X.shape
     parts = [part for part in map(X.part, spans(X.lengths)) if part.data.shape[0]]
     largest, smallest = 0.0, math.inf
     for part in parts:
@@ -54,7 +55,8 @@ def column_stats(X: SparseRows) -> ColumnStats:
         segment_add(totals, part.indices, xp.stack([shares, xp.ones_like(shares)], axis=1))
     sums, counts = to_host(totals).T
     mean = sums / 2.0**62 * largest
-    squares, means = float(np.sum((n - counts) * mean * mean)), to_device_of(mean, X.data)
+    squares = float(np.sum((n - counts) * mean * mean))
+    means = to_device_of(mean, X.data)
     for part in parts:
         squares += float(xp.sum((as_float64(part.data) - means[part.indices]) ** 2))
     return stats(mean, squares, n, largest, smallest)
@@ -62,5 +64,6 @@ def column_stats(X: SparseRows) -> ColumnStats:
 
 def stats(mean: HostArray, squares: float, n: int, largest: float, smallest: float) -> ColumnStats:
     """Return the statistics of n rows whose squared distances from `mean` add up to `squares`."""
-    origin, variance = np.zeros((1, len(mean))), np.array([squares / (n * len(mean))])
+    origin = np.zeros((1, len(mean)))
+    variance = np.array([squares / (n * len(mean))])
     return ColumnStats(origin, np.array([largest]), mean[None], variance, largest, smallest)

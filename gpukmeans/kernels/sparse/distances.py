@@ -21,8 +21,12 @@ def all_distances(norm: Norm, measurer: SparseDistances, dtype: Any) -> Array:
 
 
 def nearest_centers(measurer: SparseDistances, count: int, dtype: Any) -> tuple[Array, Array]:
-    """See `Kernels.nearest`. Only centres whose order is in doubt are measured exactly."""
-    xp, shape = measurer.xp, (1, measurer.X.shape[1], count)
+    """Rank each row's nearest centres.
+
+    Only centres whose order is in doubt are measured exactly.
+    """
+    xp = measurer.xp
+    shape = (1, measurer.X.shape[1], count)
     indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
     for rows, squares, norms in _accurate_tiles(measurer):
         each = xp.arange(rows.shape[0])[:, None]
@@ -31,7 +35,8 @@ def nearest_centers(measurer: SparseDistances, count: int, dtype: Any) -> tuple[
         order = smallest(squares, int(xp.max(xp.sum(close, axis=1))))
         order = order[each, xp.argsort(squares[each, order], axis=1)]
         ranked = squares[each, order]
-        tied, doubtful = ranked[:, 1:] <= measurer.limit(ranked[:, :-1], norms), close[each, order]
+        tied = ranked[:, 1:] <= measurer.limit(ranked[:, :-1], norms)
+        doubtful = close[each, order]
         doubtful[:, 0] &= tied[:, 0] if tied.shape[1] else False
         doubtful[:, 1:] &= tied | xp.concat([tied[:, 1:], tied[:, -1:]], axis=1)
         places, ranks = xp.nonzero(doubtful)

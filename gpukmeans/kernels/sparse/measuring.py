@@ -38,7 +38,9 @@ class SparseDistances:
     """
 
     def __init__(self, X: SparseRows, centers: Array) -> None:
-        self.X, self.centers, self.xp = X, centers[0, ...], namespace(X.data)
+        self.X = X
+        self.centers = centers[0, ...]
+        self.xp = namespace(X.data)
         self.gamma = product_error(X.longest + 4, UNIT64) + 4 * (X.d * UNIT64) ** 2
         # `sq_distances` has d / 8 roundings of its own, but they are relative to the distance.
         self.widening = 1 + 3 * product_error(X.d, UNIT64)
@@ -80,7 +82,8 @@ class SparseDistances:
             ).T
         else:
             products = part.matrix() @ self._factors
-        norms, (_, high, low) = self.X.sq_norms[rows, None], self._norms
+        norms = self.X.sq_norms[rows, None]
+        _, high, low = self._norms
         return products + (high + low) + norms, norms
 
     def costs(self, rows: Array, chosen: Array) -> Array:
@@ -107,7 +110,8 @@ class SparseDistances:
         rounders, high, low = self._norms
         result = self.xp.empty(rows.shape[0], dtype=self.xp.float64)
         for span in spans((self.X.lengths[rows] + RUN) * TERM_COPIES):
-            part, own = self.X.take(rows[span]), chosen[span]
+            part = self.X.take(rows[span])
+            own = chosen[span]
             whose = own[part.owners]
             values = as_float64(self.centers[whose, part.indices])
             terms = *_split(values * values, rounders[whose]), (as_float64(part.data) - values) ** 2
@@ -118,7 +122,8 @@ class SparseDistances:
     @cached_property
     def _norms(self) -> Array:
         """(3, k) each centre's R, and the two parts of its ‖c‖²."""
-        xp, (k, d) = self.xp, self.centers.shape
+        xp = self.xp
+        k, d = self.centers.shape
         norms = xp.empty((3, k), dtype=xp.float64)
         for span in spans(xp.full(k, d)):
             squares = as_float64(self.centers[span, :]) ** 2

@@ -75,7 +75,8 @@ class SparseRows:
 
     def with_column(self, values: Array) -> SparseRows:
         """Return the rows with one more column, which stores all n `values`."""
-        xp, stored = namespace(self.data), self.data.shape[0]
+        xp = namespace(self.data)
+        stored = self.data.shape[0]
         indptr = self.indptr + xp.arange(self.indptr.shape[0])
         data = xp.empty(stored + values.shape[0], dtype=self.dtype)
         indices = xp.full(data.shape, self.d, dtype=self.indices.dtype)
@@ -96,7 +97,8 @@ class SparseRows:
 
     def take(self, rows: Array) -> SparseRows:
         """Return a copy of the (m,) `rows`."""
-        xp, rows = namespace(self.data), to_device_of(rows, self.data)
+        xp = namespace(self.data)
+        rows = to_device_of(rows, self.data)
         if isinstance(rows, np.ndarray) and len(rows) > FEW_ROWS:
             part = self._native[rows]
             return SparseRows(part.data, part.indices, part.indptr.astype(np.int64), self.d)
@@ -121,7 +123,8 @@ class SparseRows:
 
         Zeros change no sum, so these are the bits that the dense rows would give.
         """
-        n, lanes = self.shape[1], self.owners * LANES + self.indices % LANES
+        n = self.shape[1]
+        lanes = self.owners * LANES + self.indices % LANES
         add = np.bincount if isinstance(terms, np.ndarray) else sums_in_order
         return ordered_sum(add(lanes, terms, n * LANES).reshape(n, LANES))
 
@@ -173,7 +176,8 @@ def library(array: Array) -> Any:
 def spans(sizes: Array, budget: int | None = None) -> Iterator[slice]:
     """Cover items with slices whose `sizes` add up to about `budget`, by default a tile."""
     budget = budget or (HOST_TILE if isinstance(sizes, np.ndarray) else 4 * GPU_TILE)
-    xp, cuts = namespace(sizes), []
+    xp = namespace(sizes)
+    cuts = []
     total = int(xp.sum(sizes))
     if total > budget:
         marks = xp.arange(budget, total, budget)

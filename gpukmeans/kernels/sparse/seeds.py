@@ -16,8 +16,9 @@ Scores = Callable[[Array], tuple[Array, Array]]
 
 
 def scores_to_rows(X: SparseRows, candidates: Array) -> tuple[Array, Array]:
-    """See `Scores`."""
-    xp, measurer = namespace(X.data), SparseDistances(X, X.take(candidates).dense("float64"))
+    """Return the (m, n) scores from m of the rows to all, and their own (m,) ‖x‖²."""
+    xp = namespace(X.data)
+    measurer = SparseDistances(X, X.take(candidates).dense("float64"))
     return xp.concat([scores.T for _, scores, _ in measurer.tiles()], axis=1), X.sq_norms[
         candidates
     ]
@@ -51,7 +52,8 @@ class SparseSeedCosts:
 
 def _refined(X: SparseRows, candidates: Array, scores: Array, norms: Array) -> Array:
     """Return `scores`, with distances in place of those whose rounding could decide a tie."""
-    xp, n = namespace(scores), X.shape[1]
+    xp = namespace(scores)
+    n = X.shape[1]
     doubt = 8 * product_error(X.longest + 4, UNIT64) / SEED_TIE
     doubtful = scores <= norms[:, None] * doubt
     selves = xp.arange(0, scores.size, n) + candidates

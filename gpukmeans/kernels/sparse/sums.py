@@ -31,7 +31,8 @@ class SumTree:
             rows = owners(runs)
             starts = (indptr[:-1] - runs[:-1] * RUN)[rows] + xp.arange(0, len(rows) * RUN, RUN)
             self._add_level(starts, indptr[1:][rows])
-            indptr, longest = runs, -(-longest // RUN)
+            indptr = runs
+            longest = -(-longest // RUN)
         self._add_level(indptr[:-1], indptr[1:])
 
     def sums(self, terms: Array) -> Array:
@@ -57,9 +58,11 @@ def sums_in_order(segments: Array, terms: Array, count: int) -> Array:
     edges = xp.searchsorted(segments[order], xp.arange(count + 1))
     lengths = edges[1:] - edges[:-1]
     longest_first = xp.argsort(-lengths, stable=True)
-    starts, ranked = edges[:-1][longest_first], -lengths[longest_first]
+    starts = edges[:-1][longest_first]
+    ranked = -lengths[longest_first]
     steps = -int(ranked[FEW_SEGMENTS]) if count > FEW_SEGMENTS else 0
-    running, sums = xp.zeros(count, dtype=xp.float64), xp.empty(count, dtype=xp.float64)
+    running = xp.zeros(count, dtype=xp.float64)
+    sums = xp.empty(count, dtype=xp.float64)
     grouped = terms[order]
     # Step r adds the r-th term of every segment that has one.
     for step, live in enumerate(to_host(xp.searchsorted(ranked, -xp.arange(steps))).tolist()):

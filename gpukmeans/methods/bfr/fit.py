@@ -154,7 +154,8 @@ def fit_bfr(
         found = _cluster(sets, like, setup, k, n_init, rules, bar)
         centers = setup.view.undo(found.centers, data.dtype)
         if one_pass:
-            labels, (inertia, sizes) = None, _partition(sets, centers, setup)
+            labels = None
+            inertia, sizes = _partition(sets, centers, setup)
             inertia += zero_weight
             sizes[0, 0] += zero_count
         else:
@@ -237,13 +238,16 @@ def _summarise(
 
     count, zero_count, zero_weight = 0, 0, 0.0
     for number, load in enumerate(evened(loads, next_size)):
-        rows, weights, xp = load.rows, load.weights, namespace(load.rows)
+        rows = load.rows
+        weights = load.weights
+        xp = namespace(load.rows)
         kernels = choose_kernels(setup.kernels, rows, len(sets.summaries), 1 + number)
         try:
             block = make_block(rows, None, kernels, view=setup.view, naming=load.naming)
         except NoDirectionError:
             rows = setup.keeping_zeros().view.apply(rows)
-            block, zero = make_block(rows, None, kernels, naming=load.naming), zero_rows(rows)
+            block = make_block(rows, None, kernels, naming=load.naming)
+            zero = zero_rows(rows)
             weights = xp.ones(zero.shape, dtype=xp.float64) if weights is None else weights
             zero_count += int(xp.count_nonzero(weights[zero]))
             zero_weight += float(xp.sum(weights[zero]))

@@ -101,7 +101,8 @@ def _checked(data: Input, weights: Any) -> Array | None:
     """Return a block's checked weights. Unlike a whole X's, they may all be zero."""
     if weights is None:
         return None
-    xp = namespace(weights := adopt(weights, "sample_weight"))
+    weights = adopt(weights, "sample_weight")
+    xp = namespace(weights)
     if bool(xp.any(weights != 0)):
         return data.check_weights(weights)
     ones: Array = data.check_weights(xp.ones_like(weights))
@@ -114,7 +115,10 @@ def evened(loads: Iterable[Load], size_after: Callable[[int], int]) -> Iterator[
     `size_after` gives the rows of the next load, from the bytes of those before. Each load is valid
     until the next is asked for.
     """
-    held, count, read_bytes, size = None, 0, 0, size_after(0)
+    held = None
+    count = 0
+    read_bytes = 0
+    size = size_after(0)
     for load in loads:
         start = 0
         while start < len(load):

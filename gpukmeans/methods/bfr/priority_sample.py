@@ -21,7 +21,8 @@ class PrioritySample:
 
     def __init__(self, count: int, d: int, rng: np.random.Generator) -> None:
         self.count = count
-        self._rows, self._owners = np.empty((count, d)), np.zeros(count, np.int64)
+        self._rows = np.empty((count, d))
+        self._owners = np.zeros(count, np.int64)
         self._weights, self._priorities = np.zeros(count), np.zeros(count)
         self._held, self._dropped, self._rng = 0, 0.0, rng
 
@@ -30,7 +31,8 @@ class PrioritySample:
         held, count = self._held, self.count
         priorities = weights / (1 - self._rng.random(len(weights)))
         new = np.flatnonzero(priorities > self._dropped)
-        if (excess := held + len(new) - count) > 0:
+        excess = held + len(new) - count
+        if excess > 0:
             rivals = np.concatenate([self._priorities[:held], priorities[new]])
             order = np.argpartition(rivals, excess - 1)
             self._dropped = float(rivals[order[excess - 1]])

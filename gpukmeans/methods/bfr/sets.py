@@ -68,15 +68,18 @@ class Sets:
         self.limits, self._rules, self._compressions = limits, rules, 0
         self._kernels = kernels
         # A Gaussian's squared distances are chi-squared. This is Wilson and Hilferty's quantile.
-        z, spread = NormalDist().inv_cdf(limits.acceptance), math.sqrt(2 / (9 * d))
+        z = NormalDist().inv_cdf(limits.acceptance)
+        spread = math.sqrt(2 / (9 * d))
         self._sq_radius = d * max(1 - spread**2 + z * spread, spread**2) ** 3
 
     def add(self, block: Block, weights: Array | None, kernels: Kernels) -> None:
         """Take in a block's rows, with positive weights of any size, using Euclidean kernels."""
-        xp, rows = namespace(block.X), block.X
+        xp = namespace(block.X)
+        rows = block.X
         if sum(held.shape[1] for held, _ in self._retained) >= self.limits.retained:
             self._compress()
-        if len(held := self.summaries):
+        held = self.summaries
+        if len(held):
             labels, costs = nearest_costs(
                 block, Metric(kernels), to_device_of(held.means[None], rows)
             )
@@ -103,12 +106,14 @@ class Sets:
     def _sq_radii(self, arriving: HostArray) -> HostArray:
         """Return the (m, d) squared half-axes in which rows of these (m,) total costs may join."""
         held = self.summaries
-        sizes, scatter = np.maximum(held.sizes, LEAST_ROWS), held.scatter.sum(axis=1)
+        sizes = np.maximum(held.sizes, LEAST_ROWS)
+        scatter = held.scatter.sum(axis=1)
         allowed = FAIR_SHARE * (scatter.sum() + arriving.sum()) / self.limits.summaries
         accepts = (held.sizes >= LEAST_ROWS) & (scatter + arriving <= allowed)
         # A new row lies further from the mean than those that made it.
         stretch = np.where(accepts, self._sq_radius * (sizes + 1) / (sizes - 1), np.nan)
-        rounding, d = ROUND_ROWS / (ROUND_ROWS + sizes), held.scatter.shape[1]
+        rounding = ROUND_ROWS / (ROUND_ROWS + sizes)
+        d = held.scatter.shape[1]
         squares: HostArray = (
             held.scatter * (1 - rounding)[:, None] + (scatter * rounding / d)[:, None]
         )
@@ -120,7 +125,8 @@ class Sets:
     def _compress(self) -> None:
         """Group the retained rows about seeds, and merge summaries to make room."""
         rows, weights = _joined(self._retained)
-        self._retained, self._compressions = [], self._compressions + 1
+        self._retained = []
+        self._compressions = self._compressions + 1
         count = max(self.limits.summaries // 2, self.limits.summaries - len(self.summaries))
         kernels = choose_kernels(self._kernels, rows, count, COMPRESSING_PASSES)
         source = MemorySource.of(rows, weights, Metric(kernels), "float64")
@@ -137,10 +143,8 @@ class Sets:
             self.discarded.offer(rows, to_host(weights)[0], numbers[to_host(assigner.labels)[0]])
         held = self.summaries + fresh[fresh.sizes > 0]
         while (excess := len(held) - self.limits.summaries) > 0:
-            points, joins = (
-                to_device_of(held.means[None], rows),
-                min(excess, -(-len(held) // JOINS)),
-            )
+            points = to_device_of(held.means[None], rows)
+            joins = min(excess, -(-len(held) // JOINS))
             groups = cheapest_groups(points, held.weights, joins, kernels)
             held = held.merged(groups)
             self.discarded.renumber(groups)

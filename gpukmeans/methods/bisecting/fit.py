@@ -162,7 +162,9 @@ def grow_tree(X: Any, n_clusters: int = 8, **options: Any) -> tuple[Tree, Array,
     """
     options = inspect.unwrap(fit_bisecting).__kwdefaults__ | options
     problem, grown, leaves = _grow(X, n_clusters, **options, flat=False)
-    data, setup, spare = problem.data, problem.setup, n_clusters - leaves.centers.shape[1]
+    data = problem.data
+    setup = problem.setup
+    spare = n_clusters - leaves.centers.shape[1]
     if spare:
         weights, sizes = (np.pad(a, [(0, 0), (0, spare)]) for a in (leaves.weights, leaves.sizes))
         warn_if_unfilled(weights, sizes)

@@ -61,7 +61,8 @@ def bisect(
     """
     xp = namespace(source.block.origin)
     clusters = {-1: _Cluster(xp.arange(source.shape[1]), 1.0, math.inf)}
-    waiting, converged = [(0.0, -1)], True
+    waiting = [(0.0, -1)]
+    converged = True
     splits: list[Array] = []
     rng = rules.generator()
     fused = None
@@ -98,7 +99,8 @@ def bisect(
     order = _left_to_right(children)
     children[order] = ~np.arange(len(order))
     leaves = [clusters[place] for place in order]
-    cost, history = math.fsum(leaf.cost for leaf in leaves), np.array([lines])
+    cost = math.fsum(leaf.cost for leaf in leaves)
+    history = np.array([lines])
     # The inertia after a split is the final one plus what the later splits saved.
     saved = np.append(history[0, 1:, 0], 0.0)[::-1].cumsum()[::-1]
     history[0, :, 0] = (cost + saved) * source.inertia_unit
@@ -118,7 +120,8 @@ def bisect(
 
 def flatten(source: MemorySource, leaves: Solution, k: int, rules: Rules) -> Solution:
     """Give each row its nearest leaf, as one more line of the history. Spare centres are copies."""
-    xp, found = namespace(leaves.centers), leaves.centers.shape[1]
+    xp = namespace(leaves.centers)
+    found = leaves.centers.shape[1]
     centers = xp.take(leaves.centers, xp.arange(k) % found, axis=1)
     flat = lloyd(source, centers, replace(rules, max_iter=0))
     moved = int(xp.count_nonzero(flat.labels != leaves.labels))
@@ -144,7 +147,8 @@ def _split(
 
     best = functools.reduce(_cheaper, (run(start(source, rows, rng)) for _ in range(n_init)))
     if start is best_pair and best and best.worst_cost * rows.shape[0] > OUTLYING * sum(best.costs):
-        bulk, outlier = int(np.argmax(best.weights)), source.take(np.array([[best.worst]]))
+        bulk = int(np.argmax(best.weights))
+        outlier = source.take(np.array([[best.worst]]))
         centers = namespace(rows).concat([best.centers[:, bulk : bulk + 1, :], outlier], axis=1)
         return _cheaper(best, run(centers))
     return best
@@ -158,15 +162,18 @@ def _two_means(
     part: MemorySource, rows: Array, centers: Array, rules: Rules, wary: bool
 ) -> Split | None:
     """Return the split by Lloyd's loop. Only if `wary` is its worst row looked for."""
-    assignment, trace = part.assignment(2), Trace.start(np.ones(1, bool))
+    assignment = part.assignment(2)
+    trace = Trace.start(np.ones(1, bool))
     assignment.step(centers)
     centers = iterate(part, assignment, centers, rules, trace)
     found = conclude(part, assignment, centers, rules, trace, by_cluster=True)
     if not found.weights.all():
         return None
     worst, cost = 0, 0.0  # there is none if every row lies on a centre
-    if wary and len(picks := assignment.costliest(found.centers, np.ones(1, np.int64))[0]):
-        worst, values = int(picks[0]), part.take(picks[None])
+    picks = assignment.costliest(found.centers, np.ones(1, np.int64))[0] if wary else np.empty(0)
+    if len(picks):
+        worst = int(picks[0])
+        values = part.take(picks[None])
         cost = float(namespace(rows).min(part.metric.distance.costs(values, found.centers)))
         cost *= 1.0 if part.block.weights is None else float(part.block.weights[0, worst])
     return Split(
@@ -190,7 +197,9 @@ def random_rows(
     source: MemorySource, rows: Array, rng: np.random.Generator, count: int = 2
 ) -> Array:
     """Return the values of up to `count` of `rows`, drawn in proportion to weight."""
-    xp, weights, m = namespace(rows), source.block.weights, rows.shape[0]
+    xp = namespace(rows)
+    weights = source.block.weights
+    m = rows.shape[0]
     if weights is None:
         places = to_device_of(rng.choice(m, min(count, m), replace=False), rows)
     else:
@@ -225,7 +234,8 @@ def _left_to_right(children: HostArray) -> list[int]:
     order, stack = [], [1, 0]
     while stack:
         place = stack.pop()
-        if below := int(children[place]):
+        below = int(children[place])
+        if below:
             stack += [2 * below + 1, 2 * below]
         else:
             order.append(place)

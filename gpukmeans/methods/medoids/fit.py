@@ -209,7 +209,8 @@ def _check_init(init: Any, data: Input, k: int) -> Any:
         init = validation.numeric(init, "init")
     if is_drawn(init) or len(getattr(init, "shape", ())) != 1:
         return check_init(init, data, k)
-    rows, n = to_host(validation.numeric(init, "init")), data.shape[1]
+    rows = to_host(validation.numeric(init, "init"))
+    n = data.shape[1]
     fits = rows.dtype.kind in "iu" and len(rows) == len(np.unique(rows)) == k
     if not (fits and 0 <= rows.min() <= rows.max() < n):
         raise ValueError(
@@ -267,7 +268,8 @@ def _measured(problem: Problem, source: MemorySource, swap_run: SwapRun) -> Solu
     centers = dense_copy(take_rows(data.rows, path[-1:]), data.dtype)
     labels, _, inertia, sizes = measure(problem, centers, queries.labels_and_distances)
     weights = sizes
-    if (shares := source.block.weights) is not None:
+    shares = source.block.weights
+    if shares is not None:
         weights = to_host(tally(to_device_of(labels, shares), shares, k))
     # Rounding the ratios hides the last bits, which differ from one kernel set to another.
     ratios = (

@@ -42,14 +42,16 @@ def search_sample(
     rng: np.random.Generator,
 ) -> SwapRun:
     """Search `size` draws, from the rows `start` (k,) and from random ones, and then all of X."""
-    k, n = len(start), source.shape[1]
+    k = len(start)
+    n = source.shape[1]
 
     def among(
         judges: Sample | None, candidates: HostArray, starts: HostArray
     ) -> tuple[HostArray, bool]:
         """Return the medoids that a search ends with, and whether it converged."""
         if judges is None:
-            rows, block = np.arange(n), source.block
+            rows = np.arange(n)
+            block = source.block
         else:
             rows = np.unique(np.concatenate([judges[0], candidates, starts.reshape(-1)]))
             weights = np.zeros((1, len(rows)))
@@ -101,9 +103,11 @@ def _sample(source: MemorySource, start: HostArray, size: int, rng: np.random.Ge
     Draws go equally by weight, by distance to `start` and by cluster, so that neither a small
     cluster nor a few far rows are missed.
     """
-    block, k = source.block, len(start)
+    block = source.block
+    k = len(start)
     labels, chances = _assigned(source, start)
-    xp, weights = namespace(labels), 1.0 if block.weights is None else block.weights
+    xp = namespace(labels)
+    weights = 1.0 if block.weights is None else block.weights
     masses = to_host(cluster_sums(labels, xp.ones_like(chances) * weights, k))[0]
     chances /= float(xp.sum(chances * weights)) or 1.0
     shares = 1 / masses.sum() + 1 / (k * np.where(masses > 0, masses, np.inf))
@@ -132,9 +136,12 @@ def _loss_and_candidates(
     They are the rows nearest to the middle of each cluster, by the metric's rule for a centre, and
     fewer nearest to its medoid: outliers can pull a mean away from the best one.
     """
-    block, k = source.block, len(medoids)
-    xp, centers = namespace(block.origin), source.take(medoids[None, :])
-    assigner, count = source.metric.assigner(block, k), max(NEARBY // k, NEARBY_A_CLUSTER)
+    block = source.block
+    k = len(medoids)
+    xp = namespace(block.origin)
+    centers = source.take(medoids[None, :])
+    assigner = source.metric.assigner(block, k)
+    count = max(NEARBY // k, NEARBY_A_CLUSTER)
     totals = assigner.step(centers)
     costs = source.metric.distance.from_costs(assigner.costs(centers))
 

@@ -56,7 +56,8 @@ def search(
 
     `allowance` bytes decide how many distances are kept between passes, which changes no result.
     """
-    (_, n, d), k = block.X.shape, starts.shape[1]
+    _, n, d = block.X.shape
+    k = starts.shape[1]
     groups = -(-len(candidates) // GROUP)
     candidates = candidates[np.arange(groups * GROUP) % len(candidates)]
     width = GROUP * max(1, min(PANEL_GROUPS, min(PANEL_BYTES, allowance // 4) // (8 * n * GROUP)))
@@ -75,7 +76,8 @@ def search(
         return swaps.sweep(panel)
 
     # Runs that met the same candidates first would mostly end alike, so each joins a group later.
-    left, runs_found = groups + np.arange(len(starts)) % groups, []
+    left = groups + np.arange(len(starts)) % groups
+    runs_found = []
     for run in range(0, len(starts), together):
         swaps = metric.kernels.swaps(
             metric.distance, block, starts[run : run + together], left[run : run + together], groups

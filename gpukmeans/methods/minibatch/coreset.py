@@ -36,7 +36,8 @@ def coreset(
     Half are drawn by their weighted `costs` in `solution`, and half evenly from its clusters. Each
     then weighs as many rows as it stands for.
     """
-    xp, masses = namespace(costs), solution.weights[0]
+    xp = namespace(costs)
+    masses = solution.weights[0]
     even = solution.inertia[0] / np.count_nonzero(masses) / np.where(masses > 0, masses, np.inf)
     assert solution.labels is not None
     chances = xp.take(to_device_of(even, costs), solution.labels[0, :])[None, :]

@@ -237,7 +237,8 @@ class _Run:
 
     def estimate(self, state: Means) -> Clustering:
         """Return the model whose figures come from the batches alone."""
-        problem, (history, n_iter) = self.problem, self._history()
+        problem = self.problem
+        history, n_iter = self._history()
         centers = self.source.metric.center_of(state.means)
         centers = problem.setup.view.undo(centers, problem.data.dtype)
         ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
@@ -267,7 +268,8 @@ class _Run:
             rows = coreset(self.source, best, costs, weights, count, own.generator())
             centers = rows.place(view.apply(best.centers))
             found, costs = self.label(self.descend(reseeded(rows, centers, own, self.bar.seeding)))
-            before, best = best.inertia[0], better(best, found)
+            before = best.inertia[0]
+            best = better(best, found)
             if found.inertia[0] > (1 - WORTH_ANOTHER) * before:
                 break
         history, n_iter = self._history()
@@ -289,7 +291,8 @@ class _Run:
         labels, costs, inertia, sizes = measure(problem, centers, source=self.source)
         if problem.directionless is not None:  # no centre can help these rows
             costs[to_device_of(problem.directionless, costs)] = 0.0
-        k, (history, n_iter) = centers.shape[1], self._history()
+        k = centers.shape[1]
+        history, n_iter = self._history()
         masses = (
             sizes
             if weights is None

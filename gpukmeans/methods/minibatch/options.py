@@ -56,7 +56,8 @@ def check_options(
     sparse: bool = False,
 ) -> Options:
     """Return the checked arguments. `init` is checked against the rows, once they are known."""
-    if init_size is not None and (init_size := validation.check_count(init_size, "init_size")) < k:
+    init_size = None if init_size is None else validation.check_count(init_size, "init_size")
+    if init_size is not None and init_size < k:
         raise ValueError(f"init_size={init_size} is less than n_clusters={k}. Use {3 * k} or more.")
     if isinstance(init, str):
         validation.check_option(init, "init", SEEDINGS)

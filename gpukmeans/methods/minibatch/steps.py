@@ -82,7 +82,8 @@ def seeded(
     tick: Tick,
 ) -> Means:
     """Return the state after a fit to `count` rows, from the centres that `draw` picks."""
-    rules, count = replace(SAMPLE_RULES, seed=seed), min(count, source.shape[1])
+    rules = replace(SAMPLE_RULES, seed=seed)
+    count = min(count, source.shape[1])
     rows = source if count == source.shape[1] else sample(source, count, rules.generator(SAMPLING))
     start = functools.partial(draw, rows)
     found = search(rows, start, rules, n_init=n_init, refine=refine, observe=lambda _: tick())
@@ -94,7 +95,8 @@ def seeded(
 
 def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
     """Return the state after the better of two fits to `rows`: from `centers`, and from afresh."""
-    starts, k = [centers], centers.shape[1]
+    starts = [centers]
+    k = centers.shape[1]
 
     def draw(rows: Source, rng: np.random.Generator) -> Array:
         return starts.pop() if starts else kmeans_plusplus(rows, k, rng, tick)
@@ -105,7 +107,8 @@ def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
 def assignment_of(batch: MemorySource, k: int, once: bool = True) -> MemoryAssignment:
     """Return the assignment for one step on `batch`, or many. Its update gives plain means."""
     # Means of unit rows can be added up only before they are scaled to unit length themselves.
-    block, plain = batch.block, Metric(batch.metric.kernels)
+    block = batch.block
+    plain = Metric(batch.metric.kernels)
     if once and isinstance(block.X, np.ndarray) and batch.shape[1] <= SMALL_BATCH:
         block = Block(block.X, block.weights, block.stats, block.grid, limit=0)
     return batch.assigning(block, plain, k)
@@ -131,7 +134,8 @@ def step(
     assignment.step(centers)
     update = assignment.update(centers, RUNNING)
     weights = update.report().weights
-    sizes, total = assignment.sizes(weights)[0], weights.sum()
+    sizes = assignment.sizes(weights)[0]
+    total = weights.sum()
     cost = assignment.inertia(centers)[0][0] / total
     gained = weights[0] * (mass / total)
 
@@ -154,7 +158,8 @@ def step(
     rates = gained / np.maximum(counts, math.ulp(0.0))
     means = state.means + gaps * to_device_of(rates[:, None], gaps)
     means = batch.metric.with_centers(means, centers)
-    rows, shift = batch.shape[1], float(squares @ rates**2)
+    rows = batch.shape[1]
+    shift = float(squares @ rates**2)
     new = Means(means, counts, state.sizes + sizes, state.unchecked + rows, state.cheapest)
     if ratio is None:
         new = _refill(new, batch, assignment, centers)
@@ -175,7 +180,8 @@ def _novelties(state: Means, strains: HostArray) -> tuple[Means, HostArray]:
 
 def _uncovered(batch: MemorySource, points: list[Array], seed: tuple[int, ...]) -> list[Array]:
     """Return rounds of rows, each drawn by its cost at the `points` and the rounds before."""
-    coverage, rng = batch.coverage(), np.random.default_rng((*seed, COVERING))
+    coverage = batch.coverage()
+    rng = np.random.default_rng((*seed, COVERING))
     latest = batch.place(namespace(points[0]).concat(list(map(as_float64, points)), axis=1))
     rounds = []
     for _ in range(FAR_ROUNDS):
@@ -197,7 +203,8 @@ def _narrowed(state: Means, k: int) -> Means:
     means, weights, sizes = to_host(state.means)[0], state.counts, state.sizes
     while len(means) > k:
         # One join can make another cheap, so half of them wait for the next round.
-        points, joins = to_device_of(means[None], state.means), (len(means) - k + 1) // 2
+        points = to_device_of(means[None], state.means)
+        joins = (len(means) - k + 1) // 2
         groups = cheapest_groups(points, weights, joins, GenericKernels())
         means, weights = pooled(means, weights, groups)
         sizes = np.bincount(groups, sizes).astype(np.int64)
@@ -252,7 +259,8 @@ def _moved(state: Means, clusters: HostArray, batch: MemorySource, rows: HostArr
     """Return the state with these clusters' means on these rows of the batch."""
     if len(rows) == 0:
         return state
-    xp, picks = namespace(state.means), np.arange(len(state.counts))
+    xp = namespace(state.means)
+    picks = np.arange(len(state.counts))
     picks[clusters] = len(picks) + np.arange(len(rows))
     points = xp.concat([state.means, as_float64(batch.take(rows[None]))], axis=1)
     return replace(state, means=xp.take(points, to_device_of(picks, points), axis=1))

@@ -9,14 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukmeans.backend.arrays import (
-    Array,
-    HostArray,
-    dtype_name,
-    namespace,
-    to_device_of,
-    to_host,
-)
+from gpukmeans.backend.arrays import Array, HostArray, dtype_name, namespace, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu
 from gpukmeans.backend.public import public
 from gpukmeans.data import validation
@@ -130,7 +123,8 @@ class MiniBatch:
         if seen.width is None:
             seen = seen._replace(width=data.shape[2], columns=data.columns)
         seen = seen._replace(n_steps=seen.n_steps + 1, dtype=max(seen.dtype, data.dtype))
-        problem, k = self._make_problem(data, sample_weight), self._options.k
+        problem = self._make_problem(data, sample_weight)
+        k = self._options.k
         if seen.state is None and is_drawn(self._options.init) and data.shape[1] < k:
             seen = seen._replace(waiting=_held(seen.waiting, problem))
         else:
@@ -208,7 +202,8 @@ class MiniBatch:
                 state = options.start(problem, source, rows, lambda: None)
                 sizes = np.rint(np.minimum(self._counts, 2.0**62 / options.k)).astype(np.int64)
                 state = replace(state, counts=self._counts, sizes=sizes)
-            if (means := to_device_of(state.means, source.block.origin)) is not state.means:
+            means = to_device_of(state.means, source.block.origin)
+            if means is not state.means:
                 state = replace(state, means=means)
             weights = problem.pulls
             mass = source.shape[1] if weights is None else float(namespace(weights).sum(weights))

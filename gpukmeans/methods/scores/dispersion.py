@@ -16,8 +16,11 @@ GAPS = 2**20  # distances between means that are held at once
 def davies_bouldin(source: MemorySource, labels: HostArray) -> float:
     """Return the mean over clusters of the worst ratio of two radii to the gap between means."""
     means, weights, radii = _measure(source, labels, root=True)
-    xp, k = namespace(means), len(weights)
-    radii, worst, step = to_device_of(radii / weights, means), np.empty(k), max(1, GAPS // k)
+    xp = namespace(means)
+    k = len(weights)
+    radii = to_device_of(radii / weights, means)
+    worst = np.empty(k)
+    step = max(1, GAPS // k)
     block = make_block(means, None, source.metric.kernels)
     for start in range(0, k, step):
         some = slice(start, min(start + step, k))
@@ -31,7 +34,8 @@ def davies_bouldin(source: MemorySource, labels: HostArray) -> float:
 def calinski_harabasz(source: MemorySource, labels: HostArray, rows: float) -> float:
     """Return the ratio of the variances between and within clusters, of that many `rows`."""
     means, weights, inertias = _measure(source, labels, root=False)
-    k, within = len(weights), float(inertias.sum())
+    k = len(weights)
+    within = float(inertias.sum())
     if within == 0:
         return 1.0  # scikit-learn's convention
     shifted = to_host(means)[0] - source.stats.origin
@@ -44,8 +48,10 @@ def _measure(
     source: MemorySource, labels: HostArray, root: bool
 ) -> tuple[Array, HostArray, HostArray]:
     """Return the (1, k, d) means, the weights and the summed costs of the clusters with weight."""
-    block, k = source.block, int(labels.max()) + 1
-    xp, totaller = namespace(block.origin), source.metric.kernels.totaller(block, k)
+    block = source.block
+    k = int(labels.max()) + 1
+    xp = namespace(block.origin)
+    totaller = source.metric.kernels.totaller(block, k)
     sums = block.grid.join(xp.sum(totaller.total(to_device_of(labels[None], block.origin)), axis=0))
     weights = sums[..., -1:] / block.grid.one
     means = sums[..., :-1] / xp.where(weights > 0, weights, 1.0)

@@ -28,7 +28,8 @@ def silhouettes(
     row if it weighs less. All are NaN where fewer than two clusters have weight. If a row's two
     mean distances are both below `least`, the source is too coarse, and the result is None.
     """
-    weights, zero = _weights(source), np.zeros(1, bool)
+    weights = _weights(source)
+    zero = np.zeros(1, bool)
     if source.metric.view.unit:
         zero = to_host(zero_rows(source.block.X))[0]
     if zero.any():

@@ -20,7 +20,7 @@ GAP_REST = 8  # steps without gaps after one in which they did not pay
 
 
 class CpuAssigner:
-    """See `Assigner`."""
+    """An `Assigner` that skips what bounds rule out, and filters the rest in low precision."""
 
     _sums: HostArray
     _lent: Bounds | None = None
@@ -28,7 +28,8 @@ class CpuAssigner:
     _steps_without_gaps = 0
 
     def __init__(self, block: Block, k: int) -> None:
-        (batch, n, d), job = block.X.shape, State(block.X, block.weights)
+        batch, n, d = block.X.shape
+        job = State(block.X, block.weights)
         self._job, self._block = job, block
         job.cost = batch * n * (8 + d + k * (d + 4) / (2 * WIDTH))
         job.k, job.batch, job.fresh, job.threads = k, batch, True, thread_count(job.cost)

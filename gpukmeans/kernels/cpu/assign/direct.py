@@ -41,7 +41,8 @@ def _to_eight(job: Direct, row: int, form: int, centers: F64, few: bool) -> simd
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = simd.zeros8()
     w = job.width
     for j in range(0, job.d, 8):
-        x, c = read(row, form, j, job.d), simd.advance(centers, j)
+        x = read(row, form, j, job.d)
+        c = simd.advance(centers, j)
         s0, s1 = _add(s0, x, c, 0), _add(s1, x, c, w)
         s2, s3 = _add(s2, x, c, 2 * w), _add(s3, x, c, 3 * w)
         if not few:
@@ -82,7 +83,8 @@ def ranked(X: HostArray, centers: HostArray, count: int) -> tuple[HostArray, Hos
 
     A row that holds a NaN gets infinite costs.
     """
-    job, k = Direct(X), centers.shape[1]
+    job = Direct(X)
+    k = centers.shape[1]
     job.k, job.places, job.width, job.wanted = k, padded(k, 8), padded(job.d, 8), count
     job.centers = aligned((job.places, job.width), np.float64)
     job.centers[:k, : job.d] = centers[0]

@@ -18,7 +18,10 @@ CHUNK_VALUES = 2**14
 @routine
 def measure_chunk(job: State, thread: int, b: int, start: int, centers: F64) -> None:
     """Set a chunk's `distances`, to the `centers` of all problems."""
-    d, labels, out, base = job.d, job.labels, job.distances, b * job.n
+    d = job.d
+    labels = job.labels
+    out = job.distances
+    base = b * job.n
     buffer: F64 = simd.advance(job.doubles, thread * job.doubles_each)
     own = simd.advance(centers, b * job.k * d)
     for i in range(start, min(start + job.chunk, job.n)):
@@ -34,7 +37,7 @@ def _distances(address: int, thread: int, first: int, end: int) -> None:
 
 
 def labelled_distances(job: State, centers: HostArray) -> HostArray:
-    """See `Assigner.costs`."""
+    """Return each row's squared distance to its labelled centre."""
     if not job.chunk:  # the labels were given, so nothing has been planned
         job.chunk, job.doubles_each = max(1, CHUNK_VALUES // job.d), padded(job.d + 8, 16)
         job.chunks = -(-job.n // job.chunk)

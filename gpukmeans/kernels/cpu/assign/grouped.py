@@ -86,14 +86,18 @@ def _put_back(job: State, scratch: Scratch, first: int, rows: int) -> None:
 @routine
 def _select(job: State, scratch: Scratch, thread: int, b: int, start: int) -> int:
     """Loosen the chunk's bounds by the centres' moves, and list the rows where they now meet."""
-    rows, stride, first = min(job.chunk, job.n - start), job.stride, b * job.n + start
+    rows = min(job.chunk, job.n - start)
+    stride = job.stride
+    first = b * job.n + start
     if job.fresh or not job.bounded:
         for i in range(0, rows, WIDTH):
             simd.store(scratch.active, i, simd.lane_numbers() + i)
         return rows
     labels, upper = simd.advance(job.labels, first), simd.advance(job.upper, first)
-    kept, lower = simd.advance(job.lower, first * job.groups), _bounds(job, scratch, first, 0)
-    drift, groups = simd.advance(job.drift, b * stride), job.groups
+    kept = simd.advance(job.lower, first * job.groups)
+    lower = _bounds(job, scratch, first, 0)
+    drift = simd.advance(job.drift, b * stride)
+    groups = job.groups
     moves, gaps = simd.advance(job.moves, b * job.k), simd.advance(job.gaps, b * job.k * stride)
     count, savings, use_gaps = 0, 0, job.use_gaps
     for i in range(rows):
@@ -129,7 +133,8 @@ def _copy(source: F32, target: F32, count: int) -> None:
 @routine
 def _stage_rows(job: State, scratch: Scratch, b: int, start: int, count: int) -> bool:
     """Stage the listed rows, and have each want its home group. Give up at one that strays."""
-    pitch, kept = job.pitch, simd.advance(job.quantized, (b * job.n + start) * job.pitch)
+    pitch = job.pitch
+    kept = simd.advance(job.quantized, (b * job.n + start) * job.pitch)
     reuse = job.keeps_quantized and not job.rescaled[b]  # a new scale voids every bound as well
     for slot in range(count):
         i, ahead = scratch.active[slot], scratch.active[min(slot + PREFETCH_ROWS, count - 1)]
@@ -165,7 +170,9 @@ def _stage_rows(job: State, scratch: Scratch, b: int, start: int, count: int) ->
 @routine
 def _want_rivals(job: State, scratch: Scratch, thread: int, b: int, start: int, count: int) -> None:
     """Have each slot want the groups that might beat the best centre of its home group."""
-    stride, known, savings = job.stride, job.bounded and not job.fresh, 0
+    stride = job.stride
+    known = job.bounded and not job.fresh
+    savings = 0
     for slot in range(count):
         home = scratch.homes[slot]
         key = scratch.best[slot * stride + home]
@@ -200,13 +207,13 @@ def _limit(job: State, b: int, fields: F32, bound: float, residual: Any) -> Any:
 @routine
 def _recheck(job: State, scratch: Scratch, b: int, i: int, slot: int, bound: float) -> int:
     """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
-    d, copy, fields = (
-        job.d,
-        simd.advance(scratch.staged, slot * job.pitch),
-        fields_of(job, scratch, slot),
-    )
+    d = job.d
+    copy = simd.advance(scratch.staged, slot * job.pitch)
+    fields = fields_of(job, scratch, slot)
     row, form = locate(job, b, i, d, scratch.buffer)
-    label, least, loosest = 0, math.inf, _limit(job, b, fields, bound, FAR)
+    label = 0
+    least = math.inf
+    loosest = _limit(job, b, fields, bound, FAR)
     near = 0  # a bit for each group; skipped ones and padding hold NO_KEY, which is far
     for g in range(0, job.stride, WIDTH):
         near |= (
@@ -238,10 +245,13 @@ def _recheck(job: State, scratch: Scratch, b: int, i: int, slot: int, bound: flo
 @routine
 def _conclude(job: State, scratch: Scratch, thread: int, b: int, start: int, count: int) -> None:
     """Renew the slots' bounds, and leave their labels in `scratch.homes`."""
-    stride, first = job.stride, b * job.n + start
+    stride = job.stride
+    first = b * job.n + start
     for slot in range(count):
-        i, best = scratch.active[slot], simd.advance(scratch.best, slot * stride)
-        keys, groups = simd.load(best, 0), simd.lane_numbers()
+        i = scratch.active[slot]
+        best = simd.advance(scratch.best, slot * stride)
+        keys = simd.load(best, 0)
+        groups = simd.lane_numbers()
         for g in range(WIDTH, stride, WIDTH):
             groups = simd.where(simd.load(best, g) < keys, simd.lane_numbers() + g, groups)
             keys = simd.minimum(simd.load(best, g), keys)
@@ -250,7 +260,8 @@ def _conclude(job: State, scratch: Scratch, thread: int, b: int, start: int, cou
         label = job.order[b * job.k + winner * job.size + (key & job.index_mask)]
         fields = fields_of(job, scratch, slot)
         bound = upper_bound(job, b, fields, key, winner)
-        lower, second = _bounds(job, scratch, first, i), scratch.second[slot * stride + winner]
+        lower = _bounds(job, scratch, first, i)
+        second = scratch.second[slot * stride + winner]
         contested = 0
         for g in range(0, stride, WIDTH):
             keys = simd.where(simd.lane_numbers() + g == winner, second, simd.load(best, g))
@@ -273,7 +284,9 @@ def _conclude(job: State, scratch: Scratch, thread: int, b: int, start: int, cou
 @routine
 def _measure_gaps(job: State, scratch: Scratch, thread: int, b: int, start: int) -> None:
     """Set the gaps of a chunk of centres, by scoring them as if they were rows."""
-    d, stride, count = job.d, job.stride, min(job.chunk, job.k - start)
+    d = job.d
+    stride = job.stride
+    count = min(job.chunk, job.k - start)
     for slot in range(count):
         center = simd.address_of(simd.advance(job.centers, (b * job.k + start + slot) * d))
         quantize_point(

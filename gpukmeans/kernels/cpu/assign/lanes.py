@@ -70,11 +70,13 @@ def _stage_by_columns(
     job: State, thread: int, b: int, start: int, active: I32, count: int, buffer: F64, columns: F32
 ) -> None:
     """Write the listed rows, shifted and scaled, as `columns`, gathering one at a time."""
-    offsets, scale = simd.advance(job.row_offsets, thread * job.pitch), job.scale[b]
+    offsets = simd.advance(job.row_offsets, thread * job.pitch)
+    scale = job.scale[b]
     for slot in range(count):
         offsets[slot] = active[slot] * job.row_stride
     for j in range(job.d):
-        base, origin = row_address(job, b, start) + job.offsets[j], job.origin[b * job.d + j]
+        base = row_address(job, b, start) + job.offsets[j]
+        origin = job.origin[b * job.d + j]
         gather(job.form, job.swapped, base, offsets, count, buffer)
         for slot in range(0, count, 8):
             y = simd.to_float32((simd.load8(buffer, slot) - origin) * scale)
@@ -94,7 +96,9 @@ def _stage_by_rows(
     job: State, b: int, start: int, active: I32, count: int, buffer: F64, columns: F32
 ) -> None:
     """As `_stage_by_columns`, reading eight rows whole and transposing them."""
-    d, scale, origin = job.d, job.scale[b], simd.advance(job.origin, b * job.d)
+    d = job.d
+    scale = job.scale[b]
+    origin = simd.advance(job.origin, b * job.d)
     squares = simd.advance(columns, ((d + 7) & -8) * job.pitch)
     base = row_address(job, b, start)
     last = base + (min(job.chunk, job.n - start) - 1) * job.row_stride
@@ -125,7 +129,10 @@ def _stage_by_rows(
 @routine
 def _score(job: State, b: int, columns: F32, count: int, margins: F32, nearest: I32) -> bool:
     """Find each staged row's best centre and margin. Return whether all lie within FARTHEST."""
-    d, pitch, keep, within = job.d, job.pitch, ~job.index_mask, EVERY_LANE
+    d = job.d
+    pitch = job.pitch
+    keep = ~job.index_mask
+    within = EVERY_LANE
     for slot in range(0, count, 2 * WIDTH):
         y = simd.load_pair(columns, slot)
         norms = y * y
@@ -140,15 +147,18 @@ def _score(job: State, b: int, columns: F32, count: int, margins: F32, nearest: 
             s0, s1 = norms + z[last], norms + z[last + 1]
             s2, s3 = norms + z[last + 2], norms + z[last + 3]
             for j in range(d):
-                y, at = simd.load_pair(columns, j * pitch + slot), j * PANEL
+                y = simd.load_pair(columns, j * pitch + slot)
+                at = j * PANEL
                 s0, s1 = simd.fma(y, z[at], s0), simd.fma(y, z[at + 1], s1)
                 s2, s3 = simd.fma(y, z[at + 2], s2), simd.fma(y, z[at + 3], s3)
             k0, k1 = simd.as_int32(s0) & keep | c, simd.as_int32(s1) & keep | c + 1
             k2, k3 = simd.as_int32(s2) & keep | c + 2, simd.as_int32(s3) & keep | c + 3
-            low, high = simd.minimum(k0, k1), simd.maximum(k0, k1)
+            low = simd.minimum(k0, k1)
+            high = simd.maximum(k0, k1)
             second = simd.minimum(simd.minimum(second, high), simd.maximum(best, low))
             best = simd.minimum(best, low)
-            low, high = simd.minimum(k2, k3), simd.maximum(k2, k3)
+            low = simd.minimum(k2, k3)
+            high = simd.maximum(k2, k3)
             second = simd.minimum(simd.minimum(second, high), simd.maximum(best, low))
             best = simd.minimum(best, low)
         error = simd.fma(norms, job.slack, job.floor[b])

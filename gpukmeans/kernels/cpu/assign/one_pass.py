@@ -26,18 +26,21 @@ HEADROOM = 2.0**10
 
 
 def label(X: HostArray, centers: HostArray, costed: bool) -> tuple[HostArray, ...] | None:
-    """See `Kernels.label`."""
-    (batch, n, d), k = X.shape, centers.shape[1]
+    """Label rows that have no statistics yet."""
+    batch, n, d = X.shape
+    k = centers.shape[1]
     if batch == 1 and n * k * (d + PAIR_COLUMNS) <= MOST_WORK:
         labels, costs = (found[..., 0] for found in ranked(X, centers, 1))
         usable = np.maximum.reduce(costs, axis=None) <= LARGEST_VALUE
     else:
         radius = np.abs(centers).max(axis=(1, 2)).astype(np.float64) * HEADROOM
-        if (largest := float(radius.max()) * 2 * CENTER_HEADROOM) > LARGEST_VALUE / 2:
+        largest = float(radius.max()) * 2 * CENTER_HEADROOM
+        if largest > LARGEST_VALUE / 2:
             return None
         origin = robust_origin(centers)
         stats = ColumnStats(origin, radius, origin, radius, largest, largest)  # no sums are taken
         assigner = CpuAssigner(Block(X, None, stats, Grid(0, 0, 0)), k)
-        labels, costs = assigner.labels, np.empty((batch, n * costed))
+        labels = assigner.labels
+        costs = np.empty((batch, n * costed))
         usable = assigner.guess(centers, costs if costed else None)
     return ((labels, costs) if costed else (labels,)) if usable else None

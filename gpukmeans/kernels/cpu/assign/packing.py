@@ -41,7 +41,8 @@ def _pack_floats(job: State, b: int, place: int, point: F64) -> None:
 @routine
 def _pack_quantized(job: State, thread: int, b: int, place: int, point: F64) -> float:
     """Pack a point's quantized copy, and return its residual."""
-    scratch, panel = scratch_of(job, thread), job.panel
+    scratch = scratch_of(job, thread)
+    panel = job.panel
     quantize_point(job, simd.address_of(point), FLOAT64, b, scratch.work, scratch.staged)
     fields = fields_of(job, scratch, 0)
     fields[STEP] *= -2
@@ -55,7 +56,8 @@ def _pack_quantized(job: State, thread: int, b: int, place: int, point: F64) -> 
 def _choose_scale(job: State, b: int) -> bool:
     """Set the problem's scale, and return whether it changed."""
     d = job.d
-    origin, farthest = simd.advance(job.origin, b * d), simd.zeros8()
+    origin = simd.advance(job.origin, b * d)
+    farthest = simd.zeros8()
     for c in range(job.k):
         center = simd.advance(job.centers, (b * job.k + c) * d)
         for j in range(0, d, 8):
@@ -64,7 +66,8 @@ def _choose_scale(job: State, b: int) -> bool:
     extent = max(job.radius[b], simd.greatest(farthest) / CENTER_HEADROOM)
     scale = math.ldexp(1.0, min(SCALED_ROWS - math.frexp(extent)[1], LARGEST_SCALE))
     changed: bool = scale != job.scale[b]
-    job.scale[b], job.floor[b] = scale, UNDERFLOW32 + UNDERFLOW64 * scale * scale
+    job.scale[b] = scale
+    job.floor[b] = UNDERFLOW32 + UNDERFLOW64 * scale * scale
     return changed
 
 
@@ -84,7 +87,8 @@ def _pack_panel(job: State, thread: int, b: int, first: int) -> None:
     for place in range(first, min(first + PLACES_AN_ITEM, k)):
         c = b * k + (job.order[b * k + place] if job.groups else place)
         center, before = simd.advance(job.centers, c * d), simd.advance(job.previous, c * d)
-        squares, differs = simd.zeros8(), 0
+        squares = simd.zeros8()
+        differs = 0
         for j in range(0, d, 8):
             step = read_doubles(center, j, d) - read_doubles(before, j, d)
             differs |= simd.bits(simd.magnitude(step) > 0.0)
@@ -105,7 +109,9 @@ def _pack_panel(job: State, thread: int, b: int, first: int) -> None:
 @routine
 def _set_margin_losses(job: State, b: int) -> None:
     """Charge each margin the move of the row's own centre and the largest of any other."""
-    moves, largest, runner_up = simd.advance(job.moves, b * job.k), 0.0, 0.0
+    moves = simd.advance(job.moves, b * job.k)
+    largest = 0.0
+    runner_up = 0.0
     for c in range(job.k):
         runner_up, largest = max(runner_up, min(largest, moves[c])), max(largest, moves[c])
     for c in range(job.k):
@@ -119,7 +125,8 @@ def _summarize_groups(job: State, thread: int, b: int) -> None:
     d, k = job.d, job.k
     mean = simd.advance(job.doubles, thread * job.doubles_each)
     for g in range(job.groups):
-        members, cell = min(job.size, k - g * job.size), b * job.stride + g
+        members = min(job.size, k - g * job.size)
+        cell = b * job.stride + g
         order = simd.advance(job.order, b * k + g * job.size)
         job.drift[cell] = job.coarseness[cell] = 0.0
         for i in range(members):
@@ -142,9 +149,11 @@ def _prepare(address: int, thread: int, first: int, end: int) -> None:
     job = open_state(address)
     panels = -(-job.k // PLACES_AN_ITEM)
     for item in range(first, end):
-        b, own = item, (0, panels if job.phase == ALL else 0)
+        b = item
+        own = (0, panels if job.phase == ALL else 0)
         if job.phase == PACK:
-            b, own = item // panels, (item % panels, item % panels + 1)
+            b = item // panels
+            own = (item % panels, item % panels + 1)
         if job.phase & BEGIN:
             _begin(job, b)
         for panel in range(own[0], own[1]):
@@ -157,7 +166,8 @@ def _prepare(address: int, thread: int, first: int, end: int) -> None:
 
 def prepare(job: State) -> None:
     """Pack each problem's centres, and set its `moves`, `drift` and `coarseness`."""
-    cost, threads = 6 * job.centers.size, job.threads
+    cost = 6 * job.centers.size
+    threads = job.threads
     split = job.batch < threads and cost >= 2 * WORTH_A_THREAD
     for job.phase in (BEGIN, PACK, FINISH) if split else (ALL,):
         items = job.batch * (-(-job.k // PLACES_AN_ITEM) if job.phase == PACK else 1)

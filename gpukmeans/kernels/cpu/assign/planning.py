@@ -123,7 +123,8 @@ def _rounding(terms: int, index_mask: int) -> tuple[float, float, float]:
     products are exact, and only joining the terms rounds. A key also loses its lowest bits, and
     a bound takes a few roundings more. Return `State.slack`, `grow` and `shrink`.
     """
-    gamma, lost = product_error(terms, UNIT32), (2 * index_mask + 32) * UNIT32
+    gamma = product_error(terms, UNIT32)
+    lost = (2 * index_mask + 32) * UNIT32
     share = 9 * gamma + lost * (1 + 9 * gamma)
     return 4.5 * gamma * (1 + lost), 1 / math.sqrt(1 - share), 1 / math.sqrt(1 + share)
 

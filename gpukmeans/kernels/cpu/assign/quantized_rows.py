@@ -17,13 +17,7 @@ from llvmlite import ir
 from gpukmeans.kernels.cpu.assign.state import State, at_most
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F32, F64, inlined, routine
-from gpukmeans.kernels.cpu.runtime.primitives import (
-    INT32,
-    Builder,
-    Value,
-    primitive,
-    returns,
-)
+from gpukmeans.kernels.cpu.runtime.primitives import INT32, Builder, Value, primitive, returns
 from gpukmeans.kernels.cpu.runtime.rows import read, read_doubles
 from gpukmeans.kernels.cpu.runtime.simd import FEATURES, WIDTH, Vector
 
@@ -74,7 +68,8 @@ def quantize_point(job: State, row: int, form: int, b: int, work: F32, out: F32)
     simd.store(work, d & -WIDTH, simd.as_float32(simd.lane_numbers() & 0))
     for j in range(0, d, 8):
         y = (read(row, form, j, d) - read_doubles(origin, j, d)) * scale
-        squares, widest = simd.fma(y, y, squares), simd.maximum(simd.magnitude(y), widest)
+        squares = simd.fma(y, y, squares)
+        widest = simd.maximum(simd.magnitude(y), widest)
         simd.store(work, j, simd.to_float32(y))
     norm = math.sqrt(simd.total(squares))
     step = np.float32(max(norm / LONGEST, simd.greatest(widest) / LARGEST, SMALLEST_STEP))
@@ -87,9 +82,11 @@ def quantize_point(job: State, row: int, form: int, b: int, work: F32, out: F32)
         whole = simd.as_int32(rounded) - simd.as_int32(simd.spread_like(ROUNDER, steps))
         _store_halves(out, j, whole)
         miss = steps - (rounded - ROUNDER)
-        wholes, misses = wholes + whole * whole, simd.fma(miss, miss, misses)
+        wholes = wholes + whole * whole
+        misses = simd.fma(miss, miss, misses)
     fields = simd.advance(out, job.depth)
-    fields[SQ_NORM], fields[STEP] = simd.int_total(wholes) * np.float64(step) ** 2, step
+    fields[SQ_NORM] = simd.int_total(wholes) * np.float64(step) ** 2
+    fields[STEP] = step
     # Besides what was measured, float32 rounded each value three times.
     fields[RESIDUAL] = math.sqrt(simd.total(misses)) * step * 1.02 + norm * 2.0**-22 + 2.0**-50
     return norm
@@ -136,7 +133,8 @@ _add_pairs = primitive(lambda sums, *_: sums)(
 @routine
 def vector_scores(job: State, copy: F32, packed: F32) -> Vector:
     """Return one quantized copy's scores against a vector of packed centres."""
-    panel, products = job.panel, simd.lane_numbers() & 0
+    panel = job.panel
+    products = simd.lane_numbers() & 0
     for j in range(job.depth):
         products = _add_pairs(products, simd.load(packed, j * panel), copy, j)
     ours, theirs = simd.advance(copy, job.depth), simd.advance(packed, job.depth * panel)

@@ -43,7 +43,8 @@ def scratch_sizes(chunk: int, pitch: int, stride: int) -> tuple[int, int]:
 @routine
 def scratch_of(job: State, thread: int) -> Scratch:
     """Return the thread's scratch."""
-    slots, stride = job.chunk + SPARE, job.stride
+    slots = job.chunk + SPARE
+    stride = job.stride
     staged = simd.advance(job.floats, thread * job.floats_each)
     best = simd.advance(job.ints, thread * job.ints_each)
     lists = simd.advance(best, slots * (2 * stride + stride // WIDTH))
@@ -72,7 +73,8 @@ def fields_of(job: State, scratch: Scratch, slot: int) -> F32:
 @routine
 def score_bucket(job: State, scratch: Scratch, first: int, places: int, count: int) -> None:
     """Score the bucket's rows against packed centres, from place `first` of all problems on."""
-    packed, d = simd.advance(job.packed, first * (job.depth + FIELDS)), job.depth
+    packed = simd.advance(job.packed, first * (job.depth + FIELDS))
+    d = job.depth
     simd.store(scratch.bucket, count, simd.spread_like(0, simd.lane_numbers()))
     for p in range(0, count, TILE_ROWS):
         slots = simd.advance(scratch.bucket, p)
@@ -88,17 +90,16 @@ def score_wanted(job: State, scratch: Scratch, thread: int, b: int, count: int) 
         wanted = simd.advance(scratch.wanted, g // WIDTH * (job.chunk + SPARE))
         if g % WIDTH == 0:
             simd.store(wanted, count, simd.spread_like(0, simd.lane_numbers()))
-        bit, size = 1 << g % WIDTH, 0
+        bit = 1 << g % WIDTH
+        size = 0
         for slot in range(0, count, WIDTH):
             wants = simd.load(wanted, slot) & bit > 0
             size = simd.append(bucket, size, simd.lane_numbers() + slot, wants)
         score_bucket(job, scratch, b * job.places + g * job.size, job.size, size)
         for p in range(size):
             cell = bucket[p] * stride + g
-            scratch.best[cell], scratch.second[cell] = (
-                scratch.bucket_best[p],
-                scratch.bucket_second[p],
-            )
+            scratch.best[cell] = scratch.bucket_best[p]
+            scratch.second[cell] = scratch.bucket_second[p]
         job.counters[thread * COUNTERS + SCORED] += size * job.size
 
 

@@ -24,7 +24,8 @@ def _total(address: int, thread: int, first: int, end: int) -> None:
     new = simd.advance(rows, PITCH)
     for item in range(first, end):
         b, start = item // job.chunks, item % job.chunks * CHUNK
-        count, labels = min(CHUNK, job.n - start), simd.advance(job.labels, b * job.n + start)
+        count = min(CHUNK, job.n - start)
+        labels = simd.advance(job.labels, b * job.n + start)
         for i in range(count):
             rows[i], new[i], labels[i] = i, labels[i], -1
         relabel(job, thread, b, start, rows, new, count)
@@ -40,7 +41,7 @@ def plan_relabelling(job: State, block: Block) -> HostArray:
 
 
 class CpuTotaller(CpuAssigner):
-    """See `Totaller`."""
+    """A `Totaller` on the assigner's exact sums."""
 
     def total(self, labels: HostArray) -> HostArray:
         job = self._job

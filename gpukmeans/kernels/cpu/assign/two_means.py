@@ -57,12 +57,16 @@ _open = opener(Splitting)
 @routine
 def _step(job: Splitting, thread: int, start: int) -> None:
     """Label the chunk's rows that the centres' moves may have sent to the other side."""
-    state, means = open_state(job.state), open_means(job.means)
+    state = open_state(job.state)
+    means = open_means(job.means)
     rows, expiries = simd.advance(job.rows, start), simd.advance(job.expiries, start)
     active: I32 = simd.advance(state.ints, 2 * thread * PITCH)
     sides = simd.advance(active, PITCH)
     buffer = simd.advance(state.doubles, thread * state.doubles_each)
-    d, size, drift, count = state.d, min(CHUNK, job.count - start), job.figures[DRIFT], 0
+    d = state.d
+    size = min(CHUNK, job.count - start)
+    drift = job.figures[DRIFT]
+    count = 0
     if job.figures[ITERATIONS] == 0:
         for i in range(size):
             state.labels[rows[i]], expiries[i] = -1, 0.0
@@ -77,14 +81,17 @@ def _step(job: Splitting, thread: int, start: int) -> None:
         left, right = sq_distances_to_two(row, form, means.centers, means.pitch, d)
         near, far = math.sqrt(min(left, right)), math.sqrt(max(left, right))
         expiries[i] = (drift + far) * (1 - SLACK) - near * (1 + SLACK) - FLOOR
-        active[slot], sides[slot] = rows[i], right < left
+        active[slot] = rows[i]
+        sides[slot] = right < left
     relabel(state, thread, 0, 0, active, sides, count)
 
 
 @routine
 def _update(job: Splitting) -> None:
     """Move the centres, or after the last step only weigh the sides."""
-    state, means, figures = open_state(job.state), open_means(job.means), job.figures
+    state = open_state(job.state)
+    means = open_means(job.means)
+    figures = job.figures
     for side in range(2):
         move_center(means, side)
     if means.running[0] == 0 or min(means.figures[0], means.figures[1]) == 0:
@@ -95,14 +102,16 @@ def _update(job: Splitting) -> None:
         moved += state.moved[thread]
     figures[DRIFT] += (math.sqrt(left) + math.sqrt(right)) * (1 + SLACK) + FLOOR
     figures[CONVERGED] = left + right <= job.allowed or moved == figures[MOVED]
-    figures[SHIFT], figures[MOVED] = left + right, moved
+    figures[SHIFT] = left + right
+    figures[MOVED] = moved
     figures[ITERATIONS] += 1
     means.running[0] = figures[CONVERGED] == 0 and figures[ITERATIONS] < job.max_iter
 
 
 @routine
 def _measure(job: Splitting, thread: int, start: int) -> None:
-    state, means = open_state(job.state), open_means(job.means)
+    state = open_state(job.state)
+    means = open_means(job.means)
     buffer = simd.advance(state.doubles, thread * state.doubles_each)
     for i in range(start, min(start + CHUNK, job.count)):
         prefetch_row(state, 0, job.rows[min(i + PREFETCH_ROWS, job.count - 1)])
@@ -122,8 +131,11 @@ def _divide(job: Splitting) -> None:
         rights += side
         if job.expiries[i] > job.figures[WORST_COST]:
             job.figures[WORST], job.figures[WORST_COST] = job.rows[i], job.expiries[i]
-    job.figures[COSTS], job.figures[COSTS + 1], job.figures[LEFT] = left, right, job.count - rights
-    lefts, rights = 0, job.count - rights
+    job.figures[COSTS] = left
+    job.figures[COSTS + 1] = right
+    job.figures[LEFT] = job.count - rights
+    lefts = 0
+    rights = job.count - rights
     for i in range(job.count):
         side = labels[job.rows[i]]
         job.divided[lefts + side * (rights - lefts)] = job.rows[i]
@@ -148,7 +160,7 @@ def _work(address: int, thread: int, first: int, end: int) -> None:
 
 
 class CpuTwoMeans(CpuAssigner):
-    """See `TwoMeans`."""
+    """Lloyd's loop for two centres, as one kernel."""
 
     def __init__(self, block: Block, dtype: str) -> None:
         super().__init__(block, 2)
@@ -162,12 +174,16 @@ class CpuTwoMeans(CpuAssigner):
     def __call__(
         self, rows: HostArray, centers: HostArray, allowed: float, max_iter: int
     ) -> Split | None:
-        job, state, means, count = self._splitting, self._job, self._means, len(rows)
+        job = self._splitting
+        state = self._job
+        means = self._means
+        count = len(rows)
         job.rows, job.count, job.allowed, job.max_iter = rows, count, allowed, min(max_iter, 2**62)
         for total in (job.figures, state.sums, state.moved):
             total.fill(0)
         means.centers[..., : state.d], means.running[0] = centers, 1
-        chunks, cost = -(-count // CHUNK), count * (8 + state.d // 2)
+        chunks = -(-count // CHUNK)
+        cost = count * (8 + state.d // 2)
         if cost < 2 * WORTH_A_THREAD:
             self._run(ALL, chunks, 0)
         else:

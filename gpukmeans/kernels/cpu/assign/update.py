@@ -59,7 +59,8 @@ def move_center(job: Means, cluster: int) -> None:
     movable = job.running[b] != 0 and weight > 0
     shift = potential = simd.zeros8()
     for j in range(0, d, 8):
-        cell, total = cluster * pitch + j, _join(job, cluster, j)
+        cell = cluster * pitch + j
+        total = _join(job, cluster, j)
         new = old = simd.load8(job.centers, cell)
         if movable:
             mean = total / weight
@@ -85,7 +86,7 @@ def _move(address: int, thread: int, first: int, end: int) -> None:
 
 
 class CpuUpdater:
-    """See `Updater`."""
+    """An `Updater` that moves each centre in one pass over its sums."""
 
     def __init__(self, block: Block, k: int) -> None:
         batch, _, d = block.X.shape

@@ -94,7 +94,8 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
     for b in range(first, end):
         longest, second, mover = 0.0, 0.0, 0
         for c in range(k):
-            at, stale = (b * k + c) * d, False
+            at = (b * k + c) * d
+            stale = False
             for j in range(at, at + d):
                 stale |= job.centers[j] != job.measured[j]
                 job.measured[j] = job.centers[j]
@@ -119,7 +120,9 @@ def prepare(address: int, thread: int, first: int, end: int) -> None:
 def _doubtful(job: NormSearch, thread: int, item: int, rows: I32) -> int:
     """Bring an item's costs and bounds up to date, list the rows to score, and count them."""
     b, start, stop = chunk_rows(job, item)
-    buffer, scale, count = row_buffer(job, thread), job.scale[b] * (1 + job.share), 0
+    buffer = row_buffer(job, thread)
+    scale = job.scale[b] * (1 + job.share)
+    count = 0
     for i in range(start, stop):
         rows[count] = i - start
         if job.labelling and job.fresh:
@@ -140,8 +143,11 @@ def _doubtful(job: NormSearch, thread: int, item: int, rows: I32) -> int:
 def _fill(job: NormSearch, thread: int, item: int, rows: I32, count: int, tile: F32) -> None:
     """Set `tile` (pitch, TILE) to the columns of the listed rows, shifted and scaled."""
     b, start, _ = chunk_rows(job, item)
-    d, buffer, squares = job.d, row_buffer(job, thread), simd.advance(tile, job.pitch * TILE)
-    origin, scale = simd.advance(job.origin, b * d), job.scale[b]
+    d = job.d
+    buffer = row_buffer(job, thread)
+    squares = simd.advance(tile, job.pitch * TILE)
+    origin = simd.advance(job.origin, b * d)
+    scale = job.scale[b]
     for slot in range(count):
         row, form = locate(job, b, start + rows[slot], d, buffer)
         for j in range(0, d, 8):
@@ -175,7 +181,8 @@ def _score(job: NormSearch, b: int, tile: F32, scores: F32, winners: I32) -> int
     A centre that scores above a row's limit cannot be its nearest. Return a bit for each row that
     has several within it.
     """
-    d, norms = job.d, simd.spread_like(0.0, simd.load_pair(tile, 0))
+    d = job.d
+    norms = simd.spread_like(0.0, simd.load_pair(tile, 0))
     best = second = norms + math.inf
     winner = simd.as_int32(norms)
     for first in range(0, job.places, PANEL):
@@ -265,7 +272,9 @@ def search(address: int, thread: int, first: int, end: int) -> None:
 def _rank_row(job: NormSearch, thread: int, b: int, i: int, scores: F32) -> None:
     """Insert each centre into the row's ranks, unless its score shows that it is too far."""
     row, form = locate(job, b, i, job.d, row_buffer(job, thread))
-    at, last, limit = (b * job.n + i) * job.ranks, job.ranks - 1, math.inf
+    at = (b * job.n + i) * job.ranks
+    last = job.ranks - 1
+    limit = math.inf
     ranked, costs = simd.advance(job.ranked, at), simd.advance(job.ranked_costs, at)
     for c in range(job.k):
         if scores[c * TILE] > limit:

@@ -73,19 +73,25 @@ def _weight(job: Medians, cluster: int, b: int, i: int) -> float:
 @routine
 def _sift(job: Medians, thread: int, cluster: int, rows: I32, count: int, first: int) -> float:
     """Pass over a cluster's rows for the strip of columns from `first`, and return their weight."""
-    b, width, buffer = cluster // job.k, min(STRIP, job.d - first), row_buffer(job, thread)
-    figures, capacity, total = simd.advance(job.scratch, thread * job.each), job.room - 8, 0.0
+    b = cluster // job.k
+    width = min(STRIP, job.d - first)
+    buffer = row_buffer(job, thread)
+    figures = simd.advance(job.scratch, thread * job.each)
+    capacity = job.room - 8
+    total = 0.0
     for cell in range(BELOW * STRIP, VALUE * STRIP):
         figures[cell] = 0.0
     for slot in range(count):
         prefetch_row(job, b, rows[min(slot + PREFETCH_ROWS, count - 1)])
-        weight, inside = _weight(job, cluster, b, rows[slot]), 0
+        weight = _weight(job, cluster, b, rows[slot])
+        inside = 0
         if weight == 0:
             continue
         total += weight
         row, form = locate(job, b, rows[slot], job.d, buffer)
         for j in range(0, width, 8):
-            values, at = read(row, form, first + j, job.d), simd.advance(figures, j)
+            values = read(row, form, first + j, job.d)
+            at = simd.advance(figures, j)
             under = values < simd.load8(at, LOW * STRIP)
             equal = values == simd.load8(at, PIVOT * STRIP)
             below, tied = simd.load8(at, BELOW * STRIP), simd.load8(at, AT_PIVOT * STRIP)
@@ -97,7 +103,8 @@ def _sift(job: Medians, thread: int, cluster: int, rows: I32, count: int, first:
         while inside:
             j = simd.lowest_bit(inside)
             inside &= inside - 1
-            place, value = int(figures[SEEN * STRIP + j]), figures[VALUE * STRIP + j]
+            place = int(figures[SEEN * STRIP + j])
+            value = figures[VALUE * STRIP + j]
             figures[SEEN * STRIP + j] += 1
             figures[INSIDE * STRIP + j] += weight
             figures[LESS * STRIP + j] += weight * (value < figures[PIVOT * STRIP + j])
@@ -127,10 +134,12 @@ def _quantile(values: F64, room: int, count: int, rank: float, spare: F64) -> tu
             less = simd.where(x < pivot, less + weights, less)
             upto = simd.where(x > pivot, upto, upto + weights)
             following = simd.where(x > pivot, simd.minimum(x, following), following)
-        left, through = simd.total(less) >= rank, simd.total(upto)
+        left = simd.total(less) >= rank
+        through = simd.total(upto)
         if not left and through >= rank:
             return pivot, pivot if through > rank else simd.least(following)
-        side, kept = (-1.0 if left else 1.0), 0
+        side = -1.0 if left else 1.0
+        kept = 0
         for i in range(count):
             value = values[i]
             spare[kept], spare[room + kept] = value, values[room + i]
@@ -149,8 +158,11 @@ def _settle(
     """
     low, high, pivot = at[LOW * STRIP], at[HIGH * STRIP], at[PIVOT * STRIP]
     least, most, less = at[LEAST * STRIP], at[MOST * STRIP], at[LESS * STRIP]
-    rank, tied, inside = half - at[BELOW * STRIP], at[AT_PIVOT * STRIP], at[INSIDE * STRIP]
-    seen, room = int(at[SEEN * STRIP]), job.room
+    rank = half - at[BELOW * STRIP]
+    tied = at[AT_PIVOT * STRIP]
+    inside = at[INSIDE * STRIP]
+    seen = int(at[SEEN * STRIP])
+    room = job.room
     further = math.inf if again or high == low else 4 * (high - low)
     if rank <= 0:
         high = pivot = most = np.nextafter(low, -math.inf)
@@ -162,9 +174,12 @@ def _settle(
         return pivot, pivot if rank < less + tied else math.inf
     else:
         if rank > less:
-            least, most, rank = np.nextafter(pivot, math.inf), high, rank - tied
+            least = np.nextafter(pivot, math.inf)
+            most = high
+            rank = rank - tied
         else:
-            least, most = low, np.nextafter(pivot, -math.inf)
+            least = low
+            most = np.nextafter(pivot, -math.inf)
         if seen <= room - 8:
             lower, upper = _quantile(values, room, seen, rank, spare)
             return lower, min(upper, pivot) if tied > 0 and lower < pivot else upper
@@ -187,7 +202,8 @@ def _next_above(
     job: Medians, thread: int, cluster: int, rows: I32, count: int, j: int, value: float
 ) -> float:
     """Return the least value above `value` in column j, among a cluster's rows with weight."""
-    b, least = cluster // job.k, math.inf
+    b = cluster // job.k
+    least = math.inf
     for slot in range(count):
         row, form = locate(job, b, rows[slot], job.d, row_buffer(job, thread))
         other = simd.lane(read(row, form, j & -8, job.d), j & 7)
@@ -203,16 +219,21 @@ def select(address: int, thread: int, first: int, end: int) -> None:
     figures = simd.advance(job.scratch, thread * job.each)
     spare = simd.advance(figures, job.each - 2 * job.room)
     for item in range(first, end):
-        cluster, column = job.wanted[item // job.strips], item % job.strips * STRIP
-        b, width, base = cluster // job.k, min(STRIP, job.d - column), cluster * job.d + column
+        cluster = job.wanted[item // job.strips]
+        column = item % job.strips * STRIP
+        b = cluster // job.k
+        width = min(STRIP, job.d - column)
+        base = cluster * job.d + column
         start = job.ends[cluster + b - 1] if cluster % job.k else 0
-        rows, count = simd.advance(job.order, b * job.n + start), job.ends[cluster + b] - start
+        rows = simd.advance(job.order, b * job.n + start)
+        count = job.ends[cluster + b] - start
         for j in range(STRIP):
             figures[LOW * STRIP + j] = math.inf  # such a bracket is closed, and collects nothing
         for j in range(width):
             guess, reach = job.medians[base + j], job.reach[base + j]
             reach = reach if count > FEW_ROWS else math.inf
-            figures[LEAST * STRIP + j], figures[MOST * STRIP + j] = -math.inf, math.inf
+            figures[LEAST * STRIP + j] = -math.inf
+            figures[MOST * STRIP + j] = math.inf
             figures[LOW * STRIP + j], figures[HIGH * STRIP + j] = guess - reach, guess + reach
             figures[PIVOT * STRIP + j] = guess
         left, passes = width, 0
@@ -229,7 +250,8 @@ def select(address: int, thread: int, first: int, end: int) -> None:
                     continue
                 if upper == math.inf:
                     upper = _next_above(job, thread, cluster, rows, count, column + j, lower)
-                median, reach = (lower + upper) / 2 + 0.0, job.reach[base + j]
+                median = (lower + upper) / 2 + 0.0
+                reach = job.reach[base + j]
                 move = max(REACH * abs(median - job.medians[base + j]), upper - lower)
                 job.reach[base + j] = move if reach == math.inf else max(move, reach / 2)
                 job.medians[base + j], figures[LOW * STRIP + j] = median, math.inf

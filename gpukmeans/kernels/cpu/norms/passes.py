@@ -40,7 +40,7 @@ def dense(values: HostArray) -> HostArray:
 
 
 class CpuNormPasses(NormPasses):
-    """See `NormPasses`. Costs, bounds and brackets last from call to call, to save time."""
+    """The passes, fused. Costs, bounds and brackets last from call to call, to save time."""
 
     def __init__(self, distance: Distance, block: Block, k: int) -> None:
         super().__init__(distance, block, k)
@@ -64,11 +64,13 @@ class CpuNormPasses(NormPasses):
             return self._own(centers).copy()
         job.own = np.empty(self.labels.shape)
         job.measured.fill(np.nan)
-        result, job.own = self._own(centers), None
+        result = self._own(centers)
+        job.own = None
         return result
 
     def nearest(self, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        job, shape = self._search, (*self.labels.shape, count)
+        job = self._search
+        shape = (*self.labels.shape, count)
         job.ranks, job.ranked, job.ranked_costs = count, np.empty(shape, np.int32), np.empty(shape)
         self._run_search(centers, labelling=True, kernel=labels.rank)
         return job.ranked, job.ranked_costs.astype(dtype, copy=False)
@@ -158,7 +160,8 @@ class CpuNormPasses(NormPasses):
 
     @cached_property
     def _pulling(self) -> sums.Sums:
-        job, shape = self._job(sums.Sums, self.block.X), (self._batch, self.k)
+        job = self._job(sums.Sums, self.block.X)
+        shape = (self._batch, self.k)
         job.batch, job.widths, job.scale = self._batch, np.empty(shape), np.empty(shape)
         job.points = aligned((*shape, job.d), np.float64)
         threads = self._affordable(16 * job.scale.size * job.pitch)
@@ -167,7 +170,8 @@ class CpuNormPasses(NormPasses):
 
     @cached_property
     def _search(self) -> NormSearch:
-        job, stats = self._job(NormSearch, self.block.X), self.block.stats
+        job = self._job(NormSearch, self.block.X)
+        stats = self.block.stats
         batch, k, d = shape = (self._batch, self.k, job.d)
         job.fresh, job.stamp, job.places = True, 0, padded(k, PANEL)
         # A sum of d terms rounds d times, and a maximum not at all. The bounds add a few more.

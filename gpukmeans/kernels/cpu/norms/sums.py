@@ -58,7 +58,9 @@ def _share(gaps: Vector, longest: float, width: float) -> Vector:
 def pull(address: int, thread: int, first: int, end: int) -> None:
     """Add `NormPasses.pulls` to `out` (threads, batch, k, 2, pitch)."""
     job = _open(address)
-    d, pitch, buffer = job.d, job.pitch, row_buffer(job, thread)
+    d = job.d
+    pitch = job.pitch
+    buffer = row_buffer(job, thread)
     kept = simd.advance(buffer, pitch + 8)
     for item in range(first, end):
         b, start, stop = chunk_rows(job, item)
@@ -70,13 +72,15 @@ def pull(address: int, thread: int, first: int, end: int) -> None:
             if job.weighted:
                 strength *= job.weights[b * job.n + i]
             row, form = locate(job, b, i, d, buffer)
-            center, lanes = simd.advance(job.points, cluster * d), simd.zeros8()
+            center = simd.advance(job.points, cluster * d)
+            lanes = simd.zeros8()
             for j in range(0, d, 8):
                 gaps = read(row, form, j, d) - read_doubles(center, j, d)
                 lanes = simd.maximum(lanes, simd.magnitude(gaps))
                 # Padding becomes NaN, whose shares `maximum` turns into 0.
                 simd.store(kept, j, simd.where(simd.lane_numbers8() < d - j, gaps, np.nan))
-            longest, lanes = simd.greatest(lanes), simd.zeros8()
+            longest = simd.greatest(lanes)
+            lanes = simd.zeros8()
             for j in range(0, d, 8):
                 gaps = simd.load8(kept, j)
                 lanes = lanes + (_share(gaps, longest, width) + _share(gaps * -1.0, longest, width))
@@ -96,11 +100,13 @@ def separate(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
     for b in range(first, end):
         for seed in range(b * job.seeded, (b + 1) * job.seeded):
-            row, least = simd.address_of(simd.advance(job.seeds, seed * job.d)), np.inf
+            row = simd.address_of(simd.advance(job.seeds, seed * job.d))
+            least = np.inf
             for t in range(job.count):
                 point = simd.advance(job.points, (b * job.count + t) * job.d)
                 half = cost(job, row, FLOAT64, point) * SAFE_HALF
-                job.safe[seed * (job.count + 1) + t], least = half, min(half, least)
+                job.safe[seed * (job.count + 1) + t] = half
+                least = min(half, least)
             job.safe[seed * (job.count + 1) + job.count] = least
 
 
@@ -108,12 +114,14 @@ def separate(address: int, thread: int, first: int, end: int) -> None:
 def try_points(address: int, thread: int, first: int, end: int) -> None:
     """Add `gains` to `out` (batch, chunks, count), or if `covering` do `cover`."""
     job = _open(address)
-    count, buffer = job.count, row_buffer(job, thread)
+    count = job.count
+    buffer = row_buffer(job, thread)
     for item in range(first, end):
         b, start, stop = chunk_rows(job, item)
         for i in range(start, stop):
             at = b * job.n + i
-            near, safe = job.own[at], (b * job.seeded + job.owners[at]) * (count + 1)
+            near = job.own[at]
+            safe = (b * job.seeded + job.owners[at]) * (count + 1)
             if near <= job.safe[safe + count]:
                 continue
             row, form = locate(job, b, i, job.d, buffer)

@@ -60,7 +60,8 @@ def _bound(job: Ranking, costs: Reals, width: int, minima: Reals) -> float:
         simd.store(minima, lot, least)
     bound = zero
     for lot in range(0, lots, WIDTH):
-        least, ranks = simd.load(minima, lot), simd.lane_numbers() & 0
+        least = simd.load(minima, lot)
+        ranks = simd.lane_numbers() & 0
         for other in range(lots):
             ranks = simd.where(least > minima[other], ranks + 1, ranks)
         bound = simd.maximum(simd.where(ranks < job.wanted, least, zero), bound)
@@ -79,7 +80,10 @@ def _insert(indices: I32, exact: F64, filled: int, index: int, cost: float) -> N
 
 @routine
 def _rank_run(job: Ranking, thread: int, b: int, top: int, room: Reals) -> None:
-    k, d, wanted, height = open_rows(job.points).n, job.d, job.wanted, min(RUN, job.n - top)
+    k = open_rows(job.points).n
+    d = job.d
+    wanted = job.wanted
+    height = min(RUN, job.n - top)
     contenders = simd.advance(job.contenders, thread * (SPAN + WIDTH))
     for first in range(0, k, SPAN):
         width = min(SPAN, k - first)
@@ -116,10 +120,8 @@ def _rank(address: int, thread: int, first: int, end: int) -> None:
             _rank_run(job, thread, b, top, simd.advance(job.singles, thread * job.room))
         else:
             _rank_run(job, thread, b, top, simd.advance(job.doubles, thread * job.room))
-        exact, at = (
-            simd.advance(job.exact, thread * RUN * job.wanted),
-            (b * job.n + top) * job.wanted,
-        )
+        exact = simd.advance(job.exact, thread * RUN * job.wanted)
+        at = (b * job.n + top) * job.wanted
         for j in range(min(RUN, job.n - top) * job.wanted):
             if job.rounded:
                 job.out_singles[at + j] = math.sqrt(exact[j])
@@ -130,7 +132,7 @@ def _rank(address: int, thread: int, first: int, end: int) -> None:
 def nearest_centers(
     block: Block, centers: HostArray, count: int, dtype: Any
 ) -> tuple[HostArray, HostArray]:
-    """See `Kernels.nearest`. `count` is at most MOST_NEAREST."""
+    """Rank each row's nearest centres. `count` is at most MOST_NEAREST."""
     batch, n, d = block.X.shape
     if batch == 1 and centers.shape[1] <= FEW_CENTERS:
         indices, costs = ranked(block.X, centers, count)

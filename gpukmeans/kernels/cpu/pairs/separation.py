@@ -89,7 +89,9 @@ def _fold(
 @routine
 def credit(job: Separating, top: int, first: int, room: Reals) -> None:
     """Add the costs in `room`, from the run at `top` to that at `first`, to the sums of both."""
-    height, width, pitch = min(RUN, job.n - top), min(RUN, job.n - first), job.pitch
+    height = min(RUN, job.n - top)
+    width = min(RUN, job.n - first)
+    pitch = job.pitch
     for j in range(0, width, STRIP):
         _fold(job, top, height, first + j, simd.advance(room, j), pitch, job.norm == L2)
     if first != top:
@@ -122,7 +124,7 @@ def _separate(address: int, thread: int, first: int, end: int) -> None:
 
 
 def separations(norm: Norm, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
-    """See `GenericKernels.separations`."""
+    """Return the `Separation` of one problem's rows under each partition."""
     return in_passes(_separate, Separating(norm, block, block.X, single=True), block, partitions)
 
 

@@ -94,7 +94,8 @@ def _measure(job: Swapping, r: int, i: int, row: F64) -> None:
         own = simd.where(costs < near, slots, own)
         near, far = simd.minimum(near, costs), simd.minimum(far, simd.maximum(near, costs))
     for rank in range(2):
-        at, cost = (2 * r + rank) * job.length + i, simd.least(near)
+        at = (2 * r + rank) * job.length + i
+        cost = simd.least(near)
         lane = simd.lowest_bit(simd.bits(near == cost))
         job.reach[at] = _as_distance(norm, cost)
         job.owners[at] = simd.lane(own, lane)
@@ -115,11 +116,13 @@ def _place(job: Swapping, r: int, slot: int, row: F64) -> None:
 def _rank_all(job: Swapping, r: int, slot: int, distances: F64) -> None:
     """Put a new medoid's distances in the table, and find each row's nearest two."""
     length = job.length
-    table, at = simd.advance(job.table, r * job.k * length), 2 * r * length
+    table = simd.advance(job.table, r * job.k * length)
+    at = 2 * r * length
     for i in range(job.n):
         table[slot * length + i] = distances[i * job.count]
     for i in range(0, job.n, 8):
-        near, own = simd.load8(table, i), simd.lane_numbers8() & 0
+        near = simd.load8(table, i)
+        own = simd.lane_numbers8() & 0
         far = near + math.inf
         for s in range(1, job.k):
             x = simd.load8(table, s * length + i)
@@ -136,7 +139,8 @@ def _rank_affected(job: Swapping, r: int, slot: int, distances: F64, row: F64) -
     _place(job, r, slot, row)
     reach, owners = job.reach, job.owners
     for i in range(job.n):
-        distance, one = distances[i * job.count], 2 * r * job.length + i
+        distance = distances[i * job.count]
+        one = 2 * r * job.length + i
         two = one + job.length
         if (owners[one] == slot) | (owners[two] == slot):
             if distance > reach[two]:
@@ -172,7 +176,8 @@ def _price(x: Vector, near: float, far: float, weight: float, cell: F64, total: 
 @routine
 def _best_swap(job: Swapping, r: int, first: int, prices: F64) -> int:
     """Return slot × GROUP + column of the group's best swap, or -1 if none lowers the loss."""
-    n, cells = job.n, job.k * GROUP
+    n = job.n
+    cells = job.k * GROUP
     near = simd.advance(job.reach, 2 * r * job.length)
     far, owners = simd.advance(near, job.length), simd.advance(job.owners, 2 * r * job.length)
     t0 = t1 = t2 = t3 = simd.zeros8()
@@ -183,7 +188,9 @@ def _best_swap(job: Swapping, r: int, first: int, prices: F64) -> int:
         own = simd.advance(prices, owners[i] * GROUP)
         for line in range(0, GROUP, 8):
             simd.prefetch(simd.address_of(simd.advance(x, AHEAD * job.count + line)))
-        a, b, w = near[i], far[i], job.weights[i] if job.weighted else 1.0
+        a = near[i]
+        b = far[i]
+        w = job.weights[i] if job.weighted else 1.0
         t0 = _price(simd.load8(x, 0), a, b, w, own, t0)
         t1 = _price(simd.load8(x, 8), a, b, w, simd.advance(own, 8), t1)
         t2 = _price(simd.load8(x, 16), a, b, w, simd.advance(own, 16), t2)
@@ -195,7 +202,9 @@ def _best_swap(job: Swapping, r: int, first: int, prices: F64) -> int:
         losses = simd.load8(prices, cell) + total
         simd.store(prices, cell, losses)
         least = simd.minimum(least, losses)
-    best, tie, found = simd.least(least), TIE * job.losses[r], -1
+    best = simd.least(least)
+    tie = TIE * job.losses[r]
+    found = -1
     if best < job.losses[r] - 2 * tie:
         for cell in range(0, cells, 8):
             winners = simd.bits(simd.load8(prices, cell) <= best + tie)
@@ -223,7 +232,8 @@ def _sweep(address: int, thread: int, start: int, end: int) -> None:
             job.left[r] -= 1
             before = math.inf if job.left[r] < job.groups else -math.inf
             while job.losses[r] < before:
-                before, best = job.losses[r], _best_swap(job, r, first, prices)
+                before = job.losses[r]
+                best = _best_swap(job, r, first, prices)
                 if best < 0:
                     break
                 slot, column = best // GROUP, first + best % GROUP
@@ -237,14 +247,15 @@ def _sweep(address: int, thread: int, start: int, end: int) -> None:
 
 
 class CpuSwaps:
-    """See `Swaps`. Each run stays on one thread, so the thread count changes nothing."""
+    """Fused `Swaps`. Each run stays on one thread, so the thread count changes nothing."""
 
     quick = True
 
     def __init__(
         self, norm: Norm, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> None:
-        (runs, k), (_, n, d) = medoids.shape, block.X.shape
+        runs, k = medoids.shape
+        _, n, d = block.X.shape
         self._norm, self._block = norm, block
         length = padded(n, 8)
         weights = None if block.weights is None else np.append(block.weights, np.zeros(length - n))
@@ -266,7 +277,8 @@ class CpuSwaps:
         _, n, d = block.X.shape
         if d < MIRRORED_COLUMNS or not known:
             return Panel(candidates, distance_matrix(self._norm, block, points, np.float64)[0])
-        distances, missing = np.empty((n, len(candidates))), np.ones(n, bool)
+        distances = np.empty((n, len(candidates)))
+        missing = np.ones(n, bool)
         for other in known:
             distances[other.candidates] = other.distances[candidates].T
             missing[other.candidates] = False
@@ -275,7 +287,9 @@ class CpuSwaps:
         return Panel(candidates, distances)
 
     def sweep(self, panel: Panel) -> None:
-        job, cost = self._job, panel.distances.size * int(np.count_nonzero(self.left))
-        (job.candidates, job.distances), job.count = panel, len(panel.candidates)
+        job = self._job
+        cost = panel.distances.size * int(np.count_nonzero(self.left))
+        job.candidates, job.distances = panel
+        job.count = len(panel.candidates)
         run(_sweep, job, len(self.left), cost, thread_count(cost))
         job.fresh, job.distances = False, None

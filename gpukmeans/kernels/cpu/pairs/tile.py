@@ -204,13 +204,16 @@ def _copy(
     job: Pairing, thread: int, rows: Rows, b: int, first: int, end: int, left: int, out: Reals
 ) -> None:
     """Copy up to DEPTH columns from `left` on, of the rows at places `first` to `end`."""
-    depth, buffer = min(DEPTH, job.d - left), simd.advance(job.decoded, thread * (DEPTH + 8))
+    depth = min(DEPTH, job.d - left)
+    buffer = simd.advance(job.decoded, thread * (DEPTH + 8))
     for i in range(first, end):
         address = row_address(rows, b, job.order[i] if job.ordered else i)
         form, skip = rows.form, left
         if rows.in_place == 0 or address > rows.last_safe:
             gather(form, rows.swapped, address, simd.advance(rows.offsets, left), depth, buffer)
-            address, form, skip = simd.address_of(buffer), FLOAT64, 0
+            address = simd.address_of(buffer)
+            form = FLOAT64
+            skip = 0
         for j in range(0, depth, 8):
             x = read(address, form, skip + j, skip + depth)
             put(out, (i - first) * job.depth_pitch + j, x * job.scale)
@@ -229,7 +232,8 @@ def measure(
     few = simd.advance(rows, RUN * step)
     columns = simd.advance(few, 16 * step)
     for left in range(0, job.d, DEPTH):
-        depth, resume = min(DEPTH, job.d - left), left > 0
+        depth = min(DEPTH, job.d - left)
+        resume = left > 0
         _copy(job, thread, job, b, top, top + height, left, rows)
         for start in range(0, width, RUN):
             count = min(RUN, width - start)

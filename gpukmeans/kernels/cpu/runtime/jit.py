@@ -86,7 +86,9 @@ class Struct(ctypes.Structure, metaclass=_Layout):
 
         One allocation for all takes far less time than one for each.
         """
-        kind, size, places = type(self), CACHE_LINE, []
+        kind = type(self)
+        size = CACHE_LINE
+        places = []
         for name, count in counts.items():
             pointer = getattr(kind, name)
             places.append((pointer.store, size))

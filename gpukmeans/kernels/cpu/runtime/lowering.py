@@ -103,7 +103,8 @@ def _register(primitive: Primitive) -> None:
     """Teach Numba a primitive's type and code."""
 
     def lower(context: Any, raw: Any, signature: Any, values: Any) -> Value:
-        builder, ready = Builder(context, raw, signature), []
+        builder = Builder(context, raw, signature)
+        ready = []
         for value, kind in zip(values, signature.args, strict=True):
             if primitive.spread and not isinstance(kind, Vec):
                 like = last_vector(*signature.args)

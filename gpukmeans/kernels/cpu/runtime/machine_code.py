@@ -97,7 +97,8 @@ def _checksum(target: Target, name: str, code: bytes) -> bytes:
 def _caches() -> list[Path]:
     """Return where code may be cached. Each install has a folder of its own."""
     own = f"gpukmeans-{hashlib.sha256(os.fsencode(PACKAGE)).hexdigest()[:8]}"
-    if given := os.environ.get("NUMBA_CACHE_DIR"):
+    given = os.environ.get("NUMBA_CACHE_DIR")
+    if given:
         return [Path(given, own)]
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return [Path(__file__).with_name("__pycache__"), Path(home, own)]

@@ -92,7 +92,7 @@ def constant(element: Any, values: list[Any]) -> Value:
 
 
 class Primitive(NamedTuple):
-    """See `primitive`."""
+    """A function for kernels that Numba has yet to learn, with its typing and its code."""
 
     key: Callable[..., Any]  # what kernels call
     is_operator: bool

@@ -210,7 +210,8 @@ def add_gap(b: Builder, sums: Value, x: Value, pointer: Value, index: Value) -> 
 @primitive(_last)
 def totals(b: Builder, *vectors: Value) -> Value:
     """Return the `total` of each vector, given as many vectors as lanes."""
-    lanes, level = len(vectors), list(vectors)
+    lanes = len(vectors)
+    level = list(vectors)
     while len(level) > 1:
         level = [
             b.fadd(*(b.shuffle(x, y, range(odd, 2 * lanes, 2)) for odd in (0, 1)))
@@ -231,6 +232,8 @@ def transpose8(b: Builder, square: Value, out: Value, pitch: Value) -> None:
             for half in (0, 8)
         ]
     for j in range(8):
-        x, y, first = rows[j // 4], rows[2 + j // 4], j % 4 * 4
+        x = rows[j // 4]
+        y = rows[2 + j // 4]
+        first = j % 4 * 4
         column = b.shuffle(x, y, [first + lane + side for lane in range(4) for side in (0, 16)])
         b.put(b.at(out, b.mul(pitch, INT64(j))), column)

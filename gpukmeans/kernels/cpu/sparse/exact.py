@@ -57,17 +57,20 @@ def _bits(value: float) -> int:
 def _walk(job: Pairs, total: float, at: int, stop: int) -> float:
     """Return `total` after `squares[at:stop]` have been added to it, one after another."""
     while at < stop:
-        until, before = min(stop, (at | (LEAP - 1)) + 1), total
+        until = min(stop, (at | (LEAP - 1)) + 1)
+        before = total
         exponent = _bits(total) >> 52
         key = 2 * exponent + (_bits(total) & 1)
-        cell, whole = at // LEAP * KEPT + (key & (KEPT - 1)), until - at == LEAP
+        cell = at // LEAP * KEPT + (key & (KEPT - 1))
+        whole = until - at == LEAP
         if whole and job.keys[cell] == key and _bits(total + job.gains[cell]) >> 52 == exponent:
             total += job.gains[cell]
         else:
             for place in range(at, until):
                 total += job.squares[place]
             if whole and _bits(total) >> 52 == exponent:
-                job.keys[cell], job.gains[cell] = key, total - before
+                job.keys[cell] = key
+                job.gains[cell] = total - before
         at = until
     return total
 
@@ -81,7 +84,8 @@ def _list_lanes(job: Pairs, j: int, base: int, ends: I64, totals: F64) -> None:
         found = simd.bits(values != 0.0)
         while found:
             lane = simd.lowest_bit(found)
-            value, found = simd.lane(values, lane), found & (found - 1)
+            value = simd.lane(values, lane)
+            found = found & (found - 1)
             job.columns[ends[lane]], job.squares[ends[lane]] = start + lane, value * value
             ends[lane] += 1
     for lane in range(8):
@@ -119,10 +123,13 @@ def _measure(address: int, thread: int, first: int, end: int) -> None:
                 where = column(job, p)
                 lane = where & 7
                 at = _seek(job.columns, reached[lane], ends[lane], where)
-                total, gap = _walk(job, sums[lane], reached[lane], at), one(job.data, job.single, p)
+                total = _walk(job, sums[lane], reached[lane], at)
+                gap = one(job.data, job.single, p)
                 if at < ends[lane] and job.columns[at] == where:
                     gap, at = gap - one(job.centers, job.single_centers, j * job.d + where), at + 1
-                sums[lane], reached[lane], touched = total + gap * gap, at, touched | 1 << lane
+                sums[lane] = total + gap * gap
+                reached[lane] = at
+                touched = touched | 1 << lane
             for lane in range(8):
                 if touched >> lane & 1:
                     sums[lane] = _walk(job, sums[lane], reached[lane], ends[lane])
@@ -134,13 +141,15 @@ def _measure(address: int, thread: int, first: int, end: int) -> None:
 def exact_distances(
     X: SparseRows, centers: HostArray, rows: HostArray, chosen: HostArray
 ) -> HostArray:
-    """See `SparseDistances.exact`."""
-    job, k = Pairs(X), len(centers)
+    """Return `sq_distances` from each of `rows` to the centre chosen for it."""
+    job = Pairs(X)
+    k = len(centers)
     job.centers, job.single_centers = centers, centers.itemsize == 4
     job.rows, job.order = np.ascontiguousarray(rows), np.argsort(chosen, kind="stable")
     job.edges = np.cumulative_sum(np.bincount(chosen, minlength=k), include_initial=True)
     cost = min(k, len(rows)) * X.d + 100 * int(X.lengths[rows].sum())
-    threads, job.room = min(k, thread_count(cost)), padded(X.d // 8 + 1, LEAP)
+    threads = min(k, thread_count(cost))
+    job.room = padded(X.d // 8 + 1, LEAP)
     size = threads * 8 * job.room
     job.columns, job.squares = np.empty(size, np.int64), np.empty(size)
     job.keys, job.gains = np.empty(size // LEAP * KEPT, np.int64), np.empty(size // LEAP * KEPT)

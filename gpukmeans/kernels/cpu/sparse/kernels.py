@@ -29,7 +29,7 @@ from gpukmeans.kernels.sparse.seeds import Scores
 
 
 class CpuSparseDistances(SparseDistances):
-    """See `SparseDistances`."""
+    """`SparseDistances` from the fused product and costs."""
 
     def __init__(self, X: SparseRows, centers: Array, product: Product | None = None) -> None:
         """Take over a `product` that holds the centres, with norms that are plain sums."""
@@ -81,7 +81,7 @@ class _OwnTotals(Totals):
 
 
 class CpuSparseAssigner(SparseAssigner):
-    """See `Assigner`."""
+    """A sparse assigner that also updates, visiting only the columns that its clusters hold."""
 
     _latest: HostArray | None = None  # the centres that `update` last made, which are read-only
     _product: Product | None = None  # holds them
@@ -98,7 +98,8 @@ class CpuSparseAssigner(SparseAssigner):
         return _OwnTotals(totals.sums, totals.moved, self)
 
     def update(self, centers: Array, running: HostArray, spherical: bool) -> Update:
-        old, clusters = _readable(centers), self._clusters
+        old = _readable(centers)
+        clusters = self._clusters
         if centers is not self._latest:
             clusters.include(old)
         if running[0] and (self._product is None or self._product.table.dtype != old.dtype):
@@ -124,7 +125,7 @@ class CpuSparseAssigner(SparseAssigner):
 
 
 class CpuSparseKernels(SparseKernels, CpuKernels):
-    """See `Kernels`."""
+    """The Numba kernels, for sparse rows and dense centres."""
 
     _unit_rows = staticmethod(sparse_rows.unit_rows)
     _column_stats = staticmethod(sparse_rows.column_stats)
@@ -150,7 +151,8 @@ class CpuSparseKernels(SparseKernels, CpuKernels):
 
     def _scores_to_rows(self, X: SparseRows, most: int) -> Scores:
         """Write the candidates straight into the table, so that no step costs O(d)."""
-        product, rows = Product(X, most, X.dtype), np.arange(X.shape[1])
+        product = Product(X, most, X.dtype)
+        rows = np.arange(X.shape[1])
         scores = np.empty((most, len(rows)))
 
         def to_rows(candidates: HostArray) -> tuple[HostArray, HostArray]:

@@ -110,7 +110,8 @@ def _add(job: Clusters, limbs: int, cell: int, value: float, sign: int) -> None:
 
 @inlined
 def _add_row(job: Clusters, limbs: int, i: int, j: int, sign: int) -> None:
-    weight, cell = job.weights[i] if job.weighted else 1.0, j * limbs * job.width
+    weight = job.weights[i] if job.weighted else 1.0
+    cell = j * limbs * job.width
     for p in range(job.indptr[i], job.indptr[i + 1]):
         where = column(job, p)
         for limb in range(limbs):
@@ -150,7 +151,8 @@ def _include(address: int, thread: int, first: int, end: int) -> None:
 @inlined
 def _join(job: Clusters, j: int, start: int) -> simd.Vector:
     """Return `Grid.join` of eight columns."""
-    total, cell = simd.zeros8(), j * job.limbs * job.width + start
+    total = simd.zeros8()
+    cell = j * job.limbs * job.width + start
     for limb in range(job.limbs - 1, -1, -1):
         whole = simd.int_to_float64(simd.load8(job.sums, cell + limb * job.width))
         total = total + whole * job.units[limb]
@@ -176,7 +178,9 @@ def _rounded(job: Clusters, values: simd.Vector) -> simd.Vector:
 @inlined
 def _begin(job: Clusters, j: int) -> None:
     """Copy a settled centre, or clear any other, which also brings it into the cache."""
-    single, at, settled = job.single_centers, j * job.d, job.settled[j]
+    single = job.single_centers
+    at = j * job.d
+    settled = job.settled[j]
     for start in range(0, job.d, 8):
         values = eight(job.old, single, at + start, job.d - start) if settled else simd.zeros8()
         put_eight(job.new, single, at + start, job.d - start, values)
@@ -200,14 +204,17 @@ def _to_mean(job: Clusters, j: int, starts: I64, count: int) -> float:
             put_eight(job.new, single, at, left, new)
             changed |= simd.bits(new != old)
             largest = simd.maximum(simd.magnitude(new), largest)
-    job.figures[job.k + j], job.figures[2 * job.k + j] = 0.0, simd.total(potential)
+    job.figures[job.k + j] = 0.0
+    job.figures[2 * job.k + j] = simd.total(potential)
     return simd.greatest(largest) if changed else -1.0
 
 
 @inlined
 def _to_sphere(job: Clusters, j: int, starts: I64, count: int, size: float) -> None:
     """Bring a mean whose largest value is `size` to unit length. With none, keep the old centre."""
-    d, single, squares = job.d, job.single_centers, simd.zeros8()
+    d = job.d
+    single = job.single_centers
+    squares = simd.zeros8()
     for p in range(count):
         new = eight(job.new, single, j * d + starts[p], d - starts[p]) / size
         squares = squares + new * new
@@ -239,7 +246,8 @@ def _tabulate(job: Clusters, j: int) -> None:
         found = job.support[j * job.words + word]
         while found:
             where = 64 * word + simd.lowest_bit(found)
-            value, found = one(job.new, single, j * job.d + where), found & (found - 1)
+            value = one(job.new, single, j * job.d + where)
+            found = found & (found - 1)
             if job.line_of[where] >= 0:
                 put_one(job.table, single, job.line_of[where] * job.pitch + j, value)
             if value == 0 and simd.lane(_join(job, j, where & -8), where & 7) == 0:

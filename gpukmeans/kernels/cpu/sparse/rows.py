@@ -9,10 +9,7 @@ import numpy as np
 from gpukmeans.kernels.contract import ColumnStats
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, I32, I64, Kernel, Struct, inlined, opener
-from gpukmeans.kernels.cpu.runtime.primitives import (
-    primitive,
-    types,
-)
+from gpukmeans.kernels.cpu.runtime.primitives import primitive, types
 from gpukmeans.kernels.cpu.runtime.rows import padded
 from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
 from gpukmeans.kernels.sparse.column_stats import stats
@@ -138,11 +135,14 @@ def _sort(address: int, thread: int, first: int, end: int) -> None:
 
 def sorted_rows(X: SparseRows) -> SparseRows | None:
     """Return X with each row's columns in order, or None if that is left to the library."""
-    stored, cost = len(X.data), float(np.square(X.lengths, dtype=np.float64).sum())
+    stored = len(X.data)
+    cost = float(np.square(X.lengths, dtype=np.float64).sum())
     if cost > LONGEST_RANKED * stored or X.d > LAST_COLUMN:
         return None
-    job, cost = Preparing(X), cost / 8 + 8 * stored
-    threads, job.room = thread_count(cost), padded(X.longest, 64) + 64
+    job = Preparing(X)
+    cost = cost / 8 + 8 * stored
+    threads = thread_count(cost)
+    job.room = padded(X.longest, 64) + 64
     job.scratch, job.figures = np.zeros((threads, 2, job.room), np.int32), np.zeros(1)
     job.out, job.columns = np.empty_like(X.data), np.empty(stored, np.int32)
     run(_sort, job, X.shape[1], cost, threads)
@@ -171,7 +171,8 @@ def _to_unit(address: int, thread: int, first: int, end: int) -> None:
 
 def unit_rows(X: SparseRows, dtype: str) -> SparseRows:
     """See the generic `unit_rows`."""
-    job, cost = Preparing(X), 8 * len(X.data)
+    job = Preparing(X)
+    cost = 8 * len(X.data)
     job.out, job.out_single = np.empty(len(X.data), dtype), dtype == "float32"
     run(_to_unit, job, X.shape[1], cost, thread_count(cost))
     return X.holding(job.out)
@@ -183,7 +184,8 @@ def _total(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
     smallest = job.figures[0]
     for p in range(first, end):
-        value, cell = one(job.data, job.single, p), 2 * column(job, p)
+        value = one(job.data, job.single, p)
+        cell = 2 * column(job, p)
         job.totals[cell] += value
         job.totals[cell + 1] += 1.0
         smallest = abs(value) if 0 < abs(value) < smallest else smallest
@@ -203,7 +205,9 @@ def _spread(address: int, thread: int, first: int, end: int) -> None:
 
 def column_stats(X: SparseRows) -> ColumnStats:
     """See the generic `column_stats`. One thread adds in order, so the bits never vary."""
-    job, n, stored = Preparing(X), X.shape[1], len(X.data)
+    job = Preparing(X)
+    n = X.shape[1]
+    stored = len(X.data)
     job.totals, job.figures = np.zeros((X.d, 2)), np.array([math.inf, 0.0])
     run(_total, job, stored, 4 * stored, 1)
     mean = job.out = job.totals[:, 0] / n

@@ -70,7 +70,9 @@ class Product(Matrix):
 
     def pack(self, centers: HostArray, norms: HostArray) -> None:
         """Fill the table from dense (k, d) centres, whose ‖c‖² are `norms`."""
-        self.centers, self.center_norms[: self.k], cost = centers, norms, 2 * self.table.size
+        self.centers = centers
+        self.center_norms[: self.k] = norms
+        cost = 2 * self.table.size
         run(_pack, self, -(-self.lines // PACKED_AT_ONCE), cost, thread_count(cost))
 
     def score(self, rows: HostArray, scores: HostArray) -> HostArray:
@@ -100,9 +102,11 @@ def _slots(X: SparseRows) -> tuple[HostArray, HostArray, HostArray]:
             np.arange(X.d),
             np.arange(X.d, dtype=np.int32),
         )
-    used, indices = np.zeros(X.d, bool), X.indices.astype(np.intp, copy=False)
+    used = np.zeros(X.d, bool)
+    indices = X.indices.astype(np.intp, copy=False)
     used[indices] = True
-    columns, line_of = np.flatnonzero(used), np.full(X.d, -1, np.int32)
+    columns = np.flatnonzero(used)
+    line_of = np.full(X.d, -1, np.int32)
     line_of[columns] = np.arange(len(columns))
     return line_of.take(indices), columns, line_of
 
@@ -125,11 +129,14 @@ def _pack(address: int, thread: int, first: int, end: int) -> None:
 @inlined
 def _strip(job: Product, i: int, j: int, vectors: int, single: int, out: F64) -> float:
     """Write row i's scores for up to four vectors of centres from j on, and return its ‖x‖²."""
-    table, pitch, size = job.table, job.pitch, 4 if single else 8
+    table = job.table
+    pitch = job.pitch
+    size = 4 if single else 8
     norm = other = 0.0
     a = b = c = e = simd.zeros8()
     for p in range(job.indptr[i], job.indptr[i + 1]):
-        value, at = one(job.data, job.single, p), job.slots[p] * pitch + j
+        value = one(job.data, job.single, p)
+        at = job.slots[p] * pitch + j
         norm += value * value
         a = simd.fma(eight(table, single, at, 8), value, a)
         if vectors == 1:  # two sums in turn, so that neither waits for its last addition
@@ -146,7 +153,8 @@ def _strip(job: Product, i: int, j: int, vectors: int, single: int, out: F64) ->
     if vectors == 1:
         a, norm = a + b, norm + other
     for vector in range(vectors):
-        products, at = (a, b, c, e)[vector], j + 8 * vector
+        products = (a, b, c, e)[vector]
+        at = j + 8 * vector
         scores = simd.load8(job.center_norms, at) - products * 2.0 + norm
         simd.store(out, at, simd.magnitude(scores))
     return norm

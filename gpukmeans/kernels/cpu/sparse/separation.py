@@ -50,7 +50,8 @@ class SparseSeparating(Separating):
 
     def __init__(self, norm: Norm, block: Block) -> None:
         Struct.__init__(self)
-        X, matrix = block.X, Matrix(block.X)
+        X = block.X
+        matrix = Matrix(block.X)
         _, self.n, self.d = X.shape
         self.matrix, self.norm = matrix.address, norm
         self.unit = 0.5 if norm == Norm.HALF_SQUARED else 1.0
@@ -83,7 +84,8 @@ def _stored(job: SparseSeparating, place: int) -> tuple[int, int]:
 
 @routine
 def _list_by_column(job: SparseSeparating, thread: int, top: int, height: int) -> None:
-    X, used = _open_matrix(job.matrix), 0
+    X = _open_matrix(job.matrix)
+    used = 0
     numbers = simd.advance(job.numbers, thread * job.d)
     spans = simd.advance(job.spans, 2 * thread * (job.most + 1))
     crowded = simd.advance(job.crowded, thread * MOST_CROWDED * RUN)
@@ -98,7 +100,8 @@ def _list_by_column(job: SparseSeparating, thread: int, top: int, height: int) -
     for number in range(1, used + 1):
         count = spans[2 * number]
         if count >= CROWDED and spread < MOST_CROWDED * RUN:
-            spans[2 * number], spans[2 * number + 1] = ~spread, 0
+            spans[2 * number] = ~spread
+            spans[2 * number + 1] = 0
             spread += RUN
         else:
             spans[2 * number] = spans[2 * number + 1] = listed
@@ -109,7 +112,8 @@ def _list_by_column(job: SparseSeparating, thread: int, top: int, height: int) -
         start, end = _stored(job, top + i)
         norm = 0.0
         for at in range(start, end):
-            span, value = 2 * numbers[column(X, at)], np.float64(one(X.data, X.single, at))
+            span = 2 * numbers[column(X, at)]
+            value = np.float64(one(X.data, X.single, at))
             norm += value * value
             if spans[span] < 0:
                 crowded[~spans[span] + i] = value
@@ -123,8 +127,10 @@ def _list_by_column(job: SparseSeparating, thread: int, top: int, height: int) -
 @routine
 def _direct(job: SparseSeparating, place: int, other: int) -> float:
     """Return the squared distance between two rows, by merging their columns."""
-    X, total = _open_matrix(job.matrix), 0.0
-    (i, i_end), (j, j_end) = _stored(job, place), _stored(job, other)
+    X = _open_matrix(job.matrix)
+    total = 0.0
+    i, i_end = _stored(job, place)
+    j, j_end = _stored(job, other)
     while i < i_end or j < j_end:
         left = column(X, i) if i < i_end else job.d
         right = column(X, j) if j < j_end else job.d
@@ -140,14 +146,16 @@ def _direct(job: SparseSeparating, place: int, other: int) -> float:
 @routine
 def _measure(job: SparseSeparating, thread: int, place: int, top: int, costs: F64) -> None:
     """Set `costs` to those from one row to the listed run, which starts at `top`."""
-    X, norm = _open_matrix(job.matrix), 0.0
+    X = _open_matrix(job.matrix)
+    norm = 0.0
     numbers = simd.advance(job.numbers, thread * job.d)
     spans = simd.advance(job.spans, 2 * thread * (job.most + 1))
     for j in range(0, RUN, 8):
         simd.store(costs, j, simd.zeros8())
     start, end = _stored(job, place)
     for at in range(start, end):
-        span, value = 2 * numbers[column(X, at)], np.float64(one(X.data, X.single, at))
+        span = 2 * numbers[column(X, at)]
+        value = np.float64(one(X.data, X.single, at))
         norm += value * value
         if spans[span] < 0:
             theirs = simd.advance(job.crowded, thread * MOST_CROWDED * RUN + ~spans[span])
@@ -164,7 +172,8 @@ def _measure(job: SparseSeparating, thread: int, place: int, top: int, costs: F6
         doubtful = simd.bits((squares < norms * job.doubt) & (simd.lane_numbers8() < height - j))
         while doubtful:
             i = j + simd.lowest_bit(doubtful)
-            costs[i], doubtful = _direct(job, place, top + i), doubtful & (doubtful - 1)
+            costs[i] = _direct(job, place, top + i)
+            doubtful = doubtful & (doubtful - 1)
 
 
 @Kernel
@@ -186,5 +195,5 @@ def _separate(address: int, thread: int, first: int, end: int) -> None:
 
 
 def separations(norm: Norm, block: Block, partitions: Sequence[Partition]) -> list[Separation]:
-    """See `GenericKernels.separations`."""
+    """Return the `Separation` of one problem's rows under each partition."""
     return in_passes(_separate, SparseSeparating(norm, block), block, partitions)
