@@ -13,6 +13,7 @@ from gpukmeans.backend.arrays import Array, HostArray, to_host
 from gpukmeans.backend.devices import move, working_on
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import check_fit_fits, check_limbs_fit
+from gpukmeans.data.categories import is_encoded
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.dense import DenseInput
@@ -138,7 +139,9 @@ def make_problem(
     if scale is not None:
         with working_on(setup.gpu):
             offset, spread = data.scaling(scale, weights, setup)
-        view = replace(chosen.view, offset=offset, spread=spread)
+        encoded = is_encoded(data.columns, data.shape[2])
+        offset = np.where(encoded, 0.0, offset)
+        view = replace(chosen.view, offset=offset, spread=np.where(encoded, 1.0, spread))
         if whole and isinstance(data, DenseInput):
             view = data.narrowed(view)
         setup = replace(setup, view=view)

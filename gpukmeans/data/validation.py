@@ -21,6 +21,7 @@ from gpukmeans.backend.arrays import (
     with_device_of,
 )
 from gpukmeans.backend.interop import adopt
+from gpukmeans.data.categories import EncodedColumns
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
 NARROW = {"float32", "float16", "bfloat16", "bool", "int8", "uint8", "int16", "uint16"}
@@ -103,8 +104,8 @@ def check_option(value: Any, name: str, choices: Collection[Any]) -> None:
 
 def check_columns(columns: Any, name: str = "columns") -> tuple[str, ...] | None:
     """Return the names in `columns`, which may also be one name. A table's are text too."""
-    if columns is None:
-        return None
+    if columns is None or isinstance(columns, EncodedColumns):
+        return columns
     several = isinstance(columns, Iterable) and not isinstance(columns, str | bytes)
     names = tuple(columns) if several else (columns,)
     if not names or not all(isinstance(one, str | numbers.Integral) for one in names):

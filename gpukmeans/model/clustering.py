@@ -16,6 +16,7 @@ from gpukmeans.backend.interop import adopt, give_back
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import LABEL_BYTES
+from gpukmeans.data.categories import Category, categories_of, category_arrays, with_categories
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.queries import Query
@@ -56,7 +57,8 @@ class Clustering:
     scale : str or None
         Queries apply the same scaling. `centers` are in the data's own units.
     columns : tuple of str or None
-        The names of X's columns, if it had any.
+        The names of X's columns, if it had any. A category has one for each of its values, such as
+        "region=North", in which a centre holds the share of its rows that have that value.
     medoids : int64 array of shape (k,) or None
         After `fit_medoids`, the rows of X that are the centres. With "precomputed", queries take
         the distances from each new row to all fitted rows.
@@ -182,6 +184,11 @@ class Clustering:
     def _centers(self) -> Array:
         return adopt(vars(self)["centers"], "centers")
 
+    @property
+    def _categories(self) -> tuple[Category, ...]:
+        """Each category's name and values, and the span of its columns in a centre."""
+        return categories_of(self.columns)
+
     def _as_input(self, X: Any) -> Input:
         data = as_input(X, self.columns)
         return data.suited(Needs.NOTHING, self._setup.metric, self.scale is not None)
@@ -228,6 +235,7 @@ class Clustering:
         arrays["metric"] = np.array(self.metric)
         if self.columns is not None:
             arrays["columns"] = np.array(self.columns)
+            arrays |= category_arrays(self.columns)
         if view.offset is not None and view.spread is not None:
             arrays["scale"] = np.array(self.scale)
             arrays["offset"] = view.offset.reshape(*batch, d)
@@ -326,7 +334,9 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         history=iterations(arrays["history"] if batched else arrays["history"][None], batched),
         metric=metric.name,
         scale=str(arrays["scale"]) if "scale" in arrays else None,
-        columns=tuple(arrays["columns"].tolist()) if "columns" in arrays else None,
+        columns=with_categories(arrays["columns"].tolist(), arrays)
+        if "columns" in arrays
+        else None,
         medoids=arrays.get("medoids"),
         _setup=Setup(metric=metric, view=view, medoids=medoids),
     )

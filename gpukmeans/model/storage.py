@@ -10,10 +10,11 @@ import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.files import PathLike, check_writable, open_archive, replacing
+from gpukmeans.data.categories import categories_of, with_categories
 from gpukmeans.data.scaling import SCALES
 from gpukmeans.metrics import NAMES, metric_named
 
-FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
+FORMAT_VERSION = 3  # earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
 OPTIONAL = {"labels", "medoids", "offset", "spread"}
 
@@ -130,4 +131,23 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "offset": np.isfinite(arrays.get("offset", 0.0)).all(),
         "spread": np.all(spread > 0) and np.isfinite(spread).all(),
     }
-    return next((name for name, holds in valid.items() if not holds), None)
+    fault = next((name for name, holds in valid.items() if not holds), None)
+    return fault or (None if _categories_fit(arrays) else "categories")
+
+
+def _categories_fit(arrays: dict[str, HostArray]) -> bool:
+    """Return whether any categories lie in order among the columns, and match their names."""
+    held = [arrays.get(name) for name in ("categories", "category_spans")]
+    if all(array is None for array in held):
+        return True
+    names, spans = map(np.asarray, held)
+    layout = names.dtype.kind, names.ndim, spans.dtype.name, spans.shape
+    if "columns" not in arrays or layout != ("U", 1, "int64", (names.size, 2)):
+        return False
+    columns = arrays["columns"].tolist()
+    steps = np.diff([0, *spans.reshape(-1).tolist(), len(columns)])
+    if (steps < 0).any() or not steps[1::2].all():
+        return False
+    return all(
+        c.columns == columns[c.span] for c in categories_of(with_categories(columns, arrays))
+    )

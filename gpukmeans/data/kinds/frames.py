@@ -1,6 +1,7 @@
 """A pandas, Polars, Arrow or Dask table, read into an array with named columns.
 
 A column of lists, such as an embedding, counts as the columns "name[0]", "name[1]" and so on.
+A category counts as the columns "name=value".
 """
 
 from __future__ import annotations
@@ -8,8 +9,9 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,17 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray, dtype_name
 from gpukmeans.backend.threads import allowed_threads
 from gpukmeans.backend.wording import quoted
+from gpukmeans.data.categories import (
+    Category,
+    EncodedColumns,
+    categories_of,
+    is_encoded,
+    learn_category,
+    source_names,
+)
 from gpukmeans.data.columns import is_index, refuse_ids
 from gpukmeans.data.kinds.dense import DenseInput
-from gpukmeans.data.kinds.series import listed_shape, read
+from gpukmeans.data.kinds.series import factorized, is_category, listed_shape, read
 from gpukmeans.data.validation import NARROW, WIDE, center_dtype
 
 TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
@@ -52,9 +62,13 @@ def computed(X: Any) -> Any:
 
 def features_of(X: Any, columns: tuple[str, ...] | None) -> DenseInput:
     """Return the input of the `columns` that a fit was given, or of all but the index."""
-    data = _read(X, columns, "X")
+    if categories_of(columns):  # a model's own
+        return from_frame(X, columns)
+    data = _read(X, columns, "X", learns=True)
     if columns is None and data.columns:
-        refuse_ids(data.columns, lambda j: data.rows[0, :, j], "X")
+        numeric = np.flatnonzero(~is_encoded(data.columns, data.shape[2]))
+        names = [data.columns[j] for j in numeric]
+        refuse_ids(names, lambda j: data.rows[0, :, numeric[j]], "X")
     return data
 
 
@@ -70,24 +84,31 @@ def from_frame(X: Any, columns: tuple[str, ...] | None = None, name: str = "X") 
     return data
 
 
-def _read(X: Any, columns: tuple[str, ...] | None, name: str) -> DenseInput:
+def _read(X: Any, columns: tuple[str, ...] | None, name: str, learns: bool = False) -> DenseInput:
+    """Return the input of a table. Its categories are those of `columns`, unless it `learns`."""
     library = library_of(X)
     X = _table(computed(X), name)
     names = tuple(map(str, X.column_names if library == "pyarrow" else list(X.columns)))
+    known: dict[str, Category] = {}
     if columns is None:
         about = (X.schema.pandas_metadata if library == "pyarrow" else None) or {}
         index = about.get("index_columns", ())
         places = [place for place, column in enumerate(names) if not is_index(column, index)]
+    elif columns == names:
+        places = list(range(len(names)))
+    elif set(columns) <= set(names):  # any categories come encoded, as in a frame of centres
+        places = _find(columns, names, name)
     else:
-        places = list(range(len(names))) if columns == names else _find(columns, names, name)
+        known = {category.name: category for category in categories_of(columns)}
+        places = _find(source_names(columns), names, name)
     found = tuple(names[place] for place in places)
     if not (found and len(X)):
         return DenseInput(np.empty((len(X), len(found))))  # which says what is missing
     if places != list(range(len(names))):
         X = _select(X, places)
-    rows = _plain_rows(X)
+    rows = None if known else _plain_rows(X)
     if rows is None:
-        rows, found = _gather(X, found, name)
+        rows, found = _gather(X, found, name, None if learns else known, columns is not None)
     return DenseInput(rows, found)
 
 
@@ -178,8 +199,13 @@ def _plain_rows(frame: Any) -> HostArray | None:
     return rows
 
 
-def _gather(table: Any, names: Sequence[str], name: str) -> tuple[HostArray, tuple[str, ...]]:
-    """Return columns of any kind side by side, and the name of each value in a row."""
+def _gather(
+    table: Any, names: Sequence[str], name: str, known: dict[str, Category] | None, named: bool
+) -> tuple[HostArray, tuple[str, ...]]:
+    """Return columns of any kind side by side, and the name of each value in a row.
+
+    Unless the categories are `known` they are learnt, and include text if the columns were `named`.
+    """
     import narwhals
 
     # One by one, since narwhals refuses a table whose names repeat.
@@ -187,28 +213,49 @@ def _gather(table: Any, names: Sequence[str], name: str) -> tuple[HostArray, tup
         natives = [series for _, series in table.items()]
     else:
         natives = table.get_columns() if library_of(table) == "polars" else table.columns
-    columns = [narwhals.from_native(native, series_only=True) for native in natives]
-    labels = [f"Column {column!r} of {name}" for column in names]
-    shapes = [listed_shape(*pair) for pair in zip(columns, labels, strict=True)]
-    found = tuple(
-        item
-        for column, shape in zip(names, shapes, strict=True)
-        for item in ([f"{column}[{i}]" for i in range(*shape)] if shape else [column])
-    )
-    n, d = len(columns[0]), len(found)
-    if len(columns) == 1:
-        return read(columns[0], shapes[0], labels[0], 0).reshape(n, d), found
+    found: list[str] = []
+    categories = []
+    readers: list[Callable[[slice], HostArray]] = []
+    for native, column in zip(natives, names, strict=True):
+        series = narwhals.from_native(native, series_only=True)
+        label = f"Column {column!r} of {name}"
+        if is_category(series, named) if known is None else column in known:
+            if names.count(column) > 1:
+                raise ValueError(f"{label} shares its name. Give each category its own.")
+            distinct, codes = factorized(series)
+            category = known[column] if known else learn_category(column, distinct, codes, label)
+            categories.append(replace(category, start=len(found)))
+            found += category.columns
+            readers.append(functools.partial(_encoded, category, category.places(distinct, codes)))
+        else:
+            shape = listed_shape(series, label)
+            found += [f"{column}[{i}]" for i in range(*shape)] if shape else [column]
+            readers.append(functools.partial(_numbers, series, shape, label))
+    rows = _side_by_side(readers, len(table), len(found))
+    return rows, EncodedColumns(found, categories) if categories else tuple(found)
+
+
+def _encoded(category: Category, places: HostArray, span: slice) -> HostArray:
+    return category.encoded(places[span])
+
+
+def _numbers(series: Any, shape: tuple[int, ...], label: str, span: slice) -> HostArray:
+    return read(series if span.stop - span.start >= len(series) else series[span], shape, label)
+
+
+def _side_by_side(readers: Sequence[Callable[[slice], HostArray]], n: int, d: int) -> HostArray:
+    """Return the (n, d) rows of the columns that `readers` give, a span of rows at a time."""
+    if len(readers) == 1:
+        return readers[0](slice(0, n)).reshape(n, d)
     rows = None
     step = max(1, SLAB_VALUES // d)
     for start in range(0, n, step):
-        parts = [
-            read(column if step >= n else column[start : start + step], shape, label, start)
-            for column, shape, label in zip(columns, shapes, labels, strict=True)
-        ]
+        span = slice(start, start + step)
+        parts = [reader(span) for reader in readers]
         dtype = max(map(center_dtype, parts))
         rows = np.empty((n, d), dtype) if rows is None else rows
-        _interleave(parts, rows[start : start + step])
-    return np.asarray(rows), found
+        _interleave(parts, rows[span])
+    return np.asarray(rows)
 
 
 def _interleave(parts: Sequence[HostArray], rows: HostArray) -> None:

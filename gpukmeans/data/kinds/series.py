@@ -1,4 +1,4 @@
-"""Read one column of a table, a narwhals series, as numbers. `label` names it in errors."""
+"""Read a table's column, a narwhals series, as numbers or codes. `label` names it in errors."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.data.validation import center_dtype
 
 NOT_NUMBERS = {
     **dict.fromkeys(["String", "Binary"], "text"),
@@ -17,16 +18,41 @@ NOT_NUMBERS = {
 }
 
 
+def is_category(series: Any, named: bool) -> bool:
+    """Return whether a column is categorical, or is text that the caller `named` as a feature."""
+    kind = type(series.dtype).__name__
+    if kind == "Object":
+        return named and any(isinstance(value, str) for value in _first(series))
+    return kind in ("Categorical", "Enum") or (named and kind == "String")
+
+
+def factorized(series: Any) -> tuple[list[Any], HostArray]:
+    """Return the values that a column holds, and each row's place among them, or −1 for a null."""
+    native = series.to_native()
+    if series.implementation.is_polars():
+        distinct = native.drop_nulls().unique()
+        text = native.cast(str)
+        codes = text.replace_strict(distinct.cast(str), range(len(distinct)), default=-1)
+        return distinct.to_list(), codes.cast(int).to_numpy()
+    if series.implementation.is_pyarrow():
+        native = native.cast(getattr(native.type, "value_type", native.type))  # drops unused values
+        coded = native.combine_chunks().dictionary_encode()
+        return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()
+    codes, distinct = native.factorize()
+    return distinct.tolist(), codes
+
+
 def listed_shape(series: Any, label: str) -> tuple[int, ...]:
     """Return (width,) for a column of lists, and () for one of numbers. Refuse any other."""
     dtype = series.dtype
     if dtype.is_numeric() or str(dtype) == "Boolean":
         return ()
-    _refuse_nulls(series[:1], label, 0)
+    if series.null_count() == len(series):  # nothing but gaps, whatever type was guessed for them
+        return ()
     kind = NOT_NUMBERS.get(type(dtype).__name__)
     if kind is not None:
         raise _not_numbers(label, kind)
-    first = series[:1].to_list()[0]
+    (first,) = _first(series)
     if isinstance(first, numbers.Number | np.bool_):
         return ()
     if not isinstance(first, list | tuple | np.ndarray):
@@ -36,11 +62,19 @@ def listed_shape(series: Any, label: str) -> tuple[int, ...]:
     return (len(first),)
 
 
-def read(series: Any, shape: tuple[int, ...], label: str, start: int) -> HostArray:
-    """Return the (n, *shape) values of a column's rows from `start` on, as a view if it can be."""
+def read(series: Any, shape: tuple[int, ...], label: str) -> HostArray:
+    """Return a column's (n, *shape) values, as a view if it can be. A null becomes NaN."""
+    if series.dtype.is_float() or not series.null_count():
+        return _values(series, shape, label)
+    present = ~series.is_null().to_numpy()
+    known = _values(series.drop_nulls(), shape, label) if present.any() else np.empty((0, *shape))
+    values = np.full((len(series), *shape), np.nan, center_dtype(known))
+    values[present] = known
+    return values
+
+
+def _values(series: Any, shape: tuple[int, ...], label: str) -> HostArray:
     dtype = series.dtype
-    if not dtype.is_float():  # a missing float becomes NaN, which the survey of the rows finds
-        _refuse_nulls(series, label, start)
     if dtype.is_integer() and str(dtype).endswith("128"):  # NumPy has none so wide
         import narwhals
 
@@ -82,16 +116,16 @@ def _check_lengths(lengths: Any, width: int) -> None:
         raise ValueError(f"its lists have both {width} and {lengths[lengths != width][0]} items")
 
 
-def _refuse_nulls(series: Any, label: str, start: int) -> None:
-    if series.null_count():
-        row = start + int(series.is_null().to_numpy().argmax())
-        raise ValueError(
-            f"{label} has a missing value at row {row}. Drop or fill missing values first."
-        )
+def _first(series: Any) -> list[Any]:
+    """Return the first value that is not null, in a list that is empty if there is none."""
+    known = series.drop_nulls() if series[:1].null_count() else series
+    return list(known[:1].to_list())
 
 
 def _not_numbers(label: str, kind: str) -> TypeError:
     return TypeError(
         f"{label} holds {kind}, but must hold numbers, or lists of numbers of one length. "
         "Drop or convert the column, or name the features with columns=."
+        + " Text that a fit names there is a category."
+        * (kind == "text")
     )

@@ -19,6 +19,7 @@ from gpukmeans.backend.arrays import (
     tiles,
     to_host,
 )
+from gpukmeans.data.categories import categories_of
 from gpukmeans.kernels.contract import Block, ColumnStats, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
@@ -46,7 +47,14 @@ class Naming:
         """Return such as "row 3, column 'age'"."""
         if column is None:
             return self.row(self.first + row)
-        return f"{self(row)}, column {column if self.columns is None else self.columns[column]!r}"
+        return f"{self(row)}, {self.column(column)}"
+
+    def column(self, column: int) -> str:
+        """Return such as "column 'age'". The columns of a category all have its name."""
+        for category in categories_of(self.columns):
+            if category.start <= column < category.span.stop:
+                return f"column {category.name!r}"
+        return f"column {column if self.columns is None else self.columns[column]!r}"
 
 
 NUMBERED = Naming()

@@ -13,6 +13,7 @@ from gpukmeans.backend.arrays import Array, HostArray, dtype_name, namespace, to
 from gpukmeans.backend.devices import choose_gpu
 from gpukmeans.backend.public import public
 from gpukmeans.data import validation
+from gpukmeans.data.categories import category_arrays, with_categories
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
@@ -161,6 +162,7 @@ class MiniBatch:
         seen = self._seen._asdict()
         if self._seen.state is not None:
             seen["state"] = vars(self._seen.state) | {"means": to_host(self._seen.state.means)}
+        seen["categories"] = category_arrays(self._seen.columns)
         return vars(self) | {"_options": vars(self._options), "_seen": seen}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -173,7 +175,9 @@ class MiniBatch:
                 "_placement": state["_options"],
                 "_seen": old._asdict() | {"state": old.state and vars(old.state)},
             }
-        seen = state["_seen"]
+        seen = state["_seen"].copy()
+        categories = seen.pop("categories", {})
+        seen["columns"] = seen["columns"] and with_categories(seen["columns"], categories)
         vars(self).update(state)
         self._options = Options(**state["_options"])
         self._seen = _Seen(**seen | {"state": seen["state"] and Means(**seen["state"])})

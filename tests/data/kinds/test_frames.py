@@ -58,7 +58,6 @@ def test_queries_pick_columns_by_name(make, tmp_path):
         [datetime.date(2020, 1, 1)] * 2,
         [datetime.datetime(2020, 1, 1)] * 2,
         [datetime.timedelta(1)] * 2,
-        pd.Categorical([1, 2]),
         [["a"], ["b"]],
         [[1.0], [1.0, 2.0]],
         [[[1.0]], [[2.0]]],
@@ -66,15 +65,13 @@ def test_queries_pick_columns_by_name(make, tmp_path):
     ],
 )
 def test_a_column_of_other_things_is_named(make, values):
-    if make is MAKERS["polars"] and isinstance(values, pd.Categorical):
-        values = pd.Categorical(["a", "b"])
     with pytest.raises(TypeError, match="Column 'bad' of X"):
         gk.fit(make({"x": [0.5, 1.5], "bad": values}), 1)
 
 
 @pytest.mark.parametrize("value", [1, 1.5, True, [1.0, 2.0]])
 def test_a_null_is_named(make, value):
-    with pytest.raises(ValueError, match=r"'gap' of X .* row 1\b|row 1, column 'gap'"):
+    with pytest.raises(ValueError, match="row 1, column 'gap"):
         gk.fit(make({"x": [0.5, 1.5, 2.5], "gap": [value, None, value]}), 1)
 
 
@@ -127,8 +124,8 @@ def test_slabs_join_up(make, monkeypatch):
     np.testing.assert_array_equal(rows(make({"x": COLUMNS["x"], "n": COLUMNS["n"]})), X[:, :2])
     frame = make({"v": list(VECTORS)} | COLUMNS)
     np.testing.assert_array_equal(rows(frame), np.hstack([VECTORS, X]))
-    with pytest.raises(ValueError, match="row 59"):
-        rows(make(COLUMNS | {"gap": [True] * 59 + [None]}))
+    gaps = rows(make(COLUMNS | {"gap": [True] * 59 + [None]}))[:, -1]
+    np.testing.assert_array_equal(gaps, [1] * 59 + [np.nan])
 
 
 def test_what_is_already_an_array_is_not_copied():
