@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import codecs
-import csv
-import io
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,14 +19,15 @@ from gpukmeans.cli.tables.table import WHITESPACE, Dialect, Grid, Hints, NoRowsE
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 ENCODINGS += ["ascii", "cp1252", "cp1251", "cp932", "gb18030"]
 DELIMITERS = ",;\t|"
-# The delimiter is found from the start of the file. More is surer, and CleverCSV is slow.
+# The delimiter is found from the start of the file. More is surer, and takes longer.
 SAMPLE_LINES = 100
 SAMPLE_CHARACTERS = 20_000
-BATCH_ROWS = 20_000  # held as Python strings at a time
+SAMPLE_FIELDS = 100  # of each line
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ALIGNED = r"[0-9.] {2,}-?[0-9.]"  # numbers that spaces set apart
-_RECORD = r'(?:(?<![^,;\t|\n])"(?:[^"]|"")*+"(?![^,;\t|\r\n])|[^\r\n])+'  # a quoted field may wrap
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_RECORD = rf"(?:(?<![^,;\t|\n]){_QUOTED}(?![^,;\t|\r\n])|[^\r\n])+"  # a quoted field may wrap
 _WORD = r'"(?:[^"]|"")*"|[^ \t\r]+'
 
 
@@ -40,13 +40,19 @@ def read_grid(data: bytes, name: str, hints: Hints) -> Grid:
     sample = _sample(text)
     if not sample:
         raise NoRowsError(f"{name} is empty.")
-    delimiter = separator = hints.delimiter or _delimiter(sample, hints.decimal)
+    delimiter = hints.delimiter or _delimiter(sample, hints.decimal)
+    separator = delimiter
     if delimiter == WHITESPACE:
         words = pl.Series(text.split("\n")).str.extract_all(_WORD)
-        text, separator = words.list.join("\t").str.join("\n").item(), "\t"
-    head = _records(text[: 50 * SAMPLE_CHARACTERS], separator, None)
-    fields = [len(record) for record in itertools.islice(head, SAMPLE_LINES)]
-    grid = _split(text, separator, max(fields), name)
+        text = words.list.join("\t").str.join("\n").item()
+        separator = "\t"
+    fields = list(itertools.islice(_field_counts(text, separator), SAMPLE_LINES))
+    try:
+        padded = f'{separator} "' in text  # Polars would split within those quotes
+        grid = _split(_requoted(text, separator, name) if padded else text, separator, max(fields))
+    except pl.exceptions.ComputeError:  # a stray quotation mark, or a later record that is longer
+        text = _requoted(text, separator, name)
+        grid = _split(text, separator, max(_field_counts(text, separator)))
     lines = np.arange(1, grid.height + 1)
     if '"' in text and text.count("\n") + (text[-1] != "\n") > grid.height:
         breaks = grid.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
@@ -92,35 +98,49 @@ def _sample(text: str) -> list[str]:
 
 
 def _delimiter(sample: list[str], decimal: str | None) -> str:
-    # Below any title, and without what is quoted.
+    """Return what separates the fields of the first records."""
     bare = [re.sub(r'"[^"]*"', '""', line) for line in sample]
-    body = bare[len(bare) // 4 + (len(bare) > 2) :]
-    candidates = [mark for mark in DELIMITERS if 2 * sum(mark in row for row in body) > len(body)]
-    if "," in candidates and _commas_are_in_numbers(bare, decimal):
-        candidates.remove(",")
-    delimiter = "".join(candidates)
-    if len(candidates) > 1:
-        detector = require("clevercsv", "cli", "Reading a text file").Detector()
-        found = detector.detect("\n".join(sample).replace("\0", ""), candidates)
-        if found is None or not found.delimiter:
-            marks = " and ".join(map(repr, candidates))
-            raise ValueError(f"{marks} may each separate the fields. Choose with --delimiter.")
-        delimiter = found.delimiter
+    body = bare[len(bare) // 4 + (len(bare) > 2) :]  # below any title
+    scores = {mark: _score(mark, bare, body, decimal) for mark in DELIMITERS}
+    best = max(scores.values())
+    marks = [mark for mark, score in scores.items() if score == best]
     words = {len(re.findall(_WORD, line)) for line in body}
-    if delimiter == "\t" and len(words) == 1 and all(re.search(_ALIGNED, line) for line in body):
-        return WHITESPACE  # a tab is just one more gap
-    if delimiter == "\t" and len(words) == 1:  # several tabs in a row may line the columns up
-        rows = [line.rstrip() for line in bare if {len(re.findall(_WORD, line))} == words]
-        if len({row.count("\t") for row in rows}) > 1:
-            padded = any(row.count("\t") > sample[0].count("\t") for row in rows)
-            return (
-                WHITESPACE
-                if padded or (rows[0] == bare[0] and is_number(rows[0].split()[-1]))
-                else "\t"
-            )
-    if delimiter:
-        return delimiter
-    return WHITESPACE if max(words) > 1 else "\t" if "," in "".join(sample) else ","
+    if not best:
+        return WHITESPACE if max(words) > 1 else "\t" if "," in "".join(sample) else ","
+    if len(marks) > 1:
+        tied = " and ".join(map(repr, marks))
+        raise ValueError(f"{tied} may each separate the fields. Choose with --delimiter.")
+    if marks == ["\t"] and len(words) == 1 and _tabs_only_align(bare, body, words.pop()):
+        return WHITESPACE
+    return marks[0]
+
+
+def _score(mark: str, sample: list[str], body: list[str], decimal: str | None) -> float:
+    """Return how well `mark` splits the records, or 0 if it does not split most of the `body`.
+
+    It gains by records of one length and by numbers, and loses by cells that hold a delimiter.
+    """
+    counts = [line.count(mark) for line in body]
+    if not statistics.median_low(counts) or (
+        mark == "," and _commas_are_in_numbers(sample, decimal)
+    ):
+        return 0
+    usual = statistics.mode(counts)
+    alike = sum(line.count(mark) == usual for line in sample) / len(sample)
+    cells = [cell.strip() for line in body for cell in line.split(mark)[:SAMPLE_FIELDS]]
+    words = [cell for cell in cells if not is_number(cell)]
+    unsplit = sum(not set(word).isdisjoint(DELIMITERS) for word in words)
+    return alike + 2 - (len(words) + unsplit) / len(cells)
+
+
+def _tabs_only_align(sample: list[str], body: list[str], words: int) -> bool:
+    """Tell tabs that line up rows of that many `words` from tabs that each end a field."""
+    if all(re.search(_ALIGNED, line) for line in body):
+        return True
+    rows = [line.rstrip() for line in sample if len(re.findall(_WORD, line)) == words]
+    tabs = {row.count("\t") for row in rows}
+    headless = rows[0] == sample[0] and is_number(rows[0].split()[-1])
+    return len(tabs) > 1 and (max(tabs) > sample[0].count("\t") or headless)
 
 
 def _commas_are_in_numbers(sample: list[str], decimal: str | None) -> bool:
@@ -132,36 +152,36 @@ def _commas_are_in_numbers(sample: list[str], decimal: str | None) -> bool:
     return decimal == "," or "," not in sample[0] or several
 
 
-def _split(text: str, separator: str, width: int, name: str) -> pl.DataFrame:
-    """Polars splits regular files ten times as fast; the csv module takes irregular ones too."""
-    if f'{separator} "' not in text:
-        # Polars takes the width from the first line, which may be a title.
-        ruler = separator.join(map(str, range(max(1, width))))
-        try:
-            return pl.read_csv(f"{ruler}\n{text}".encode(), separator=separator, infer_schema=False)
-        except pl.exceptions.ComputeError:
-            pass
-    records, batches = _records(text, separator, name), []
-    while batch := list(itertools.islice(records, BATCH_ROWS)):
-        columns = list(itertools.zip_longest(*batch)) or [(None,) * len(batch)]
-        batches.append(
-            pl.DataFrame([pl.Series(str(i), cells, pl.String) for i, cells in enumerate(columns)])
-        )
-    return pl.concat(batches, how="diagonal").with_columns(pl.all().replace("", None))
+def _requoted(text: str, separator: str, name: str) -> str:
+    """Return the text without spaces around quoted fields, and with fields such as 5" quoted."""
+    end = re.escape(separator) + r"\r\n"
+    standard = rf'(?:[^"]*+(?<![^{end}]){_QUOTED}(?![^{end}]))*+(?:[^"]*[{end}])?+'
+    odd_field = rf" *({_QUOTED}) *(?![^{end}])|([^{end}]*)"
+    pieces = []
+    for before, padded, bare in re.findall(f"({standard})(?:{odd_field})", text):
+        pieces.append(before)
+        if bare.lstrip(" ").startswith('"'):
+            line = "".join(pieces).count("\n") + 1
+            raise ValueError(
+                f"{name}, line {line}: a quotation mark opens a field but none ends it. "
+                'Close it, and write a quotation mark within a quoted field as "".'
+            )
+        pieces.append('"' + bare.replace('"', '""') + '"' if '"' in bare else padded or bare)
+    return "".join(pieces)
 
 
-def _records(text: str, separator: str, name: str | None) -> Iterator[list[str]]:
-    """Yield the records of a file, or without a `name` those of a piece that may end mid-quote."""
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    file = io.StringIO(text, newline="")
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=name is not None)
-    start = 1
-    try:
-        for record in reader:
-            yield record
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"{name}, line {start}: a quotation mark opens a field but none ends it ({error}). "
-            'Close it, and write a quotation mark within a quoted field as "".'
-        ) from error
+def _field_counts(text: str, separator: str) -> Iterator[int]:
+    """Yield the number of fields in each record."""
+    mark = re.escape(separator)
+    quoted = re.compile(rf"(?<![^{mark}\n]) *{_QUOTED}")
+    pattern = rf'[^"\n]*+\n|(?:{quoted.pattern}|[^{mark}\n]+|{mark})++\n?'
+    for found in re.finditer(pattern, text):
+        record = quoted.sub("", found[0]) if '"' in found[0] else found[0]
+        yield record.count(separator) + 1
+
+
+def _split(text: str, separator: str, width: int) -> pl.DataFrame:
+    """Return `width` fields of each record, with null for those that it lacks."""
+    # Polars takes the width from the first line, which may be a title.
+    ruler = separator.join(map(str, range(width)))
+    return pl.read_csv(f"{ruler}\n{text}".encode(), separator=separator, infer_schema=False)

@@ -29,6 +29,10 @@ SPELLINGS = {
     "quoted after spaces": spell(", ", cell='"{}"').replace("Köln", "Köln, Deutz"),
     "quoted among spaces": spell(" ").replace("Köln", '"Bad Ems"'),
     "inch marks": spell().replace("Köln", '5" pipe'),
+    "inch marks and quotes": spell().replace("Köln", '5" pipe').replace("León", '"a, ""b"""'),
+    "a space after a quote": spell().replace("Köln", '"Köln, Deutz" '),
+    "lists of tags": spell().replace("ö", "|o|").replace("ó", "|o|"),
+    "a long last row": spell() + "\n" * 200 + ",,,,,,\n",
     "apostrophes": spell().replace("Köln", "'t Zand"),
     "newline in a cell": spell().replace("Köln", '"a\nb"'),
     "nul": spell().replace("León", "León\0"),
@@ -95,6 +99,15 @@ def test_lines_count_blank_ones_and_those_within_cells(read):
 def test_a_quote_that_never_closes_is_refused_with_its_line(read):
     with pytest.raises(ValueError, match="line 3: a quotation mark"):
         read('a,b\nx,1\n"y,2\nz,3\n')
+
+
+def test_a_decimal_comma_beside_text_is_no_delimiter(read):
+    assert read("Bo Lee\t42,58\nAnn\t10,96\nCy\t97,17\n").cells.row(0) == ("Bo Lee", "42,58")
+
+
+def test_delimiters_that_fit_alike_are_refused(read):
+    with pytest.raises(ValueError, match="may each separate the fields"):
+        read("1;a|2\n3;b|4\n5;c|6\n")
 
 
 def test_a_named_encoding_and_delimiter_win(read):
