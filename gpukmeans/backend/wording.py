@@ -1,4 +1,4 @@
-"""Put several things in a message."""
+"""Put lists and counts in a message."""
 
 from __future__ import annotations
 
@@ -13,5 +13,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def quoted(names: Iterable[str], most: int = 20) -> str:
-    """As `listing`, with each name in quotation marks."""
+    """Return the first few `names` on one line, each in quotation marks."""
     return listing(map(repr, names), most)
+
+
+def counted(n: int, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{n:,} {noun}{'s' * (n != 1)}"

@@ -15,7 +15,8 @@ from gpukmeans.cli.arguments import parse
 from gpukmeans.cli.messages import complain, explain
 
 # What a shell reports for a process that SIGINT or SIGPIPE has ended.
-INTERRUPTED, PIPE_CLOSED = 130, 141
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 GARBAGE_THRESHOLD = 100_000  # new objects between collections
 
 

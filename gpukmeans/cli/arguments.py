@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gpukmeans import __version__
-from gpukmeans.cli.messages import printable
+from gpukmeans.cli.printing import printable
 
 EXAMPLE = """example:
   gpukmeans fit customers.csv -k 4 --seed 0 --out labelled.csv --plot clusters.png --model model.npz
@@ -43,6 +43,7 @@ def _build_parser() -> argparse.ArgumentParser:
         epilog=EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.set_defaults(weights=None, out=None, marks=None)  # which not every command has
     parser.add_argument("--version", action="version", version=f"gpukmeans {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 

@@ -20,7 +20,8 @@ def cautions(X: HostArray, names: list[str]) -> list[str]:
     for name, column in zip(names, X.T, strict=True):
         values = column[column == column]
         for sign in (-1, 1) if len(values) else ():
-            if (code := _code(values, sign)) is not None:
+            code = _missing_code(values, sign)
+            if code is not None:
                 codes.setdefault(code, []).append(name)
         if len(values) >= FEWEST_IN_ORDER and are_distinct_and_whole(values):
             serials.append(name)
@@ -37,7 +38,7 @@ def cautions(X: HostArray, names: list[str]) -> list[str]:
     return notes
 
 
-def _code(values: HostArray, sign: int) -> float | None:
+def _missing_code(values: HostArray, sign: int) -> float | None:
     """Return the least or the greatest value, by `sign`, if it looks like a code for "missing"."""
     edge = float(values.max() if sign > 0 else values.min())
     if edge == 0 or not (edge.is_integer() or "999" in f"{edge:.6g}"):
@@ -46,7 +47,8 @@ def _code(values: HostArray, sign: int) -> float | None:
     if len(np.unique(others[:1000])) < FEWEST_OTHERS:
         return None
     low, high = float(others.min()), float(others.max())
-    gap, copies = edge - high if sign > 0 else low - edge, len(values) - len(others)
+    gap = edge - high if sign > 0 else low - edge
+    copies = len(values) - len(others)
     usual = re.fullmatch(r"-1|-9+|-?9{2,}[0-9]?(\.9+)?", f"{edge:.7g}")
     if usual and copies > 1 and edge < 0 < low:
         return edge

@@ -12,19 +12,21 @@ import gpukmeans as gk
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.inputs import Rows
 from gpukmeans.cli.outputs import STDOUT
+from gpukmeans.cli.printing import Facts
 from gpukmeans.cli.tables.reading import name_of
 
-Facts = dict[str, Any]
-
 # A cluster is a few outliers if it has this few rows, or this share of them up to a cap,
-FEW_ROWS, FEW_SHARE, FEW_AT_MOST = 3, 0.01, 50
+FEW_ROWS = 3
+FEW_SHARE = 0.01
+FEW_AT_MOST = 50
 SMALLER_BY = 4  # and the average cluster is this many times as large.
 PLACES_SHOWN = 5
 
 
 def of_input(rows: Rows) -> Facts:
     """Return which rows and columns were clustered."""
-    n, table = rows.X.shape[0], rows.table
+    n = rows.X.shape[0]
+    table = rows.table
     return {
         "files": [name_of(path) for path in rows.paths],
         "n_rows": int(table.is_data.sum()) if table else n,
@@ -47,7 +49,8 @@ def of_settings(settings: Mapping[str, Any], result: gk.Clustering) -> Facts:
 def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
     """Return the clusters and their figures."""
     sizes = result.sizes
-    n, k = int(sizes.sum()), len(sizes)
+    n = int(sizes.sum())
+    k = len(sizes)
     few = min(max(FEW_ROWS, min(FEW_SHARE * n, FEW_AT_MOST)), n / k / SMALLER_BY)
     return {
         "n_clusters": k,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli import facts, inputs, labelled, models, options, outputs, report
+from gpukmeans.cli import facts, inputs, labelled, models, options, outputs, printing, report
 
 
 def run(args: argparse.Namespace) -> None:
@@ -21,7 +21,8 @@ def run(args: argparse.Namespace) -> None:
     models.check_replaceable(args.model)
     labelled.check_format(args.out)
     settings = options.early_options(args)
-    k, selection = args.k, None
+    k = args.k
+    selection = None
     if k is None and isinstance(settings.get("init"), np.ndarray):
         k = len(settings["init"])
     if args.checkpoint:
@@ -58,15 +59,20 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         outputs.save_plot(args.plot, [functools.partial(gk.plot.clusters, model, rows.X)])
     found["outputs"] = facts.of_outputs(written)
-    outputs.show(report.as_json(found) if args.json else report.of_fit(found), args.out)
+    outputs.show(printing.as_json(found) if args.json else report.of_fit(found), args.out)
 
 
-def _silhouette(rows: inputs.Rows, result: gk.Clustering, settings: dict[str, Any]) -> facts.Facts:
-    X, labels, size = rows.X, result.labels, options.SILHOUETTE_ROWS
+def _silhouette(
+    rows: inputs.Rows, result: gk.Clustering, settings: dict[str, Any]
+) -> printing.Facts:
+    X = rows.X
+    labels = result.labels
+    size = options.SILHOUETTE_ROWS
     if rows.table is None:  # the score needs its rows in memory
         rng = np.random.default_rng(settings["random_state"])
         picks = np.sort(rng.choice(len(X), min(len(X), size), replace=False))
-        X, labels = X.take(picks), labels[picks]
+        X = X.take(picks)
+        labels = labels[picks]
     shared = ("scale", "sample_weight", "random_state", "device", "metric", "kernels")
     given = {name: settings[name] for name in shared if name in settings}
     try:

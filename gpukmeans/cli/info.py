@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import platform
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 import gpukmeans as gk
 from gpukmeans.backend import devices
 from gpukmeans.backend.threads import allowed_threads
-from gpukmeans.cli import report
-from gpukmeans.cli.messages import explain, printable
+from gpukmeans.backend.wording import counted
+from gpukmeans.cli import printing
+from gpukmeans.cli.messages import explain
 from gpukmeans.kernels.choice import choose_kernels, cpu_kernels_are_built
 
 LIBRARIES = ("numpy", "numba", "triton", "polars", "pyarrow", "matplotlib", "scikit-learn", "dask")
@@ -28,46 +30,42 @@ def run(args: argparse.Namespace) -> None:
         "libraries": {name: _version(name) for name in LIBRARIES},
         "devices": [_cpu(), *_gpus()],
     }
-    if not args.json:
-        print(_in_words(found), flush=True)  # a check could take the process down
-    failure = _check(found, shown=not args.json) if args.check else None
+
+    def say(line: str) -> None:
+        if not args.json:
+            print(line, flush=True)  # a check could take the process down
+
+    say(_in_words(found))
+    passed = not args.check or _check(found, say)
     if args.json:
-        print(report.as_json(found))
-    if failure:
-        raise ValueError(failure)
+        print(printing.as_json(found))
+    if not passed:
+        raise ValueError(found["verdict"])
 
 
-def _check(found: dict[str, Any], shown: bool) -> str | None:
-    """Add the self-test's outcomes and verdict to `found`, and return the verdict if it is bad."""
+def _check(found: dict[str, Any], say: Callable[[str], None]) -> bool:
+    """Add the self-test's outcomes and verdict to `found`, and return whether all passed."""
     from gpukmeans.cli.self_test import outcomes
 
     usable = [device for device in found["devices"] if device["kernels"]]
     tested = usable[1:] or usable  # the CPU comes first
-    found["checks"] = []
+    checks = found["checks"] = []
     for device in tested:
-        if shown:
-            print(f"\nChecking {device['device']}, with {device['kernels']} kernels")
+        say(f"\nChecking {device['device']}, with {device['kernels']} kernels")
         for outcome in outcomes(device["device"]):
-            found["checks"].append(outcome._asdict())
-            if shown:
-                state = f"FAILED: {outcome.problem}" if outcome.problem else "ok"
-                print(
-                    printable(f"  {outcome.check:<30} {outcome.seconds:5.1f} s  {state}"),
-                    flush=True,
-                )
-    failed, count = sum(bool(check["problem"]) for check in found["checks"]), len(found["checks"])
+            checks.append(outcome._asdict())
+            state = f"FAILED: {outcome.problem}" if outcome.problem else "ok"
+            say(printing.printable(f"  {outcome.check:<30} {outcome.seconds:5.1f} s  {state}"))
     where = ", ".join(device["device"] for device in tested)
-    if failed:
+    if failed := sum(bool(check["problem"]) for check in checks):
         found["verdict"] = (
-            f"{failed} of {count} checks failed on {where}. Report this whole output."
+            f"{failed} of {len(checks)} checks failed on {where}. Report this whole output."
         )
-        return str(found["verdict"])
-    found["verdict"] = f"All {count} checks passed on {where}." + " No GPU was tested." * (
-        where == "cpu"
-    )
-    if shown:
-        print(f"\n{found['verdict']}")
-    return None
+        return False
+    untested = " No GPU was tested." if where == "cpu" else ""
+    found["verdict"] = f"All {len(checks)} checks passed on {where}.{untested}"
+    say(f"\n{found['verdict']}")
+    return True
 
 
 def _version(name: str) -> str | None:
@@ -92,7 +90,7 @@ def _cpu() -> dict[str, Any]:
     if found["problem"] is None:
         from gpukmeans.kernels.cpu.runtime import simd
 
-        count = report.counted(allowed_threads(), "thread")
+        count = counted(allowed_threads(), "thread")
         found["name"] += f", {count}, {32 * simd.WIDTH}-bit vectors"
         if not cpu_kernels_are_built():
             found["name"] += ", not built (run python -m gpukmeans.kernels.cpu.build)"
@@ -132,4 +130,4 @@ def _in_words(found: dict[str, Any]) -> str:
             None: f"not available: {device['problem']}",
         }
         lines.append((device["device"], state[device["kernels"]]))
-    return report.paragraphs(report.labelled(lines))
+    return printing.paragraphs(printing.labelled(lines))

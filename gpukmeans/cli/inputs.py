@@ -23,7 +23,7 @@ from gpukmeans.cli.cautions import cautions
 from gpukmeans.cli.outputs import labels_only
 from gpukmeans.cli.tables import features, formats, reading
 from gpukmeans.cli.tables.columns import Columns
-from gpukmeans.cli.tables.table import Hints, Table, array_table, position_name
+from gpukmeans.cli.tables.table import Hints, Table, array_table, position_name, source_column
 from gpukmeans.data.columns import place_order
 from gpukmeans.data.formats.hdf5 import HDF5
 from gpukmeans.data.formats.opening import ROW_FILES, natural_order
@@ -117,30 +117,32 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
     """Read `paths` as the flags say. With a `model`, the features are the ones it was fitted to."""
     limit = check_bytes(args.memory_limit) or LOADED_BYTES
     suffixes = {Path(path).suffix.lower() for path in paths}
-    na = tuple(word for words in args.na for word in words.split(",") if word)
-    marks = getattr(args, "marks", None)
-    hints = Hints(args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na, marks)
     if suffixes == {".npy"} and all(map(_is_one_column, paths)):
-        return _from_array(np.concatenate([np.load(p) for p in paths]), paths, hints, args, model)
+        return _from_array(np.concatenate([np.load(p) for p in paths]), paths, args, model)
     if suffixes <= {*ROW_FILES, *HDF5}:
         key = args.columns if suffixes <= set(HDF5) else []  # there it names the array
         dataset = gk.open_dataset(paths, columns=key or None)
         args = argparse.Namespace(**vars(args) | {"columns": [] if key else args.columns})
         if dataset.shape[0] * dataset.shape[1] * dataset.dtype.itemsize > limit:
             return _streamed(dataset, paths, args, None)
-        return _from_array(dataset.read(0, len(dataset)), paths, hints, args, model)
+        return _from_array(dataset.read(0, len(dataset)), paths, args, model)
     if args.delimiter is None and args.header is None and formats.is_libsvm(paths[0]):
         return _from_libsvm(paths, args, model)
     if paths == [reading.STDIN] and _stdin_is_array():
-        return _from_array(np.load(io.BytesIO(sys.stdin.buffer.read())), paths, hints, args, model)
+        return _from_array(np.load(io.BytesIO(sys.stdin.buffer.read())), paths, args, model)
     if suffixes == {".parquet"} and sum(Path(path).stat().st_size for path in paths) > limit:
-        start = _from_table(
-            reading.parquet_part(paths, n_rows=HEAD_ROWS), paths, hints, args, model
-        )
-        sources = {re.sub(r"\[\d+\]$", "", name) for name in start.names or []}
+        start = _from_table(reading.parquet_part(paths, n_rows=HEAD_ROWS), paths, args, model)
+        sources = set(map(source_column, start.columns))
         if not start.is_table and len(sources) == 1:
             return _streamed(gk.open_dataset(paths, columns=sources.pop()), paths, args, start)
-    return _from_table(reading.read_table(paths, hints), paths, hints, args, model)
+    return _from_table(reading.read_table(paths, _hints(args)), paths, args, model)
+
+
+def _hints(args: argparse.Namespace) -> Hints:
+    na = tuple(word for words in args.na for word in words.split(",") if word)
+    return Hints(
+        args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na, args.marks
+    )
 
 
 def _is_one_column(path: str) -> bool:
@@ -160,7 +162,7 @@ def _refuse_flags(args: argparse.Namespace, picked: bool, reason: str) -> None:
     flags = {
         "--columns": args.columns and not picked,
         "--exclude": args.exclude and not picked,
-        "--weights": getattr(args, "weights", None),
+        "--weights": args.weights,
         "--missing mean": args.missing == "mean",
         "--na": args.na,
     }
@@ -178,7 +180,8 @@ def _from_libsvm(paths: list[str], args: argparse.Namespace, model: gk.Clusterin
     unknown = X[:, :first].nnz + X[:, width:].nnz
     notes = [f"{unknown:,} values have an index that the model lacks, and are left out."]
     X.resize(X.shape[0], width)
-    names, used = [f"feature_{j}" for j in range(first, width)], np.arange(X.shape[0])
+    names = [f"feature_{j}" for j in range(first, width)]
+    used = np.arange(X.shape[0])
     left_out = {"label": "the class"}
     return Rows(
         X[:, first:], paths, names, table, used, left_out=left_out, notes=notes * (unknown > 0)
@@ -195,54 +198,52 @@ def _streamed(dataset: Any, paths: list[str], args: argparse.Namespace, start: R
 
 
 def _from_array(
-    X: HostArray,
-    paths: list[str],
-    hints: Hints,
-    args: argparse.Namespace,
-    model: gk.Clustering | None,
+    X: HostArray, paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
 ) -> Rows:
     name = reading.name_of(paths[0]) if len(paths) == 1 else "the shards"
     if X.ndim not in (1, 2) or X.dtype.kind not in "biuf" or not X.size:
         raise ValueError(f"{name} holds {X.dtype} of shape {X.shape}, not rows of real numbers.")
     X = X.reshape(len(X), -1)
-    some = bool(model and model.columns and features.are_positions(model.columns))
-    if some or args.columns or args.exclude or args.na or getattr(args, "weights", None):
-        chosen = argparse.Namespace(**vars(args) | {"columns": args.columns or ["*"] * (not some)})
-        rows = _from_table(array_table(X, name), paths, hints, chosen, model)
+    by_position = bool(model and model.columns and features.are_positions(model.columns))
+    if by_position or args.columns or args.exclude or args.na or args.weights:
+        chosen = argparse.Namespace(
+            **vars(args) | {"columns": args.columns or ["*"] * (not by_position)}
+        )
+        rows = _from_table(array_table(X, name), paths, chosen, model)
         return dataclasses.replace(rows, is_table=False)
     # A table is a copy of X, and unless it is to be written it only numbers the rows.
-    out = getattr(args, "out", None)
-    table = array_table(X if out and not labels_only(out) else X[:, :1], name)
-    return _without_gaps(Rows(X, paths, None, table, np.arange(len(X))), args.missing, model)
+    table = array_table(X if args.out and not labels_only(args.out) else X[:, :1], name)
+    return _handle_missing(Rows(X, paths, None, table, np.arange(len(X))), args.missing, model)
 
 
 def _from_table(
-    table: Table,
-    paths: list[str],
-    hints: Hints,
-    args: argparse.Namespace,
-    model: gk.Clustering | None,
+    table: Table, paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
 ) -> Rows:
-    columns, notes = Columns(table, hints), list(table.notes)
+    columns = Columns(table, _hints(args))
+    notes = list(table.notes)
     chosen = features.find_columns(table, args.columns, "--columns")
     excluded = dict.fromkeys(features.find_columns(table, args.exclude, "--exclude"), "excluded")
     weights = None
-    if getattr(args, "weights", None):
+    if args.weights:
         named = features.find_columns(table, [args.weights], "--weights")
         if len(named) != 1:
             raise ValueError(f"--weights {args.weights} names {len(named)} columns. Name one.")
-        weights, excluded[named[0]] = columns.weights(named[0]), "the weights"
+        weights = columns.weights(named[0])
+        excluded[named[0]] = "the weights"
     if model is not None and set(chosen) == set(model.columns or ()):
         chosen = list(model.columns or ())
-    if model is None:
-        found = features.choose_features(columns, chosen, excluded)
-    elif model.columns and not chosen and not features.named_apart(table, model.columns):
+    if (
+        model
+        and model.columns
+        and not (chosen or features.only_one_has_header(table, model.columns))
+    ):
         if both := [name for name in excluded if name in model.columns]:
             raise ValueError(f"--exclude {both[0]}: the model needs that column.")
         found = features.model_features(columns, model.columns)
     else:
         found = features.choose_features(columns, chosen, excluded)
-        notes.append("The features are matched to the model's by their order.")
+        if model is not None:
+            notes.append("The features are matched to the model's by their order.")
     rows = Rows(
         found.values,
         paths,
@@ -257,7 +258,7 @@ def _from_table(
     )
     if rows.is_table and model is None:
         rows.notes.extend(cautions(found.values, found.names))
-    rows = _without_gaps(rows, args.missing, model)
+    rows = _handle_missing(rows, args.missing, model)
     return rows if model else _as_places(rows, args)
 
 
@@ -273,10 +274,12 @@ def _as_places(rows: Rows, args: argparse.Namespace) -> Rows:
     return dataclasses.replace(rows, X=X, names=[rows.columns[j] for j in order], are_places=True)
 
 
-def _without_gaps(rows: Rows, policy: str | None, model: gk.Clustering | None) -> Rows:
+def _handle_missing(rows: Rows, policy: str | None, model: gk.Clustering | None) -> Rows:
     """Return the rows with each missing value filled, or its row skipped."""
     rows = dataclasses.replace(rows, policy=policy or rows.policy)
-    X, table, used = rows.X, rows.table, rows.used
+    X = rows.X
+    table = rows.table
+    used = rows.used
     assert table is not None
     assert used is not None
     if not len(X):
@@ -291,10 +294,11 @@ def _without_gaps(rows: Rows, policy: str | None, model: gk.Clustering | None) -
     if not np.isnan(X.max()):  # which needs no mask of X's size
         return rows
     gaps = np.isnan(X)
-    incomplete, counts = gaps.any(axis=1), gaps.sum(axis=0)
+    incomplete = gaps.any(axis=1)
+    counts = gaps.sum(axis=0)
     missing: dict[str, int] = {}
     for j in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-        missing.setdefault(re.sub(r"\[\d+\]$", "", names[j]), int(counts[j]))
+        missing.setdefault(source_column(names[j]), int(counts[j]))
     if policy == "error":
         row = int(incomplete.argmax())
         raise ValueError(
@@ -322,7 +326,8 @@ def _means(rows: Rows, names: list[str], model: gk.Clustering | None) -> HostArr
     else:
         known = ~np.isnan(rows.X)
         shares = known if rows.weights is None else known * rows.weights[:, None]
-        if not (totals := shares.sum(axis=0)).all():
+        totals = shares.sum(axis=0)
+        if not totals.all():
             raise ValueError(f"Column {names[totals.argmin()]!r} has no values. Leave it out.")
         means = (np.where(known, rows.X, 0) * shares).sum(axis=0, dtype=np.float64) / totals
     return np.asarray(means, np.result_type(rows.X.dtype, np.float32))

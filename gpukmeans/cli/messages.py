@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import sys
 
+from gpukmeans.cli.printing import printable
+
 # The library's messages name Python arguments.
 _ALIKE = ["device", "metric", "init", "n_init", "refine", "max_iter", "tol", "stop", "empty"]
 _ALIKE += ["scale", "kernels", "memory_limit", "checkpoint", "columns"]
@@ -22,12 +24,6 @@ def explain(error: BaseException | str) -> str:
     if not isinstance(error, ValueError | TypeError | OSError | ImportError | Warning | str):
         return f"{type(error).__name__}: {error} (python -X dev -m gpukmeans shows where)."
     return _ARGUMENT.sub(lambda found: f"{_FLAGS[found[1]]} {found[2] or ''}", str(error))
-
-
-def printable(text: str) -> str:
-    """Return `text` on one line, with escapes for what would steer a terminal."""
-    line = re.sub(r"\s*\n\s*", " ", text)
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 def complain(kind: str, message: str) -> None:

@@ -25,7 +25,9 @@ _PASSED += ["memory_limit", "progress"]
 def early_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the arguments that do not depend on the rows, so that a bad one fails at once."""
     choose_gpu(args.device, None)
-    options = {name: value for name in _PASSED if (value := getattr(args, name)) is not None}
+    options = {
+        name: value for name, value in vars(args).items() if name in _PASSED and value is not None
+    }
     options["random_state"] = new_seed(args.seed)
     if args.init is not None:
         options["init"] = _init(args.init)
@@ -56,7 +58,7 @@ def select(ks: Sequence[int] | None, rows: Rows, options: dict[str, Any]) -> gk.
     if not isinstance(options.get("init", ""), str):
         raise ValueError("--init gives centres, which fixes k. Use fit without -k.")
     if ks is None:
-        most = min(rows.X.shape[0] - 1, _distinct(rows, USUAL_KS[-1]))
+        most = min(rows.X.shape[0] - 1, _count_distinct(rows, USUAL_KS[-1]))
         # Only the library's own default grows by the centres that outliers take.
         ks = USUAL_KS if most >= USUAL_KS[-1] else [k for k in USUAL_KS if k <= most]
         if not ks:
@@ -72,7 +74,7 @@ def select(ks: Sequence[int] | None, rows: Rows, options: dict[str, Any]) -> gk.
     return selection
 
 
-def _distinct(rows: Rows, enough: int) -> int:
+def _count_distinct(rows: Rows, enough: int) -> int:
     """Count distinct rows, up to `enough`."""
     if not isinstance(rows.X, np.ndarray):
         return enough
@@ -81,7 +83,8 @@ def _distinct(rows: Rows, enough: int) -> int:
         return enough
     count = 0
     while len(X) and count < enough:
-        X, count = X[np.not_equal(X, X[0]).any(axis=1)], count + 1
+        X = X[np.not_equal(X, X[0]).any(axis=1)]
+        count = count + 1
     return count
 
 

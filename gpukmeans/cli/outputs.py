@@ -38,7 +38,8 @@ def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str | None])
         if target.exists() and any(_is_same_file(target, other) for other in inputs):
             raise ValueError(f"{flag} {path} would replace an input. Name another file.")
         taken[target] = flag
-    if (plot := outputs.get("--plot")) is not None:
+    plot = outputs.get("--plot")
+    if plot is not None:
         if Path(plot).suffix.lower() not in PLOT_SUFFIXES:
             raise ValueError(f"--plot {plot}: end the name in .png, .svg, .pdf or .jpg.")
         require("matplotlib", "plot", "--plot")

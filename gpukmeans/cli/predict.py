@@ -7,7 +7,7 @@ import argparse
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli import facts, inputs, labelled, models, outputs, report
+from gpukmeans.cli import facts, inputs, labelled, models, outputs, printing, report
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,12 +26,13 @@ def run(args: argparse.Namespace) -> None:
     rows.notes.extend(recalled)
     labelled.check_format(out, rows)
 
-    labels, distances = np.zeros(0, np.int32), np.zeros(0)
+    labels = np.zeros(0, np.int32)
+    distances = np.zeros(0)
     if rows.X.shape[0]:  # every row may lack a value
         with inputs.placing(rows):
             labels, distances = (a[:, 0] for a in model.nearest(rows.X, 1, device=args.device))
     k = len(model.centers)
-    found: facts.Facts = facts.of_input(rows) | {
+    found: printing.Facts = facts.of_input(rows) | {
         "scale": model.scale,
         "metric": model.metric,
         "n_clusters": k,
@@ -42,4 +43,4 @@ def run(args: argparse.Namespace) -> None:
     }
     if out:
         found["notes"] += labelled.write(out, rows, model.centers, labels, distances)
-    outputs.show(report.as_json(found) if args.json else report.of_prediction(found), out)
+    outputs.show(printing.as_json(found) if args.json else report.of_prediction(found), out)

@@ -8,8 +8,9 @@ import numpy as np
 
 import gpukmeans as gk
 from gpukmeans.backend.arrays import HostArray
-from gpukmeans.cli import outputs, report
-from gpukmeans.images.pixels import white
+from gpukmeans.backend.wording import counted
+from gpukmeans.cli import outputs, printing
+from gpukmeans.images.pixels import to_8_bits
 
 
 def run(args: argparse.Namespace) -> None:
@@ -35,20 +36,22 @@ def run(args: argparse.Namespace) -> None:
         "outputs": {"out": args.out} if args.out else {},
     }
     if args.json:
-        print(report.as_json(found))
+        print(printing.as_json(found))
         return
     rows = [["index", "colour", "share"]] + [
         [str(i), _hex(palette[i]), f"{sizes[i] / sizes.sum():.1%}"]
-        for i in np.argsort(-sizes, kind="stable")[: report.MOST_CLUSTERS]
+        for i in np.argsort(-sizes, kind="stable")[: printing.MOST_CLUSTERS]
     ]
     about = [
         ("Input", f"{args.image}: {width:,} x {height:,} pixels"),
-        ("Palette", report.counted(len(palette), "colour") + ", the commonest first"),
+        ("Palette", counted(len(palette), "colour") + ", the commonest first"),
         ("Seed", str(seed)),
     ]
-    print(report.paragraphs(report.labelled(about), report.grid(rows), report.written(found)))
+    print(
+        printing.paragraphs(printing.labelled(about), printing.grid(rows), printing.written(found))
+    )
 
 
 def _hex(colour: HostArray) -> str:
-    levels = (colour * (255 / white(colour.dtype))).clip(0, 255).round().astype(np.uint8)
+    levels = to_8_bits(colour)
     return "#" + bytes(levels if len(levels) > 2 else levels[[0, 0, 0, 1][: len(levels) + 2]]).hex()

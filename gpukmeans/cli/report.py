@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import math
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
 
-from gpukmeans.backend.wording import listing
-from gpukmeans.cli.messages import printable
-
-Facts = dict[str, Any]
+from gpukmeans.backend.wording import counted, listing
+from gpukmeans.cli.printing import MOST_CLUSTERS, Facts, grid, labelled, paragraphs, width, written
+from gpukmeans.cli.tables.table import source_column
 
 # What a terminal shows comfortably. --json has everything.
-MOST_CLUSTERS = 40
 MOST_FEATURES = 60
 MOST_NOTES = 12
 LINE_WIDTH = 100
@@ -26,13 +21,6 @@ _SCALES = {
     "minmax": "each column is scaled from 0 to 1",
     "robust": "each column is scaled by its median and interquartile range",
 }
-
-
-def as_json(facts: Facts) -> str:
-    """Return one object, with a key a line."""
-    return (
-        "{\n" + ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in facts.items()) + "\n}"
-    )
 
 
 def of_fit(facts: Facts) -> str:
@@ -70,46 +58,8 @@ def of_choice(facts: Facts) -> str:
     return paragraphs(_input(facts), _selection(facts), seed, written(facts))
 
 
-def paragraphs(*parts: list[str]) -> str:
-    """Return groups of lines with a blank one between them."""
-    return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
-
-
-def labelled(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """Return a line for each label and its text."""
-    return [f"{label:<11} {text}" for label, text in pairs]
-
-
-def written(facts: Facts) -> list[str]:
-    """Return the line that names the outputs, if there are any."""
-    return labelled([("Wrote", ", ".join(facts["outputs"].values()))]) if facts["outputs"] else []
-
-
-def grid(rows: Sequence[Sequence[str]], left: int = 0) -> list[str]:
-    """Return aligned columns, of which the first `left` are flush left."""
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-
-    def pad(j: int, cell: str) -> str:
-        space = " " * (widths[j] - _width(cell))
-        return cell + space if j < left else space + cell
-
-    return ["  ".join(pad(j, cell) for j, cell in enumerate(row)).rstrip() for row in rows]
-
-
-def counted(n: int, noun: str) -> str:
-    """Return "1 row" or "1,200 rows"."""
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
-
-
 def _input(facts: Facts) -> list[str]:
-    sources: dict[str, int] = {}
-    for name in facts["columns"]:
-        source = re.sub(r"\[\d+\]$", "", name)
-        sources[source] = sources.get(source, 0) + 1
+    sources = Counter(map(source_column, facts["columns"]))
     features = [name if d == 1 else f"{name} ({d:,} numbers)" for name, d in sources.items()]
     lines = [
         ("Input", f"{listing(facts['files'], 3)}: {counted(facts['n_rows'], 'row')}"),
@@ -151,8 +101,10 @@ def _column(values: Sequence[float]) -> list[str]:
 
 
 def _clusters(facts: Facts) -> list[str]:
-    sizes, names = facts["sizes"], facts["columns"]
-    shown, total = range(min(len(sizes), MOST_CLUSTERS)), sum(sizes)
+    sizes = facts["sizes"]
+    names = facts["columns"]
+    shown = range(min(len(sizes), MOST_CLUSTERS))
+    total = sum(sizes)
     columns = [
         ["cluster", *map(str, shown)],
         ["size", *(f"{sizes[c]:,}" for c in shown)],
@@ -161,7 +113,7 @@ def _clusters(facts: Facts) -> list[str]:
     d = len(names) if len(names) <= MOST_FEATURES else MOST_FEATURES if facts["is_table"] else 5
     columns += [[names[j], *_column([facts["centers"][c][j] for c in shown])] for j in range(d)]
     across, down = grid(list(zip(*columns, strict=True))), grid(columns, left=1)
-    lines = across if _width(across[0]) <= max(LINE_WIDTH, _width(down[0])) else down
+    lines = across if width(across[0]) <= max(LINE_WIDTH, width(down[0])) else down
     title = f"Sizes and centres of {counted(len(sizes), 'cluster')}"
     hidden = [counted(len(sizes) - len(shown), "more cluster")] * (len(sizes) > len(shown))
     hidden += [counted(len(names) - d, "more feature")] * (len(names) > d)
@@ -177,7 +129,8 @@ def _silhouette(score: float | None, sampled: int | None) -> str:
 
 
 def _selection(facts: Facts) -> list[str]:
-    ks, best = facts["ks"], facts["best_k"]
+    ks = facts["ks"]
+    best = facts["best_k"]
     rows = [["k", "inertia", "silhouette", ""]]
     for k, inertia, score in zip(ks, facts["inertias"], facts["silhouettes"], strict=True):
         marks = ["best"] * (k == best) + ["elbow"] * (k == facts["elbow_k"])
@@ -199,7 +152,8 @@ def _outliers(facts: Facts) -> list[str]:
     found = facts["outlier_clusters"]
     lines = []
     for cluster in found[:MOST_NOTES]:
-        size, places = cluster["size"], cluster["places"]
+        size = cluster["size"]
+        places = cluster["places"]
         where = "; ".join(places) + "; ..." * (size > len(places))
         lines.append(f"Cluster {cluster['cluster']} has only {counted(size, 'row')} ({where}).")
     if found:

@@ -17,8 +17,10 @@ from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.messages import explain
 from gpukmeans.kernels.rounding import costs
 
-FEW_ROWS, MANY_ROWS = 3_000, 280_000
-FEW_CENTERS, MANY_CENTERS = 8, 520
+FEW_ROWS = 3_000
+MANY_ROWS = 280_000
+FEW_CENTERS = 8
+MANY_CENTERS = 520
 ITERATIONS = 4
 ORACLE_VALUES = 2 * 10**8  # of rows × centres × columns that the oracle measures in about a second
 VALUES_AT_ONCE = 2**20
@@ -36,7 +38,8 @@ class Outcome(NamedTuple):
 def outcomes(device: str) -> Iterator[Outcome]:
     """Run every check, whatever became of those before it."""
     for name, check in CHECKS.items():
-        start, problem = time.perf_counter(), None
+        start = time.perf_counter()
+        problem = None
         try:
             check(device)
         except Exception as error:
@@ -59,7 +62,9 @@ def _expect(holds: Any, fault: str) -> None:
 
 def _verify(result: gk.Clustering, X: HostArray, weights: HostArray | None = None) -> None:
     """Check every row's cost, and the labels of as many evenly spaced rows as there is time for."""
-    centers, labels, metric = result.centers, result.labels, result.metric
+    centers = result.centers
+    labels = result.labels
+    metric = result.metric
     rows = np.arange(0, len(X), -(-len(X) * centers.size // ORACLE_VALUES))
     parts = np.array_split(rows, -(-len(rows) * centers.size // VALUES_AT_ONCE))
     nearest = [costs(metric, X[part, None], centers).argmin(axis=1) for part in parts]
@@ -85,7 +90,8 @@ def _from_centers(device: str, X: HostArray, k: int, given: Any = None, **option
 
 
 def _default_fit(device: str) -> None:
-    X, k = _mixture(10 * FEW_ROWS, 64, 5 * FEW_CENTERS), 5 * FEW_CENTERS
+    X = _mixture(10 * FEW_ROWS, 64, 5 * FEW_CENTERS)
+    k = 5 * FEW_CENTERS
     first, second = (gk.fit(X, k, device=device, random_state=0) for _ in range(2))
     _verify(first, X)
     same = np.array_equal(first.centers, second.centers) and first.inertia == second.inertia
@@ -95,11 +101,13 @@ def _default_fit(device: str) -> None:
 
 def _near_ties(device: str) -> None:
     """Put rows within rounding of the plane between two centres, in two groups far apart."""
-    X, pair = _mixture(FEW_ROWS, 64, 1, "float64"), _mixture(2, 64, 2, "float64")
+    X = _mixture(FEW_ROWS, 64, 1, "float64")
+    pair = _mixture(2, 64, 2, "float64")
     step = pair[1] - pair[0]
     X += np.outer((pair.mean(axis=0) - X) @ step / (step @ step), step)
     X[1::2] += 300
-    X, centers = X.astype(np.float32), np.vstack([pair, pair + 300]).astype(np.float32)
+    X = X.astype(np.float32)
+    centers = np.vstack([pair, pair + 300]).astype(np.float32)
     labels = gk.fit(centers, 4, init=centers, device=device).predict(X)
     wrong = np.count_nonzero(labels != costs("euclidean", X[:, None], centers).argmin(axis=1))
     _expect(wrong == 0, f"{wrong:,} of {len(X):,} near-ties fell the wrong way")

@@ -14,7 +14,9 @@ from gpukmeans.backend.extras import require
 from gpukmeans.data import validation
 
 FLOAT_SLACK = 1e-3  # beyond 0 to 1, as resizing leaves it
-BITS_TAG, ORIENTATION_TAG, PLANAR_TAG = 258, 274, 284  # of TIFF and EXIF
+BITS_TAG = 258  # of TIFF and EXIF
+ORIENTATION_TAG = 274
+PLANAR_TAG = 284
 
 
 def pillow(module: str = "Image") -> Any:
@@ -25,6 +27,12 @@ def pillow(module: str = "Image") -> Any:
 def white(dtype: np.dtype[Any]) -> int:
     """Return the value of full intensity, which is also that of full opacity."""
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
+def to_8_bits(colors: HostArray) -> HostArray:
+    """Return colours as uint8."""
+    levels: HostArray = colors * (255 / white(colors.dtype))
+    return levels.clip(0, 255).round().astype(np.uint8)
 
 
 def profile_space(profile: bytes | None) -> bytes:
@@ -65,9 +73,10 @@ def _load_file(path: Any) -> tuple[HostArray, bytes | None]:
 
 
 def _load_picture(picture: Any) -> tuple[HostArray, bytes | None]:
-    deep = _deep_colour(picture)
+    deep = _read_16_bit_color(picture)
     picture = pillow("ImageOps").exif_transpose(picture) if deep is None else picture
-    mode, profile = picture.mode, picture.info.get("icc_profile") or None
+    mode = picture.mode
+    profile = picture.info.get("icc_profile") or None
     if mode == "CMYK" and profile and profile_space(profile) == b"CMYK":
         cms = pillow("ImageCms")
         picture = cms.profileToProfile(
@@ -90,7 +99,7 @@ def _load_picture(picture: Any) -> tuple[HostArray, bytes | None]:
     return pixels, profile if fits else None
 
 
-def _deep_colour(picture: Any) -> HostArray | None:
+def _read_16_bit_color(picture: Any) -> HostArray | None:
     """Return the upright pixels of a PNG or TIFF file of 16-bit colour, of which Pillow keeps 8."""
     if picture.mode not in ("RGB", "RGBA") or not getattr(picture, "tile", None):
         return None
@@ -107,7 +116,8 @@ def _deep_colour(picture: Any) -> HostArray | None:
     else:
         return None
     # Pillow knows how each orientation turns an image, so it turns one channel after another.
-    channels, orientation = [], picture.getexif().get(ORIENTATION_TAG, 1)
+    channels = []
+    orientation = picture.getexif().get(ORIENTATION_TAG, 1)
     for channel in np.moveaxis(pixels, 2, 0):
         plane = pillow().fromarray(np.ascontiguousarray(channel, np.uint16))
         plane.getexif()[ORIENTATION_TAG] = orientation

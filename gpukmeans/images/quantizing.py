@@ -76,12 +76,14 @@ def quantize(
     options |= {"random_state": random_state, "progress": progress}
     if len(colors) <= k:
         # This model only measures distances.
-        model, palette = fit(_seen(colors), 1, **options), colors
+        model = fit(_premultiplied(colors), 1, **options)
+        palette = colors
     else:
-        shown, weights = colors[clear:], counts[clear:]  # the transparent key, 0, comes first
-        model = fit(_seen(shown), k - clear, sample_weight=weights, **options)
+        shown = colors[clear:]  # the transparent key, 0, comes first
+        weights = counts[clear:]
+        model = fit(_premultiplied(shown), k - clear, sample_weight=weights, **options)
         palette = np.concatenate([colors[:clear], _rounded_centers(model, shown, weights)])
-    palette, labels = _settle(model, palette, colors, counts, clear)
+    palette, labels = _use_every_color(model, palette, colors, counts, clear)
 
     if rows[0].nbytes <= TABLE_BYTES:
         table = np.empty(int(distinct[-1]) + 1, np.min_scalar_type(len(palette) - 1))
@@ -99,13 +101,13 @@ def _visible(rows: HostArray) -> HostArray:
     return rows[:, -1] > (0.75 / FLOAT_LEVELS if rows.dtype.kind == "f" else 0)
 
 
-def _seen(colors: HostArray) -> HostArray:
+def _premultiplied(colors: HostArray) -> HostArray:
     """Return colours as they are compared: multiplied by their alpha, if they have one."""
     if colors.shape[1] % 2:
         return colors
-    seen: HostArray = colors.astype(np.float32 if colors.itemsize == 1 else np.float64)
-    seen[:, :-1] *= seen[:, -1:] / white(colors.dtype)
-    return seen
+    result: HostArray = colors.astype(np.float32 if colors.itemsize == 1 else np.float64)
+    result[:, :-1] *= result[:, -1:] / white(colors.dtype)
+    return result
 
 
 def _keys(rows: HostArray) -> HostArray:
@@ -125,7 +127,8 @@ def _colors(keys: HostArray, rows: HostArray) -> HostArray:
 
 
 def _rounded_centers(model: Clustering, colors: HostArray, counts: HostArray) -> HostArray:
-    centers, solid = np.array(model.centers), white(colors.dtype)
+    centers = np.array(model.centers)
+    solid = white(colors.dtype)
     if colors.shape[1] % 2 == 0:
         centers[:, :-1] = np.minimum(centers[:, :-1] * solid / centers[:, -1:], solid)
         # A few soft edge pixels must not make a solid area see-through.
@@ -134,7 +137,7 @@ def _rounded_centers(model: Clustering, colors: HostArray, counts: HostArray) ->
     return (centers if colors.dtype.kind == "f" else np.rint(centers)).astype(colors.dtype)
 
 
-def _settle(
+def _use_every_color(
     model: Clustering, palette: HostArray, colors: HostArray, counts: HostArray, clear: bool
 ) -> tuple[HostArray, HostArray]:
     """Return the palette in order, with every colour in use, and the labels of `colors`."""
@@ -146,15 +149,15 @@ def _settle(
         if not len(unused):
             return palette, labels
         # Rounding made centres coincide. Replacing them lowers the error, so this loop ends.
-        gaps = _seen(colors) - _seen(palette)[labels].astype(np.float64)
+        gaps = _premultiplied(colors) - _premultiplied(palette)[labels].astype(np.float64)
         errors = counts * np.square(gaps).sum(axis=1)
         palette[unused] = colors[errors.argsort(kind="stable")[-len(unused) :]]
 
 
 def _nearest(model: Clustering, palette: HostArray, rows: HostArray, clear: bool) -> HostArray:
     """Return each row's index in `palette`, whose first colour is transparent if `clear`."""
-    centers = _seen(palette).astype(model.centers.dtype)
-    labels = np.array(dataclasses.replace(model, centers=centers).predict(_seen(rows)))
+    centers = _premultiplied(palette).astype(model.centers.dtype)
+    labels = np.array(dataclasses.replace(model, centers=centers).predict(_premultiplied(rows)))
     if clear:
         labels *= _visible(rows)
         lost = np.flatnonzero((labels == 0) & (rows[:, -1] > white(rows.dtype) / 2))

@@ -11,7 +11,7 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.extras import require
 from gpukmeans.backend.files import PathLike, replacing
-from gpukmeans.images.pixels import pillow, profile_space, white
+from gpukmeans.images.pixels import pillow, profile_space, to_8_bits
 from gpukmeans.model.history import frozen
 
 PNG_COLORS = 256  # the most that a PNG's palette holds
@@ -67,8 +67,7 @@ class Quantized:
             with replacing(path) as file:
                 file.write(codecs.png_encode(self.image))
             return
-        levels = shades * (255 / white(self.palette.dtype))
-        colors = levels.clip(0, 255).round().astype(np.uint8)
+        colors = to_8_bits(shades)
         channels = colors.shape[1]
         options: dict[str, Any] = {"icc_profile": self.icc_profile}
         grey_profile = profile_space(self.icc_profile) == b"GRAY"

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import to_host
+from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.wording import counted
 from gpukmeans.data.labels import as_array, check_labels
 from gpukmeans.methods.choose_k import Selection
 from gpukmeans.methods.scores.score import silhouette_samples
@@ -33,7 +34,8 @@ def elbow(selection: Selection, ax: Axes | None = None) -> Axes:
     >>> elbow(choose_k(X, [1, 2, 3, 4]), ax).get_ylabel()
     'Inertia'
     """
-    ax = _against_k(selection, "inertia", ax, "Elbow", "elbow_k")
+    _check(selection)
+    ax = _against_k(ax, selection.ks, selection.inertia, "Elbow", selection.elbow_k)
     ax.set_ylabel("Inertia")
     return ax
 
@@ -49,19 +51,23 @@ def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
     >>> silhouette_by_k(choose_k(X, [2, 3]), ax).get_legend_handles_labels()[1]
     ['Best: k = 2']
     """
-    ax = _against_k(selection, "silhouette", ax, "Best", "best_k")
+    _check(selection)
+    ax = _against_k(ax, selection.ks, selection.silhouette, "Best", selection.best_k)
     sampled = selection.sampled_rows
     ax.set_ylabel("Mean silhouette" + (f" (a sample of {sampled:,} rows)" if sampled else ""))
     return ax
 
 
-def _against_k(selection: Selection, figure: str, ax: Axes | None, word: str, choice: str) -> Axes:
+def _check(selection: Selection) -> None:
     if not isinstance(selection, Selection):
         raise TypeError(f"selection is a {type(selection).__name__}. Pass what choose_k returned.")
+
+
+def _against_k(ax: Axes | None, ks: HostArray, values: HostArray, word: str, k: int | None) -> Axes:
+    """Draw `values` against `ks`, with a ring at `k` that the legend calls `word`."""
     ax = style.axes(ax)
-    ks, values = selection.ks, getattr(selection, figure)
     ax.plot(ks, values, marker="o" if len(ks) <= MOST_DOTS else "", markersize=5)
-    if (k := getattr(selection, choice)) is not None:
+    if k is not None:
         ring: dict[str, Any] = {"markersize": 13, "fillstyle": "none", "markeredgewidth": 1.6}
         ax.plot(k, values[ks == k][0], "oC3", label=f"{word}: k = {k}", **ring)
         ax.legend(frameon=False, markerscale=0.7)
@@ -116,14 +122,17 @@ def silhouette(
     if isinstance(X, Clustering):
         raise TypeError("X is a Clustering. Pass the rows first: silhouette(X, result).")
     if isinstance(labels, Clustering):
-        metric, scale = metric or labels.metric, scale or labels.scale
+        metric = metric or labels.metric
+        scale = scale or labels.scale
         X = labels._as_input(X)
         labels = labels.predict(X, device=device)
     found = silhouette_samples(X, labels, metric=metric or "euclidean", scale=scale, device=device)
     values = to_host(adopt(found, "silhouette"))
     owners = check_labels(labels, len(values))
     _, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
-    names, n, k = as_array(labels).ravel()[firsts], len(owners), len(sizes)
+    names = as_array(labels).ravel()[firsts]
+    n = len(owners)
+    k = len(sizes)
     gap = n * min(0.02, 0.2 / k)
     tops = np.cumsum(sizes + gap) - sizes - gap
     outlines = []
@@ -140,7 +149,8 @@ def silhouette(
     mean = float(values.mean(dtype=np.float64))
     ax.axvline(0, color="black", linewidth=0.6)
     ax.axvline(mean, color="black", linestyle="--", linewidth=1, label=f"Mean: {mean:.2f}")
-    height, middles = n + (k - 1) * gap, tops + sizes / 2
+    height = n + (k - 1) * gap
+    middles = tops + sizes / 2
     ticks = [0]
     for i in range(1, k):
         if middles[i] - middles[ticks[-1]] >= height / MOST_TICKS:
@@ -184,7 +194,6 @@ def convergence(result: Clustering, ax: Axes | None = None) -> Axes:
     second.set_yscale("symlog", linthresh=1, linscale=0.4)
     second.set_ylim(-0.3, 2 * max(1, moved.max()))
     second.set_ylabel("Rows that changed cluster", color="C1")
-    count = int(np.max(result.n_iter))
     ending = "Converged" if np.all(result.converged) else "Stopped without converging"
-    ax.set_title(f"{ending} after {count:,} iteration{'s' * (count != 1)}")
+    ax.set_title(f"{ending} after {counted(int(np.max(result.n_iter)), 'iteration')}")
     return ax

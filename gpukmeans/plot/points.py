@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.interop import adopt
-from gpukmeans.backend.wording import quoted
+from gpukmeans.backend.wording import counted, quoted
 from gpukmeans.data.support import check_support
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
@@ -106,7 +106,7 @@ def clusters(
             ax.set_aspect("equal", adjustable="datalim")
         ax.set_ylabel(style.literal(plane.titles[1]), size=size)
     ax.set_xlabel(style.literal(plane.titles[0]), size=size)
-    ax.set_title(f"{len(labels):,} row{'s' * (len(labels) > 1)} in {k:,} cluster{'s' * (k > 1)}")
+    ax.set_title(f"{counted(len(labels), 'row')} in {counted(k, 'cluster')}")
     return ax
 
 
@@ -206,7 +206,8 @@ def _histogram(ax: Axes, plane: Plane, labels: HostArray, colors: HostArray) -> 
     cells, owners = np.divmod(pairs, len(colors))
     before = np.cumsum(counts) - counts
     bottoms = before - before[np.searchsorted(cells, cells)]
-    tallest, left = (bottoms + counts).max(), low + cells * width
+    tallest = (bottoms + counts).max()
+    left = low + cells * width
     corners = [(left, bottoms), (left + width, bottoms)]
     corners += [(left + width, bottoms + counts), (left, bottoms + counts)]
     bars = np.transpose(corners, (2, 0, 1))

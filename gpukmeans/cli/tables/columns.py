@@ -17,14 +17,12 @@ from gpukmeans.data.formats.schema import is_spark_vector, spark_rows
 SAMPLE_CELLS = 1000  # spread over a column, which spare reading all of one that is plainly text
 PLAINLY_TEXT = 0.25  # the share of numbers in that sample below which it is
 
-NUMBERS, VECTORS, TEXT, DATE, FLAGS, EMPTY = (
-    "numbers",
-    "vectors",
-    "text",
-    "date",
-    "true/false",
-    "empty",
-)
+NUMBERS = "numbers"
+VECTORS = "vectors"
+TEXT = "text"
+DATE = "date"
+FLAGS = "true/false"
+EMPTY = "empty"
 
 _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "y": 1, "n": 0, "t": 1, "f": 0}
 _DATE = (
@@ -71,14 +69,17 @@ class Columns:
         """Return a column's cells, stripped, with null for what is missing."""
         return self._column(name).cells
 
+    def _line(self, row: int) -> str:
+        return self.table.place(self.rows[row])
+
     def place(self, row: int, name: str) -> str:
         """Return where a user finds a cell, and what is in it."""
-        return f"{self.table.place(self.rows[row])}: {self._cells[name][row]!r} in column {name!r}"
+        return f"{self._line(row)}: {self._cells[name][row]!r} in column {name!r}"
 
     @property
     def decimal(self) -> str:
         """The decimal mark of the file, for numbers that are added to it."""
-        return self._hints.decimal or ("," if self._proven == {","} else ".")
+        return self._hints.decimal or ("," if self._certain_marks == {","} else ".")
 
     def _values(self, name: str) -> pl.Series:
         column = self._column(name)
@@ -104,7 +105,8 @@ class Columns:
     def weights(self, name: str) -> HostArray:
         """Return a column that has a number from 0 up in every row."""
         values = self.values(name)
-        if (wrong := (values < 0).fill_null(True).arg_true()).len():
+        wrong = (values < 0).fill_null(True).arg_true()
+        if len(wrong):
             raise ValueError(f"{self.place(wrong[0], name)} is no weight. Give a number from 0 up.")
         return values.to_numpy()
 
@@ -112,9 +114,10 @@ class Columns:
         """Return a column of lists as an (n, d) array, with NaN for what is missing."""
         lists = self.cells(name)
         if lists.dtype == pl.String:
-            if (cut := lists.str.contains("...", literal=True).arg_true()).len():
+            cut = lists.str.contains("...", literal=True).arg_true()
+            if len(cut):
                 raise ValueError(
-                    f"{self.table.place(self.rows[cut[0]])}: the list in column {name!r} was cut "
+                    f"{self._line(cut[0])}: the list in column {name!r} was cut "
                     "short with '...' when it was written. Write it again from .tolist(), or as "
                     "Parquet."
                 )
@@ -127,9 +130,10 @@ class Columns:
             lengths = lists.list.len()
             lists = lists.set(lengths.fill_null(0) == 0, None) if (lengths == 0).any() else lists
             width = int(lengths.filter(lengths > 0).mode()[0])
-            if (odd := ((lengths != width) & (lengths > 0)).arg_true()).len():
+            odd = ((lengths != width) & (lengths > 0)).arg_true()
+            if len(odd):
                 raise ValueError(
-                    f"{self.table.place(self.rows[odd[0]])}: column {name!r} has "
+                    f"{self._line(odd[0])}: column {name!r} has "
                     f"{lengths[odd[0]]} numbers, where most rows have {width}. Correct it."
                 )
             lists = lists.list.to_array(width)
@@ -138,11 +142,10 @@ class Columns:
             whole = np.full((len(lists), block.shape[1]), np.nan, np.result_type(block, np.float32))
             whole[lists.is_not_null().to_numpy()] = block
             block = whole
-        if (infinite := np.isinf(block).any(axis=1)).any():
-            row = self.rows[infinite.argmax()]
-            raise ValueError(
-                f"{self.table.place(row)}: column {name!r} holds an infinity. Correct it."
-            )
+        infinite = np.isinf(block).any(axis=1)
+        if infinite.any():
+            line = self._line(int(infinite.argmax()))
+            raise ValueError(f"{line}: column {name!r} holds an infinity. Correct it.")
         return block
 
     def _examine(self, name: str) -> _Column:
@@ -197,38 +200,40 @@ class Columns:
         return _Column(kind, cells)
 
     @functools.cached_property
-    def _typed(self) -> list[str]:
+    def _numbers_in_text(self) -> list[str]:
         """The columns of numbers that are typed as text."""
         strings = [name for name, dtype in self._cells.schema.items() if dtype == pl.String]
         return [name for name in strings if self.kind(name) == NUMBERS]
 
     @functools.cached_property
-    def _plain(self) -> bool:
+    def _only_points(self) -> bool:
         """Whether nothing in the file, neither a number nor a semicolon, hints at a comma."""
         if self._delimiter == ";" or self._usual == ",":
             return False
-        if any(self._column(name).values is None for name in self._typed):
+        if any(self._column(name).values is None for name in self._numbers_in_text):
             return False
         return self._delimiter == "," or not any(
-            numbers.seem_grouped(self.cells(name)) for name in self._typed
+            numbers.seem_grouped(self.cells(name)) for name in self._numbers_in_text
         )
 
     @functools.cached_property
-    def _proven(self) -> set[str]:
+    def _certain_marks(self) -> set[str]:
         """The decimal marks that those columns leave no doubt about, or else the model's."""
-        marks = ["."] if self._plain else [self._mark(name)[0] for name in self._typed]
+        marks = (
+            ["."] if self._only_points else [self._mark(name)[0] for name in self._numbers_in_text]
+        )
         return {mark for mark in marks if mark} or set(self._usual or "")
 
     def _decimal(self, name: str) -> str:
-        if self._hints.decimal or self._plain:
+        if self._hints.decimal or self._only_points:
             return self._hints.decimal or "."
         mark, doubtful = self._mark(name)
         if doubtful is None:
             return mark or "."
         cell = self.cells(name)[doubtful]
         likely = self._delimiter != ";" and not numbers.seem_grouped(self.cells(name))
-        if len(self._proven) == 1:
-            (mark,) = self._proven
+        if len(self._certain_marks) == 1:
+            (mark,) = self._certain_marks
         elif self._delimiter == "," or (likely and "." in cell):
             mark = "."
         else:

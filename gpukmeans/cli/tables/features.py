@@ -15,10 +15,8 @@ from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.wording import listing, quoted
 from gpukmeans.cli.tables import identifiers, numbers
 from gpukmeans.cli.tables.columns import EMPTY, NUMBERS, VECTORS, Columns
-from gpukmeans.cli.tables.table import Table, position_name
+from gpukmeans.cli.tables.table import Table, position_name, source_column
 from gpukmeans.data.columns import is_index, named_as_id
-
-EARLIER_RESULT = "an earlier result"
 
 
 @dataclass(frozen=True)
@@ -95,8 +93,8 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
             "Choose one with --columns."
         )
     if vectors:
-        to_device_of = {name: "beside the vectors" for name in names if name != vectors[0]}
-        return _gather(columns, vectors, to_device_of | excluded)
+        reasons = {name: "beside the vectors" for name in names if name != vectors[0]}
+        return _gather(columns, vectors, reasons | excluded)
     reasons = {
         name: excluded.get(name) or _reason(columns, names, j) for j, name in enumerate(names)
     }
@@ -119,7 +117,7 @@ def model_features(columns: Columns, stored: Sequence[str]) -> Features:
     table = columns.table
     names = table.cells.columns
     there = set(names)
-    wanted = dict.fromkeys(n if n in there else re.sub(r"\[\d+\]$", "", n) for n in stored)
+    wanted = dict.fromkeys(n if n in there else source_column(n) for n in stored)
     found = {name: name if name in there else _same_name(name, names) for name in wanted}
     if absent := [name for name, match in found.items() if match is None]:
         raise ValueError(
@@ -132,11 +130,11 @@ def model_features(columns: Columns, stored: Sequence[str]) -> Features:
 
 
 def are_positions(names: Sequence[str]) -> bool:
-    """Return whether `names` were made up, for want of a header."""
+    """Return whether `names` are the column_1, column_2 of a file without a header."""
     return all(re.fullmatch(r"column_\d+(\[\d+\])?", name) for name in names)
 
 
-def named_apart(table: Table, stored: Sequence[str]) -> bool:
+def only_one_has_header(table: Table, stored: Sequence[str]) -> bool:
     """Return whether just one of a table and a model's `stored` names comes from a header."""
     made_up = are_positions(stored)
     if table.header is None:
@@ -146,9 +144,10 @@ def named_apart(table: Table, stored: Sequence[str]) -> bool:
 
 def _reason(columns: Columns, names: list[str], j: int) -> str:
     """Return why column j is no feature, or an empty string."""
-    name, header = names[j], columns.table.header
+    name = names[j]
+    header = columns.table.header
     if _is_result(names, j):
-        return EARLIER_RESULT
+        return "an earlier result"
     if columns.kind(name) == EMPTY and columns.table.uncalculated and header and header[j]:
         raise ValueError(
             f"Column {name!r} has no values, and {columns.table.name} has formulas that were never "
@@ -167,7 +166,7 @@ def _reason(columns: Columns, names: list[str], j: int) -> str:
     typed = header[j] if header else None
     first = all(columns.kind(names[i]) == EMPTY for i in range(j))
     values = columns.values(name).cast(pl.Float64)
-    return identifiers.not_a_measure(typed, first, cells, values) or ""
+    return identifiers.reason_to_leave_out(typed, first, cells, values) or ""
 
 
 def _is_result(names: list[str], j: int) -> bool:
@@ -182,7 +181,8 @@ def _gather(columns: Columns, kept: list[str], left_out: dict[str, str]) -> Feat
     if not any(columns.kind(name) == VECTORS for name in kept):
         frame = pl.DataFrame([columns.values(name).alias(name) for name in kept])
         return Features(frame.to_numpy(order="c"), kept, left_out, False)
-    blocks, names = [], []
+    blocks = []
+    names = []
     for name in kept:
         if columns.kind(name) == VECTORS:
             blocks.append(columns.vectors(name))

@@ -21,7 +21,8 @@ _LIBSVM_LINE = re.compile(rb"(?!\S+( \d\d?:\d\d)+\s*$)[-+.,\d]+( qid:\d+)?( +\d+
 _COUNTS = re.compile(rb"(\d+) (\d+) *\r?\n")
 # GloVe has no first line of counts, and its shortest vectors have 25 numbers.
 _WORD_LINE = rb"%s( -?\d+(\.\d+)?([eE][-+]?\d+)?){%s} *\r?\n"
-_WORD, FEWEST_UNCOUNTED = rb"[^\s\d.-][^ \t\n]*", b"25,"
+_WORD = rb"[^\s\d.-][^ \t\n]*"
+FEWEST_UNCOUNTED = b"25,"
 FIRST_BYTES = 2**16
 
 

@@ -17,8 +17,10 @@ _MONTH = r"^(0[1-9]|1[0-2])\.(19|20)\d\d$"
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 
 
-def not_a_measure(name: str | None, first: bool, cells: pl.Series, values: pl.Series) -> str | None:
-    """Return why a column of numbers is not a feature, or None if it is one. See `is_id`."""
+def reason_to_leave_out(
+    name: str | None, first: bool, cells: pl.Series, values: pl.Series
+) -> str | None:
+    """Return why a column of numbers is not a feature, or None if it is one."""
     values = values.drop_nulls()
     sample = values.head(1000)
     low, high = values.min(), values.max()

@@ -28,7 +28,8 @@ from gpukmeans.cli.tables.table import (
 
 # The header is looked for in this many rows. More allows longer preambles, and takes longer.
 HEAD_ROWS = 200
-HEAD_CELLS, FEWEST_HEAD_ROWS = 20_000, 24  # wide tables get fewer
+HEAD_CELLS = 20_000
+FEWEST_HEAD_ROWS = 24  # wide tables get fewer
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,13 @@ class _Row:
 def find_table(records: Grid, name: str, hints: Hints) -> Table:
     """Return the table among a file's records."""
     grid, lines = _without_blank_rows(records.cells, records.lines)
-    dialect, remarks = records.dialect, lines[:0]
+    dialect = records.dialect
+    remarks = lines[:0]
     if dialect and dialect.delimiter == WHITESPACE:
         is_remark = _remarks(grid, lines, hints.header)
-        grid, lines, remarks = grid.filter(~is_remark), lines[~is_remark], lines[is_remark]
+        remarks = lines[is_remark]
+        grid = grid.filter(~is_remark)
+        lines = lines[~is_remark]
     if grid.is_empty():
         raise NoRowsError(f"{name} is empty.")
     unit = "line" if dialect else "row"
@@ -55,13 +59,15 @@ def find_table(records: Grid, name: str, hints: Hints) -> Table:
     if hints.header is None:
         at, start = _find_header(head)
     elif hints.header == 0:
-        at, start = None, 0
+        at = None
+        start = 0
     elif hints.header in lines:
         at = int(np.searchsorted(lines, hints.header))
         start = at + 1
     else:
         raise ValueError(f"--header {hints.header}: that {unit} of {name} is empty.")
-    body, body_lines = grid.slice(start), lines[start:]
+    body = grid.slice(start)
+    body_lines = lines[start:]
     if body.is_empty():
         raise NoRowsError(f"{name} has a header but no rows of data.")
 
@@ -283,7 +289,8 @@ def _width(data: pl.DataFrame, header: list[str] | None, fields: int) -> int:
 
 def _check_lengths(table: Table, body: pl.DataFrame, dialect: Dialect) -> None:
     """Refuse rows whose values may have slid into the wrong columns."""
-    width, spaced = table.cells.width, dialect.delimiter == WHITESPACE
+    width = table.cells.width
+    spaced = dialect.delimiter == WHITESPACE
     wrong = np.zeros(body.height, bool)
     for column in body.get_columns()[width:]:
         wrong |= (column.str.strip_chars() != "").fill_null(False).to_numpy()

@@ -30,7 +30,8 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def read_table(paths: Sequence[str], hints: Hints) -> Table:
     """Return the rows of all `paths` in order. Contents decide the format, and "-" is stdin."""
-    tables, skipped = [], []
+    tables = []
+    skipped = []
     for path in paths:
         try:
             tables.append(_read_file(path, hints))

@@ -19,7 +19,8 @@ LEAST_SUM = 100  # and so may a smaller whole number
 CHECKED_COLUMNS = 20
 MOST_GROUPS = MOST_GROUP_ROWS = 10_000  # with subtotals; more would take long to check
 # A labelled total may be of figures that were rounded afterwards.
-LABELLED_TOLERANCE, BARE_TOLERANCE = 1e-3, 1e-6
+LABELLED_TOLERANCE = 1e-3
+BARE_TOLERANCE = 1e-6
 
 _SUM = (
     r"((grand|sub|overall)[- ]?)?(totals?|sum|summe|gesamt\w*|insgesamt|total[et]|totaal"
@@ -77,7 +78,8 @@ class _Figures:
     """Compares a row with the `others`, a mask of those known to be data that the caller edits."""
 
     def __init__(self, body: pl.DataFrame, others: HostArray) -> None:
-        self.body, self.others = body, others
+        self.body = body
+        self.others = others
         self.column = functools.cache(lambda j: _values(body[:, j]))
 
     def is_summary(self, row: int, gappy: bool, outside: bool) -> bool:
@@ -136,7 +138,8 @@ class _Figures:
         """Return each number in `row` but 0, with those of the others in its column and `span`."""
         pairs = []
         for j, cell in enumerate(_cells(self.body, row)[:CHECKED_COLUMNS]):
-            if numbers.is_number(cell) and abs(value := float(self.column(j)[row])) > 0:
+            value = float(self.column(j)[row]) if numbers.is_number(cell) else 0
+            if abs(value) > 0:
                 rest = self.column(j)[span][self.others[span]]
                 pairs.append((value, rest[np.isfinite(rest)]))
         least = 2 if span == slice(None) else 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -92,7 +93,8 @@ class Table:
     @property
     def name(self) -> str:
         """What to call the table in a message."""
-        first, others = self.files[0][0], len(self.files) - 1
+        first = self.files[0][0]
+        others = len(self.files) - 1
         return f"{first} and {others} more" if others else first
 
     def place(self, row: int, briefly: bool = False) -> str:
@@ -122,10 +124,16 @@ def position_name(index: int) -> str:
     return f"column_{index + 1}"
 
 
+def source_column(feature: str) -> str:
+    """Return the column that a feature is read from: "vector" for "vector[3]"."""
+    return re.sub(r"\[\d+\]$", "", feature)
+
+
 def unused_name(name: str, taken: Iterable[str]) -> str:
     """Return `name`, numbered if need be so that it differs from `taken` in more than case."""
     folded = {other.casefold() for other in taken}
-    candidate, number = name, 1
+    candidate = name
+    number = 1
     while candidate.casefold() in folded:
         number += 1
         candidate = f"{name}_{number}"

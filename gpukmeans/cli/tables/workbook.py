@@ -60,7 +60,9 @@ def read_sheet(data: bytes, name: str, hints: Hints) -> Table:
         [pl.Series(str(j), list(map(_spell, cells)), pl.String) for j, cells in enumerate(columns)]
     )
     table = find_table(Grid(grid, np.arange(1, len(rows) + 1)), name, hints)
-    below, typed, mixed = (table.lines - 1).tolist(), [], {}
+    below = (table.lines - 1).tolist()
+    typed = []
+    mixed = {}
     for text, column in zip(table.cells, columns, strict=False):
         values = [None if column[i] == "" else column[i] for i in below]
         typed.append(_typed(text, values))
@@ -110,9 +112,13 @@ def _typed(text: pl.Series, values: list[Any]) -> pl.Series:
     return text
 
 
+def _openpyxl() -> Any:
+    return require("openpyxl", "cli", "Writing a spreadsheet")
+
+
 def check_fits(cells: pl.DataFrame, path: str) -> None:
     """Refuse a table that a sheet cannot hold with a header and two more columns."""
-    require("openpyxl", "cli", "Writing a spreadsheet")
+    _openpyxl()
     lengths = [column.str.len_chars().max() for column in cells if column.dtype == pl.String]
     sizes = {
         "rows": (cells.height + 1, MOST_ROWS),
@@ -143,7 +149,7 @@ def write_workbook(
     file: BinaryIO, header: list[str], cells: pl.DataFrame, table: Table, summary: pl.DataFrame
 ) -> None:
     """Write a new workbook, with the `cells` of a labelled `table` and its clusters' `summary`."""
-    book = require("openpyxl", "cli", "Writing a spreadsheet").Workbook(write_only=True)
+    book = _openpyxl().Workbook(write_only=True)
     # A text file does not say which of its cells are numbers.
     listed = _numbers_where_safe if table.dialect else pl.Series.to_list
     _add_sheet(book, "table", header, [table.mixed.get(c.name) or listed(c) for c in cells])
@@ -153,7 +159,8 @@ def write_workbook(
 
 
 def _add_sheet(book: Any, title: str, header: list[str], columns: list[list[Any]]) -> None:
-    openpyxl, page = require("openpyxl", "cli", "Writing a spreadsheet"), book.create_sheet(title)
+    openpyxl = _openpyxl()
+    page = book.create_sheet(title)
 
     def cell(value: Any) -> Any:
         if isinstance(value, datetime.datetime) and value.tzinfo is not None:

@@ -15,11 +15,11 @@ import polars as pl
 
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.files import replacing
+from gpukmeans.cli.outputs import STDOUT
 from gpukmeans.cli.tables import workbook
 from gpukmeans.cli.tables.numbers import are_numbers
 from gpukmeans.cli.tables.table import WHITESPACE, Dialect, Table, unused_name
 
-STDOUT = "-"
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 BATCH_CELLS = 2**21  # turned into text at a time
 
