@@ -154,19 +154,19 @@ def _commas_are_in_numbers(sample: list[str], decimal: str | None) -> bool:
 
 def _requoted(text: str, separator: str, name: str) -> str:
     """Return the text without spaces around quoted fields, and with fields such as 5" quoted."""
-    end = re.escape(separator) + r"\r\n"
-    standard = rf'(?:[^"]*+(?<![^{end}]){_QUOTED}(?![^{end}]))*+(?:[^"]*[{end}])?+'
-    odd_field = rf" *({_QUOTED}) *(?![^{end}])|([^{end}]*)"
-    pieces = []
-    for before, padded, bare in re.findall(f"({standard})(?:{odd_field})", text):
-        pieces.append(before)
-        if bare.lstrip(" ").startswith('"'):
-            line = "".join(pieces).count("\n") + 1
+    inner = rf"[^{re.escape(separator)}\r\n]"  # a character within a field
+    pieces = re.split(rf"(?<!{inner}) *+({_QUOTED}) *+(?!{inner})", text)
+    for i in range(0, len(pieces), 2):  # what lies between the quoted fields
+        if '"' not in pieces[i]:
+            continue
+        if opened := re.search(rf'(?<!{inner}) *+"', pieces[i]):
+            line = "".join([*pieces[:i], pieces[i][: opened.start()]]).count("\n") + 1
             raise ValueError(
                 f"{name}, line {line}: a quotation mark opens a field but none ends it. "
                 'Close it, and write a quotation mark within a quoted field as "".'
             )
-        pieces.append('"' + bare.replace('"', '""') + '"' if '"' in bare else padded or bare)
+        doubled = pieces[i].replace('"', '""')
+        pieces[i] = re.sub(rf'(?<!{inner}){inner}*?"{inner}*', r'"\g<0>"', doubled)
     return "".join(pieces)
 
 
