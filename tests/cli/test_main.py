@@ -99,3 +99,11 @@ def test_a_warning_is_one_line(command):
 def test_names_cannot_steer_the_terminal(command):
     Path("t.csv").write_text("\x1b[2Jx\n1.5\n2\n")
     assert "\x1b" not in command.text("fit t.csv -k 1")
+
+
+def test_errors_name_flags_and_leave_the_users_words_alone(command):
+    Path("t.csv").write_text("a,b metric=x at row 0\n1,2\n,3\n4,1e200\n5,6\n")
+    error = command.error("fit t.csv -k 2 --scale none")
+    assert "The input has 1e+200 at t.csv, line 4, column 'b metric=x at row 0'" in error
+    assert "--tol -1.0 must be" in command.error("fit t.csv -k 2 --columns a --tol=-1")
+    assert "tol=1.csv: no such file" in command.error("fit tol=1.csv")
