@@ -154,19 +154,21 @@ def _commas_are_in_numbers(sample: list[str], decimal: str | None) -> bool:
 
 def _requoted(text: str, separator: str, name: str) -> str:
     """Return the text without spaces around quoted fields, and with fields such as 5" quoted."""
-    inner = rf"[^{re.escape(separator)}\r\n]"  # a character within a field
+    ends = re.escape(separator) + r"\r\n"
+    inner = f"[^{ends}]"  # a character within a field
+    opening = re.compile(rf'(?<!{inner}) *+"')
+    with_quote = re.compile(rf'(?<!{inner})[^{ends}"]*+"{inner}*')
     pieces = re.split(rf"(?<!{inner}) *+({_QUOTED}) *+(?!{inner})", text)
     for i in range(0, len(pieces), 2):  # what lies between the quoted fields
         if '"' not in pieces[i]:
             continue
-        if opened := re.search(rf'(?<!{inner}) *+"', pieces[i]):
+        if opened := opening.search(pieces[i]):
             line = "".join([*pieces[:i], pieces[i][: opened.start()]]).count("\n") + 1
             raise ValueError(
                 f"{name}, line {line}: a quotation mark opens a field but none ends it. "
                 'Close it, and write a quotation mark within a quoted field as "".'
             )
-        doubled = pieces[i].replace('"', '""')
-        pieces[i] = re.sub(rf'(?<!{inner}){inner}*?"{inner}*', r'"\g<0>"', doubled)
+        pieces[i] = with_quote.sub(lambda field: f'"{field[0]}"', pieces[i].replace('"', '""'))
     return "".join(pieces)
 
 
