@@ -15,6 +15,7 @@ import numpy as np
 from array_api_compat import is_cupy_array
 
 from gpukmeans.backend.arrays import Array, HostArray, to_host
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.files import redirect_cache
 
 INSTALL = 'pip install "gpukmeans[cuda13]" (or "gpukmeans[cuda12]" for a CUDA 12 driver)'
@@ -64,7 +65,10 @@ def parse_device(device: str) -> re.Match[str]:
     match = re.fullmatch(r"cpu|auto|cuda(?::(\d+))?", str(device))
     if match is None:
         raise ValueError(
-            f"device={device!r} is unknown. Use None, 'cpu', 'cuda', 'cuda:1' or 'auto'."
+            Message(
+                Argument("device", device),
+                " is unknown. Use None, 'cpu', 'cuda', 'cuda:1' or 'auto'.",
+            )
         )
     return match
 
@@ -86,8 +90,14 @@ def choose_gpu(device: str | None, X: Array) -> int | None:
     if match[0] == "auto":
         return None
     raise ValueError(
-        f"device={device!r} needs an NVIDIA GPU, but {problem}. "
-        "To work without one, use device='cpu' or device='auto'."
+        Message(
+            Argument("device", device),
+            f" needs an NVIDIA GPU, but {problem}. To work without one, use ",
+            Argument("device", "cpu"),
+            " or ",
+            Argument("device", "auto"),
+            ".",
+        )
     )
 
 

@@ -26,4 +26,4 @@ def run(args: argparse.Namespace) -> None:
         outputs.save_plot(args.plot, [functools.partial(curve, selection) for curve in curves])
     found = facts.of_input(rows) | facts.of_settings(settings, selection.best)
     found |= facts.of_selection(selection) | {"outputs": facts.of_outputs({"--plot": args.plot})}
-    outputs.show(printing.as_json(found) if args.json else report.of_choice(found))
+    outputs.show(printing.as_json(found) if args.json else report.of_choice(found, selection))

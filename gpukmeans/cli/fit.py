@@ -59,7 +59,9 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         outputs.save_plot(args.plot, [functools.partial(gk.plot.clusters, model, rows.X)])
     found["outputs"] = facts.of_outputs(written)
-    outputs.show(printing.as_json(found) if args.json else report.of_fit(found), args.out)
+    outputs.show(
+        printing.as_json(found) if args.json else report.of_fit(found, selection), args.out
+    )
 
 
 def _silhouette(

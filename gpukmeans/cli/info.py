@@ -16,7 +16,7 @@ from gpukmeans.backend.threads import allowed_threads
 from gpukmeans.backend.wording import counted
 from gpukmeans.cli import printing
 from gpukmeans.cli.messages import explain
-from gpukmeans.kernels.choice import choose_kernels, cpu_kernels_are_built
+from gpukmeans.kernels.choice import NoFusedKernelsError, choose_kernels, cpu_kernels_are_built
 
 LIBRARIES = ("numpy", "numba", "triton", "polars", "pyarrow", "matplotlib", "scikit-learn", "dask")
 
@@ -77,12 +77,15 @@ def _version(name: str) -> str | None:
 
 def _device(device: str, name: str, rows: Any) -> dict[str, Any]:
     """Ask for the fused kernels just as a fit would, to learn whether they can be had."""
+    problem = None
     try:
         choose_kernels("fused", rows, k=1, passes=1)
+    except NoFusedKernelsError as error:
+        problem = f"--kernels fused cannot be used, because {error.problem}."
     except (ValueError, ImportError) as error:
-        why = explain(error).removesuffix(" Use --kernels auto.")
-        return {"device": device, "name": name, "kernels": "generic", "problem": why}
-    return {"device": device, "name": name, "kernels": "fused", "problem": None}
+        problem = explain(error)
+    kernels = "generic" if problem else "fused"
+    return {"device": device, "name": name, "kernels": kernels, "problem": problem}
 
 
 def _cpu() -> dict[str, Any]:

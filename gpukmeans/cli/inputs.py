@@ -6,7 +6,6 @@ import argparse
 import dataclasses
 import glob
 import io
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ import numpy as np
 
 import gpukmeans as gk
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.errors import Data, Message, Part, Place, parts_of
 from gpukmeans.backend.wording import listing
 from gpukmeans.cli.cautions import cautions
 from gpukmeans.cli.outputs import labels_only
@@ -80,17 +80,16 @@ class Rows:
 def placing(rows: Rows) -> Iterator[None]:
     """Make the library's errors point at the file, since skipped rows shift those of X."""
 
-    def place(found: re.Match[str]) -> str:
-        if rows.table is None or rows.used is None:
-            return found[0]
-        where = f"at {rows.table.place(rows.used[int(found[1])])}"
-        return where if found[2] is None else f"{where}, column {rows.columns[int(found[2])]!r}"
+    def in_file(part: Part) -> Part:
+        if isinstance(part, Place) and rows.table is not None and rows.used is not None:
+            line = rows.table.place(rows.used[part.row])
+            return line if part.column is None else f"{line}, column {rows.columns[part.column]!r}"
+        return "The input" if isinstance(part, Data) else part
 
     try:
         yield
     except ValueError as error:
-        message = re.sub(r"at row (\d+)(?:, column (\d+))?", place, str(error))
-        raise ValueError(re.sub("^X ", "The input ", message)) from error
+        raise ValueError(Message(*map(in_file, parts_of(error)))) from error
 
 
 def expand(patterns: Sequence[str]) -> list[str]:

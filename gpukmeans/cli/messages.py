@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import sys
 
+from gpukmeans.backend.errors import Argument, Part, parts_of
 from gpukmeans.cli.printing import printable
 
 # The library's messages name Python arguments.
@@ -12,18 +12,25 @@ _ALIKE = ["device", "metric", "init", "n_init", "refine", "max_iter", "tol", "st
 _ALIKE += ["scale", "kernels", "memory_limit", "checkpoint", "columns"]
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _ALIKE}
 _FLAGS |= {"n_clusters": "-k", "n_colors": "-k", "ks": "-k", "random_state": "--seed"}
-_ARGUMENT = re.compile(rf"(?<![\w'])({'|'.join(_FLAGS)})=(?:'([^']*)')?")
 
 
 def explain(error: BaseException | str) -> str:
     """Return what went wrong."""
+    if isinstance(error, str):
+        return error
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return f"Out of memory. {error}"
-    if not isinstance(error, ValueError | TypeError | OSError | ImportError | Warning | str):
+    if not isinstance(error, ValueError | TypeError | OSError | ImportError | Warning):
         return f"{type(error).__name__}: {error} (python -X dev -m gpukmeans shows where)."
-    return _ARGUMENT.sub(lambda found: f"{_FLAGS[found[1]]} {found[2] or ''}", str(error))
+    return "".join(map(_as_flag, parts_of(error)))
+
+
+def _as_flag(part: Part) -> str:
+    if isinstance(part, Argument) and part.name in _FLAGS:
+        return f"{_FLAGS[part.name]} {part.value}"
+    return str(part)
 
 
 def complain(kind: str, message: str) -> None:

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+import gpukmeans as gk
 from gpukmeans.backend.wording import counted, listing
 from gpukmeans.cli.printing import MOST_CLUSTERS, Facts, grid, labelled, paragraphs, width, written
 from gpukmeans.cli.tables.table import source_column
@@ -23,7 +24,7 @@ _SCALES = {
 }
 
 
-def of_fit(facts: Facts) -> str:
+def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
     """Return the report of `fit`."""
     stopped = "converged" if facts["converged"] else "not converged (raise --max-iter)"
     figures = [
@@ -32,7 +33,6 @@ def of_fit(facts: Facts) -> str:
         ("Iterations", f"{facts['n_iter']}, {stopped}"),
         ("Seed", str(facts["seed"])),
     ]
-    selection = facts.get("selection")
     return paragraphs(
         _input(facts),
         _selection(selection) if selection else [],
@@ -52,10 +52,10 @@ def of_prediction(facts: Facts) -> str:
     return paragraphs(_input(facts), _clusters(facts), distance, written(facts))
 
 
-def of_choice(facts: Facts) -> str:
+def of_choice(facts: Facts, selection: gk.Selection) -> str:
     """Return the report of `choose-k`."""
     seed = labelled([("Seed", str(facts["seed"]))])
-    return paragraphs(_input(facts), _selection(facts), seed, written(facts))
+    return paragraphs(_input(facts), _selection(selection), seed, written(facts))
 
 
 def _input(facts: Facts) -> list[str]:
@@ -123,29 +123,29 @@ def _clusters(facts: Facts) -> list[str]:
 def _silhouette(score: float | None, sampled: int | None) -> str:
     if score is None:
         return "not defined for these clusters"
-    sample = f", estimated from {sampled:,} rows" if sampled else ""
     weak = "; the clusters overlap a good deal" if score < WEAK_SILHOUETTE else ""
-    return f"{score:.3f}{sample}{weak}"
+    return f"{score:.3f}{_estimated(sampled)}{weak}"
 
 
-def _selection(facts: Facts) -> list[str]:
-    ks = facts["ks"]
-    best = facts["best_k"]
-    rows = [["k", "inertia", "silhouette", ""]]
-    for k, inertia, score in zip(ks, facts["inertias"], facts["silhouettes"], strict=True):
-        marks = ["best"] * (k == best) + ["elbow"] * (k == facts["elbow_k"])
-        marks += ["outliers"] * (k in facts["outlier_ks"])
-        rows.append(
-            [str(k), f"{inertia:.6g}", "-" if score is None else f"{score:.3f}", ", ".join(marks)]
-        )
-    sampled = facts["silhouette_rows"]
+def _selection(selection: gk.Selection) -> list[str]:
+    rows = [["k", "inertia", "silhouette"]]
+    for k, inertia, score in zip(
+        selection.ks, selection.inertia, selection.silhouette, strict=True
+    ):
+        rows.append([str(k), f"{inertia:.6g}", "-" if math.isnan(score) else f"{score:.3f}"])
+    marks = ["", *map(selection._marks, selection.ks)]
+    best = selection.best_k
     verdict = f"k = {best} has the best silhouette"
-    verdict += " among the fits that part more than outliers" * bool(facts["outlier_ks"])
-    verdict += f", estimated from {sampled:,} rows." if sampled else "."
-    if best == ks[-1]:
+    verdict += " among the fits that part more than outliers" * bool(selection.outlier_ks)
+    verdict += f"{_estimated(selection.sampled_rows)}."
+    if best == selection.ks[-1]:
         verdict += f" It is the largest tried, so try -k {best}-{2 * best} too."
-    table = grid([row[:3] for row in rows])
-    return [f"{line}  {row[3]}".rstrip() for line, row in zip(table, rows, strict=True)] + [verdict]
+    lines = zip(grid(rows), marks, strict=True)
+    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict]
+
+
+def _estimated(rows: int | None) -> str:
+    return f", estimated from {rows:,} rows" if rows else ""
 
 
 def _outliers(facts: Facts) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gpukmeans.backend import cgroups
 from gpukmeans.backend.arrays import gpu_free_bytes
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.kernels.contract import BYTES_A_ROW
 
 HOST_SHARE = 0.5  # of the machine's memory, without a `memory_limit`; the rest caches the files
@@ -58,8 +59,13 @@ def readable_size(size: float) -> str:
 def too_small(limit: int, needed: float, reason: str) -> ValueError:
     """Return the error for a budget that cannot do."""
     return ValueError(
-        f"A memory_limit of {readable_size(limit)} is too small: {reason}. "
-        f"Pass memory_limit='{readable_size(needed)}' or more."
+        Message(
+            f"A memory_limit of {readable_size(limit)} is too small: ",
+            reason,
+            ". Pass ",
+            Argument("memory_limit", readable_size(needed)),
+            " or more.",
+        )
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, to_host
 from gpukmeans.backend.devices import move, working_on
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import check_fit_fits, check_limbs_fit
 from gpukmeans.data.kinds import as_input
@@ -130,9 +131,11 @@ def make_problem(
     weights = data.check_weights(sample_weight)
     whole = Needs.WHOLE in needs or not chosen.distance.squared
     if whole:
-        data = data.in_memory(limit, function if Needs.WHOLE in needs else f"metric={metric!r}")
+        data = data.in_memory(
+            limit, function if Needs.WHOLE in needs else Message(Argument("metric", metric))
+        )
     elif scale == "robust":
-        data = data.in_memory(limit, "scale='robust'")
+        data = data.in_memory(limit, Message(Argument("scale", "robust")))
     setup = Setup(data.choose_gpu(device), kernels, chosen, chosen.view, limit)
     if scale is not None:
         with working_on(setup.gpu):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import Flag, auto
 
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.metrics.base import Metric
 
 
@@ -20,9 +21,11 @@ class Needs(Flag):
 
 def check_support(function: str, needs: Needs, metric: Metric, scale: str | None = None) -> None:
     """Refuse a metric that `function` or `scale` has no meaning in."""
-    asked = f"metric={metric.name!r}"
+    asked = Argument("metric", metric.name)
     if scale is not None and not metric.scalable:
-        raise ValueError(f"{asked} cannot be used with scale={scale!r}. Leave scale out.")
+        raise ValueError(
+            Message(asked, " cannot be used with ", Argument("scale", scale), ". Leave scale out.")
+        )
     if metric.takes_distances and Needs.COORDINATES in needs:
         raise ValueError(
             f"{function} cannot be used with {asked}: it needs columns, and X holds only "

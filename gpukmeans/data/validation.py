@@ -20,6 +20,7 @@ from gpukmeans.backend.arrays import (
     over_rows,
     with_device_of,
 )
+from gpukmeans.backend.errors import Argument, Data, Message
 from gpukmeans.backend.interop import adopt
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
@@ -79,18 +80,22 @@ def check_count(value: Any, name: str, most: int | None = None, of: str = "") ->
         raise TypeError(f"{name}={value!r} is not an integer. Pass a whole number, at least 1.")
     count = int(value)
     if count < 1:
-        raise ValueError(f"{name}={count} is too small. It must be at least 1.")
+        raise ValueError(Message(Argument(name, count), " is too small. It must be at least 1."))
     if most is not None and count > most:
-        raise ValueError(f"{name}={count} is more than the {most} {of}. Use at most {most}.")
+        raise ValueError(
+            Message(Argument(name, count), f" is more than the {most} {of}. Use at most {most}.")
+        )
     return count
 
 
 def check_tolerance(tol: Any) -> float:
     """Return `tol` as a finite, non-negative float."""
     if isinstance(tol, bool) or not isinstance(tol, numbers.Real):
-        raise TypeError(f"tol={tol!r} is not a number. Pass one such as 1e-4.")
+        raise TypeError(Message(Argument("tol", tol), " is not a number. Pass one such as 1e-4."))
     if not 0 <= float(tol) < math.inf:
-        raise ValueError(f"tol={tol!r} must be finite and not negative. The default is 1e-4.")
+        raise ValueError(
+            Message(Argument("tol", tol), " must be finite and not negative. The default is 1e-4.")
+        )
     return float(tol)
 
 
@@ -98,7 +103,7 @@ def check_option(value: Any, name: str, choices: Collection[Any]) -> None:
     """Refuse a value that is not one of `choices`."""
     if not (isinstance(value, str | bool) and value in choices):
         listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name}={value!r} is unknown. Choose from: {listed}.")
+        raise ValueError(Message(Argument(name, value), f" is unknown. Choose from: {listed}."))
 
 
 def check_columns(columns: Any, name: str = "columns") -> tuple[str, ...] | None:
@@ -138,8 +143,10 @@ def check_bytes(memory_limit: Any) -> int | None:
     )
     if match is None:
         raise ValueError(
-            f"memory_limit={memory_limit!r} is not a size. Pass a number of bytes, or a string "
-            "such as '500MB' or '2GiB'."
+            Message(
+                Argument("memory_limit", memory_limit),
+                " is not a size. Pass a number of bytes, or a string such as '500MB' or '2GiB'.",
+            )
         )
     unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
     return max(1, int(float(match[1]) * unit))
@@ -182,9 +189,12 @@ def check_centers(init: Any, shape: tuple[int, ...], dtype: str, k: int) -> Arra
     batch, _, d = shape
     if tuple(given.shape) not in ((k, d), (batch, k, d)):
         raise ValueError(
-            f"init has shape {tuple(given.shape)}, but n_clusters={k} and X has {d} columns. "
-            f"Pass centres of shape {(k, d) if batch == 1 else (batch, k, d)}, or set "
-            "n_clusters to match."
+            Message(
+                f"init has shape {tuple(given.shape)}, but ",
+                Argument("n_clusters", k),
+                f" and X has {d} columns. Pass centres of shape "
+                f"{(k, d) if batch == 1 else (batch, k, d)}, or set n_clusters to match.",
+            )
         )
     with with_device_of(given):
         return finite_copy(namespace(given).broadcast_to(given, (batch, k, d)), dtype, "init")
@@ -208,8 +218,11 @@ def check_query(shape: tuple[int, ...], batched: bool, centers: Array, model_bat
     batch, _, d = centers.shape
     if shape[2] != d:
         raise ValueError(
-            f"X has {shape[2]} columns, but the model was fitted on {d}. "
-            "Pass the same columns, in the same order."
+            Message(
+                Data(),
+                f" has {shape[2]} columns, but the model was fitted on {d}. Pass the same "
+                "columns, in the same order.",
+            )
         )
     if batched != model_batched or shape[0] != batch:
         expected = f"({batch}, rows, {d})" if model_batched else f"(rows, {d})"

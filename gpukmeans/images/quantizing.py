@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.data import validation
 from gpukmeans.images.pixels import load, white
 from gpukmeans.images.result import Quantized
@@ -69,7 +70,10 @@ def quantize(
         colors = _colors(distinct, rows)
     if clear and k == 1 < len(colors):
         raise ValueError(
-            "n_colors=1 is too small for an image that is partly transparent. Use at least 2."
+            Message(
+                Argument("n_colors", 1),
+                " is too small for an image that is partly transparent. Use at least 2.",
+            )
         )
 
     options: dict[str, Any] = {"device": device, "n_init": n_init, "max_iter": max_iter, "tol": tol}

@@ -13,6 +13,7 @@ import numpy as np
 from array_api_compat import is_cupy_array
 
 from gpukmeans.backend.arrays import Array
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.generic import GenericKernels
 
@@ -21,6 +22,12 @@ KERNELS = ("auto", "generic", "fused")
 WORTH_COMPILING = 2e11
 OLDEST_ARCH = 80  # Triton uses no tensor cores on earlier cards
 OLDEST_TRITON = (3, 5)
+
+
+class NoFusedKernelsError(ValueError):
+    """The fused kernels were asked for, and `problem` says why they cannot be had."""
+
+    problem: str | None
 
 
 def choose_kernels(kernels: str, X: Array, k: int, passes: int, n: int | None = None) -> Kernels:
@@ -46,7 +53,7 @@ def choose_kernels(kernels: str, X: Array, k: int, passes: int, n: int | None = 
     else:
         problem = "they take NumPy, CuPy, PyTorch and JAX arrays only"
     if kernels == "fused":
-        raise ValueError(f"kernels='fused' cannot be used, because {problem}. Use kernels='auto'.")
+        raise _not_fused(problem)
     return GenericKernels()
 
 
@@ -57,13 +64,17 @@ def sparse_kernels(kernels: str, on_gpu: bool) -> Kernels:
 
         return CpuSparseKernels()
     if kernels == "fused":
-        raise ValueError(
-            "kernels='fused' cannot be used, because sparse rows have none on a GPU. "
-            "Use kernels='auto'."
-        )
+        raise _not_fused("sparse rows have none on a GPU")
     from gpukmeans.kernels.sparse import SparseKernels
 
     return SparseKernels()
+
+
+def _not_fused(problem: str | None) -> NoFusedKernelsError:
+    cause = Message(Argument("kernels", "fused"), f" cannot be used, because {problem}.")
+    error = NoFusedKernelsError(Message(cause, " Use ", Argument("kernels", "auto"), "."))
+    error.problem = problem
+    return error
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.files import PathLike, check_writable, open_archive, remove_drafts, replacing
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.loop import Solution
@@ -34,7 +35,9 @@ class Checkpoint:
             self.seed = seed if seeded else stored["random_state"]
             for name, value in (options | {"random_state": self.seed}).items():
                 if stored.get(name) != value:
-                    raise self._refusal(f"{name}={stored.get(name)!r}, not {value!r}")
+                    raise self._refusal(
+                        Message(Argument(name, stored.get(name)), f", not {value!r}")
+                    )
         # An option that JSON cannot hold is about to be refused by name.
         text = json.dumps(options | {"random_state": self.seed}, default=repr)
         self._header: dict[str, Any] = {VERSION_KEY: FORMAT_VERSION, "options": text}
@@ -56,8 +59,12 @@ class Checkpoint:
 
     def _refusal(self, difference: str) -> ValueError:
         return ValueError(
-            f"The checkpoint {self._path} is from a fit with {difference}. Repeat that call to "
-            "resume it, or delete the file or name another to start afresh."
+            Message(
+                f"The checkpoint {self._path} is from a fit with ",
+                difference,
+                ". Repeat that call to resume it, or delete the file or name another to start "
+                "afresh.",
+            )
         )
 
 

@@ -82,15 +82,18 @@ class Selection:
         for array in (self.ks, self.inertia, self.silhouette):
             frozen(array)
 
+    def _marks(self, k: int) -> str:
+        """Return what a table says beside `k`, such as "best, elbow"."""
+        named = {"best": (self.best_k,), "elbow": (self.elbow_k,), "outliers": self.outlier_ks}
+        return ", ".join(name for name, ks in named.items() if k in ks)
+
     def __repr__(self) -> str:
         """Lay the figures out as a table."""
         width = len(str(self.ks[-1]))
         lines = [f"{'k':>{width}}  {'inertia':>12}  silhouette"]
-        named = {"best": (self.best_k,), "elbow": (self.elbow_k,), "outliers": self.outlier_ks}
         for k, inertia, score in zip(self.ks, self.inertia, self.silhouette, strict=True):
-            marks = ", ".join(name for name, ks in named.items() if k in ks)
             shown = "-" if np.isnan(score) else f"{score:.4f}"
-            lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {marks}".rstrip())
+            lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {self._marks(k)}".rstrip())
         if self.outlier_ks:
             lines.append("Not ranked: fits that only part a few outliers from all other rows.")
         if self.sampled_rows is not None:

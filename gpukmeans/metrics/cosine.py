@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpukmeans.backend.arrays import Array, namespace
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.kernels.contract import Block, Updater
 from gpukmeans.kernels.distance import Distance, Norm
 from gpukmeans.kernels.views import View
@@ -23,8 +24,11 @@ class Cosine(SphericalMetric):
         xp = namespace(centers)
         if not bool(xp.all(xp.any(centers != 0, axis=-1))):
             raise ValueError(
-                f"{name} has a centre that is all zero, which has no direction for "
-                "metric='cosine'. Pass other centres."
+                Message(
+                    f"{name} has a centre that is all zero, which has no direction for ",
+                    Argument("metric", "cosine"),
+                    ". Pass other centres.",
+                )
             )
 
     def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, dense_copy, namespace, to_device_of, to_host
+from gpukmeans.backend.errors import Argument, Data, Message
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.distance import Distance, Norm
 from gpukmeans.kernels.views import Embedding, View
@@ -67,9 +68,13 @@ def _named(column: str, name: re.Pattern[str]) -> bool:
 
 
 def _fault(place: HostArray, where: str) -> str:
-    return (
-        f"X has {place[0]:.9g} at {where}, but a latitude lies from -90 to 90. For "
-        "metric='haversine', pass latitude and then longitude, in degrees."
+    return Message(
+        Data(),
+        f" has {place[0]:.9g} at ",
+        where,
+        ", but a latitude lies from -90 to 90. For ",
+        Argument("metric", "haversine"),
+        ", pass latitude and then longitude, in degrees.",
     )
 
 
@@ -85,16 +90,25 @@ class Haversine(SphericalMetric):
     def check_columns(self, d: int, names: tuple[str, ...] | None) -> None:
         if d != 2:
             raise ValueError(
-                f"X has {d} column{'s' * (d > 1)}, but metric='haversine' takes 2. Pass only "
-                "latitude and then longitude, in degrees."
+                Message(
+                    Data(),
+                    f" has {d} column{'s' * (d > 1)}, but ",
+                    Argument("metric", "haversine"),
+                    " takes 2. Pass only latitude and then longitude, in degrees.",
+                )
             )
         first, second = names or ("", "")
         if _named(first, _LONGITUDE) > _named(first, _LATITUDE) or (
             _named(second, _LATITUDE) > _named(second, _LONGITUDE)
         ):
             raise ValueError(
-                f"X has the columns {[first, second]}, but metric='haversine' takes latitude and "
-                f"then longitude. Pass them in the order {[second, first]}."
+                Message(
+                    Data(),
+                    f" has the columns {[first, second]}, but ",
+                    Argument("metric", "haversine"),
+                    " takes latitude and then longitude. Pass them in the order "
+                    f"{[second, first]}.",
+                )
             )
 
     def check_centers(self, centers: Array, name: str) -> None:
@@ -102,8 +116,11 @@ class Haversine(SphericalMetric):
         latitude = float(xp.max(xp.abs(centers[..., 0])))
         if latitude > 90:
             raise ValueError(
-                f"{name} has a latitude {latitude:g} degrees from the equator. For "
-                "metric='haversine', pass latitudes from -90 to 90 and then longitudes."
+                Message(
+                    f"{name} has a latitude {latitude:g} degrees from the equator. For ",
+                    Argument("metric", "haversine"),
+                    ", pass latitudes from -90 to 90 and then longitudes.",
+                )
             )
 
     def unwrap(self, rows: Array, centers: HostArray, labels: Array) -> Array:

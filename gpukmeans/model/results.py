@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries
 from gpukmeans.data.budget import left_for_blocks, row_bytes
@@ -118,8 +119,13 @@ def warn_if_unfilled(weights: HostArray, sizes: HostArray, stacklevel: int = 3) 
     if np.count_nonzero(weights) + np.count_nonzero(sizes) < 2 * weights.size:
         k, distinct = weights.shape[1], int(((weights > 0) & (sizes > 0)).sum(axis=1).min())
         warnings.warn(
-            f"X has only {distinct} distinct rows with weight, fewer than n_clusters={k}, so "
-            f"{k - distinct} clusters are empty. Use n_clusters={distinct}.",
+            Message(
+                f"X has only {distinct} distinct rows with weight, fewer than ",
+                Argument("n_clusters", k),
+                f", so {k - distinct} clusters are empty. Use ",
+                Argument("n_clusters", distinct),
+                ".",
+            ),
             UNFILLED.get(),
             stacklevel=stacklevel,
         )

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.public import public
 from gpukmeans.backend.wording import quoted
 from gpukmeans.data.formats.shard import RUN_BYTES, Shard
@@ -189,9 +190,12 @@ class Dataset:
 def _check_alike(shard: Shard, first: Shard) -> None:
     if shard.columns and first.columns and shard.columns != first.columns:
         raise ValueError(
-            f"{shard.name} and {first.name} do not share the columns "
-            f"{quoted(sorted({*shard.columns} ^ {*first.columns}))}. "
-            "Name the features with columns=[...]."
+            Message(
+                f"{shard.name} and {first.name} do not share the columns "
+                f"{quoted(sorted({*shard.columns} ^ {*first.columns}))}. Name the features with ",
+                Argument("columns"),
+                "[...].",
+            )
         )
     if shard.width != first.width:
         raise ValueError(

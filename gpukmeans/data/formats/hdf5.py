@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.extras import require
 from gpukmeans.backend.wording import quoted
 from gpukmeans.data.formats.shard import FileShard, Unchanged
@@ -31,8 +32,12 @@ class Hdf5File(FileShard):
             keys = [key.strip("/") for key in columns or tables]
             if len(keys) != 1 or keys[0] not in tables:
                 raise ValueError(
-                    f"{name} holds {len(tables)} arrays of two dimensions ({quoted(tables)}). "
-                    "Choose one with columns=."
+                    Message(
+                        f"{name} holds {len(tables)} arrays of two dimensions ({quoted(tables)}). "
+                        "Choose one with ",
+                        Argument("columns"),
+                        ".",
+                    )
                 )
             self.key, stored = keys[0], StoreShard(root[keys[0]])
             self._edges = stored.edges()

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.wording import quoted
 from gpukmeans.data.formats.binary import BIN_DTYPES, VECS_DTYPES, BinFile, NpyFile, VecsFile
@@ -101,7 +102,9 @@ def _check_column(column: Any, files: Sequence[Path]) -> list[str] | None:
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"columns={column!r} names no columns. Pass a name or a list of names.")
     if len(set(names)) < len(names):
-        raise ValueError(f"columns={column!r} repeats a name. Give each one once.")
+        raise ValueError(
+            Message(Argument("columns", column), " repeats a name. Give each one once.")
+        )
     if not any(file.suffix.lower() in (*PARQUET, *HDF5) for file in files):
         raise ValueError(
             f"columns={column!r} is for Parquet or HDF5, and {files[0].name} has no column names. "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.extras import require
 from gpukmeans.backend.wording import quoted
 from gpukmeans.data.columns import is_index
@@ -81,8 +82,11 @@ def choose_columns(schema: Any, index: Sequence[Any], name: str) -> tuple[str, .
     lists = [field.name for field in fields if is_list(field.type)]
     if len(lists) > 1:
         raise ValueError(
-            f"{name} has several list columns: {quoted(lists)}. "
-            f"Choose one, as in columns={lists[0]!r}."
+            Message(
+                f"{name} has several list columns: {quoted(lists)}. Choose one, as in ",
+                Argument("columns", lists[0]),
+                ".",
+            )
         )
     if lists:
         return (lists[0],)
@@ -112,8 +116,12 @@ def check_columns(schema: Any, columns: Sequence[str], name: str) -> list[Any]:
             )
         if is_list(kind) and len(columns) > 1:
             raise ValueError(
-                f"Column {column!r} of {name} holds lists, so it cannot be joined with others. "
-                f"Pass columns={column!r} alone, or only numeric columns."
+                Message(
+                    f"Column {column!r} of {name} holds lists, so it cannot be joined with "
+                    "others. Pass ",
+                    Argument("columns", column),
+                    " alone, or only numeric columns.",
+                )
             )
         kinds.append(kind)
     return kinds

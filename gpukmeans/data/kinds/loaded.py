@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpukmeans.backend.arrays import Array
+from gpukmeans.backend.errors import Message
 from gpukmeans.data.budget import SURELY_FITS, default_budget, readable_size, too_small
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.dense import DenseInput
@@ -34,8 +35,8 @@ class LoadedInput(DenseInput):
 def check_loadable(size: int, limit: int | None, purpose: str, copies: int = 1) -> None:
     """Refuse to load rows of `size` bytes, which takes that many `copies`, if they do not fit."""
     needed = size * copies
-    reason = f"{purpose} needs all rows of X in memory, and they take {readable_size(size)}"
-    reason += ", twice while they are loaded" * (copies > 1)
+    taken = readable_size(size) + ", twice while they are loaded" * (copies > 1)
+    reason = Message(purpose, f" needs all rows of X in memory, and they take {taken}")
     if limit is not None and needed > limit:
         raise too_small(limit, needed, reason)
     if limit is None and needed > SURELY_FITS and needed > (room := default_budget(None)):

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
+from gpukmeans.backend.errors import Argument, Data, Message
 from gpukmeans.data import scaling, validation
 from gpukmeans.data.budget import block_rows, default_budget
 from gpukmeans.data.formats import Dataset
@@ -35,8 +36,13 @@ class DatasetInput(Input):
         self._naming = Naming(0, dataset.locate, dataset.columns)
         if columns is not None and self.columns not in (None, columns):
             raise ValueError(
-                f"X has the columns {list(self.columns or ())}, but the model was fitted on "
-                f"{list(columns)}. Pass those to open_dataset as columns=[...]."
+                Message(
+                    Data(),
+                    f" has the columns {list(self.columns or ())}, but the model was fitted on "
+                    f"{list(columns)}. Pass those to open_dataset as ",
+                    Argument("columns"),
+                    "[...].",
+                )
             )
 
     def in_memory(self, limit: int | None, purpose: str) -> Input:

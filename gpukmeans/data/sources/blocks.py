@@ -19,6 +19,7 @@ from gpukmeans.backend.arrays import (
     tiles,
     to_host,
 )
+from gpukmeans.backend.errors import Argument, Data, Message, Place
 from gpukmeans.kernels.contract import Block, ColumnStats, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
@@ -44,9 +45,10 @@ class Naming:
 
     def __call__(self, row: int, column: int | None = None) -> str:
         """Return such as "row 3, column 'age'"."""
-        if column is None:
-            return self.row(self.first + row)
-        return f"{self(row)}, column {column if self.columns is None else self.columns[column]!r}"
+        text = self.row(self.first + row)
+        if column is not None:
+            text += f", column {column if self.columns is None else self.columns[column]!r}"
+        return Message(Place(self.first + row, column, text))
 
 
 NUMBERED = Naming()
@@ -134,12 +136,20 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         problem = f" of problem {(naming.problem or 0) + problems.start + b}" if batched else ""
         given = to_host(values[b, row, :])
         if view.unit and not view.keeps_zeros and np.isfinite(given).all():
-            raise NoDirectionError(f"X has no direction at {naming(rows.start + row)}{problem}.")
+            raise NoDirectionError(
+                Message(Data(), " has no direction at ", naming(rows.start + row), f"{problem}.")
+            )
         if view.embedding and np.isfinite(given).all():
-            raise ValueError(view.embedding.fault(given, naming(rows.start + row, 0) + problem))
+            raise ValueError(
+                view.embedding.fault(given, Message(naming(rows.start + row, 0), problem))
+            )
         column = int(np.argmin(np.isfinite(given))) if view.unit or view.embedding else column
-        raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
-    raise ValueError("X changed while it was being read. Do not write to it during the call.")
+        raise ValueError(
+            bad_value(given[column], Message(naming(rows.start + row, column), problem))
+        )
+    raise ValueError(
+        Message(Data(), " changed while it was being read. Do not write to it during the call.")
+    )
 
 
 def zero_rows(X: Array) -> Array:
@@ -162,17 +172,26 @@ def check_directions(directed: HostArray, scaled: bool, naming: Naming = NUMBERE
         batched = len(directed) > 1 or naming.problem is not None
         problem = f" in problem {(naming.problem or 0) + usable.argmin()}" * batched
         raise ValueError(
-            f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, so "
-            "metric='cosine' finds no direction. Pass other rows, or use metric='euclidean'."
+            Message(
+                f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, "
+                "so ",
+                Argument("metric", "cosine"),
+                " finds no direction. Pass other rows, or use ",
+                Argument("metric", "euclidean"),
+                ".",
+            )
         )
 
 
 def bad_value(value: float, place: str) -> str:
     """Return the message for a value that is not finite, or is too large."""
     if math.isfinite(value):
-        return (
-            f"X has {value:g} at {place}, and squared distances overflow float64 beyond "
-            f"{LARGEST_VALUE:.0e}. Drop such values, or divide X by a constant."
+        return Message(
+            Data(),
+            f" has {value:g} at ",
+            place,
+            f", and squared distances overflow float64 beyond {LARGEST_VALUE:.0e}. Drop such "
+            "values, or divide X by a constant.",
         )
     fault = "a NaN" if math.isnan(value) else f"an infinite value ({value})"
-    return f"X has {fault} at {place}. Drop or fill missing values first."
+    return Message(Data(), f" has {fault} at ", place, ". Drop or fill missing values first.")
