@@ -11,7 +11,7 @@ from gpukmeans.data.sources.blocks import Naming
 
 
 class LoadedInput(DenseInput):
-    """See `Input`. Results and errors are in the terms of the stored input."""
+    """Stored rows, now in memory. Results and errors are in the terms of the stored input."""
 
     def __init__(self, rows: Array, stored: Input, naming: Naming) -> None:
         super().__init__(rows)
@@ -39,7 +39,8 @@ def check_loadable(size: int, limit: int | None, purpose: str, copies: int = 1) 
     reason = Message(purpose, f" needs all rows of X in memory, and they take {taken}")
     if limit is not None and needed > limit:
         raise too_small(limit, needed, reason)
-    if limit is None and needed > SURELY_FITS and needed > (room := default_budget(None)):
+    room = default_budget(None) if limit is None and needed > SURELY_FITS else needed
+    if needed > room:
         raise MemoryError(
             f"X is too large: {reason}, but a call may use {readable_size(room)} here. "
             "Pass a sample of the rows."
