@@ -9,6 +9,7 @@ import pytest
 import triton
 
 import gpukmeans as gk
+from gpukmeans.backend.devices import choose_gpu
 from gpukmeans.cli import main, self_test
 from gpukmeans.kernels import choice
 from gpukmeans.kernels.cuda import launch
@@ -85,7 +86,7 @@ def test_without_nvrtc_only_auto_falls_back(monkeypatch):
     monkeypatch.setattr(cupy.cuda.nvrtc, "getVersion", missing)
     with pytest.raises(ValueError, match=r"NVRTC\). Run: pip install"):
         gk.fit(X, 3, device="cuda")
-    assert gk.devices.choose_gpu("auto", X) is None
+    assert choose_gpu("auto", X) is None
 
 
 HOMELESS = """
