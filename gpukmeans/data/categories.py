@@ -91,6 +91,14 @@ def source_names(columns: Sequence[str]) -> list[str]:
     return names
 
 
+def column_name(columns: Sequence[str] | None, j: int) -> str | int:
+    """Return what an error calls column j. The columns of a category all have its name."""
+    for category in categories_of(columns):
+        if category.start <= j < category.span.stop:
+            return category.name
+    return j if columns is None else columns[j]
+
+
 def learn_category(name: str, distinct: Sequence[Any], codes: HostArray, label: str) -> Category:
     """Return the category of a column that holds `distinct[codes]`. Errors call it `label`."""
     rows = np.count_nonzero(codes >= 0)

@@ -22,6 +22,7 @@ from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
+from gpukmeans.lloyd.trimming import untrimmed_rows
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.scores import silhouette
@@ -82,15 +83,18 @@ class Selection:
         for array in (self.ks, self.inertia, self.silhouette):
             frozen(array)
 
+    def _marks(self, k: int) -> str:
+        """Return what a table says beside `k`, such as "best, elbow"."""
+        named = {"best": (self.best_k,), "elbow": (self.elbow_k,), "outliers": self.outlier_ks}
+        return ", ".join(name for name, ks in named.items() if k in ks)
+
     def __repr__(self) -> str:
         """Lay the figures out as a table."""
         width = len(str(self.ks[-1]))
         lines = [f"{'k':>{width}}  {'inertia':>12}  silhouette"]
-        named = {"best": (self.best_k,), "elbow": (self.elbow_k,), "outliers": self.outlier_ks}
         for k, inertia, score in zip(self.ks, self.inertia, self.silhouette, strict=True):
-            marks = ", ".join(name for name, ks in named.items() if k in ks)
             shown = "-" if np.isnan(score) else f"{score:.4f}"
-            lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {marks}".rstrip())
+            lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {self._marks(k)}".rstrip())
         if self.outlier_ks:
             lines.append("Not ranked: fits that only part a few outliers from all other rows.")
         if self.sampled_rows is not None:
@@ -117,6 +121,8 @@ def choose_k(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
+    trim: float = 0.0,
     sample_weight: Any = None,
     kernels: str = "auto",
     memory_limit: int | str | None = None,
@@ -136,8 +142,9 @@ def choose_k(
         50,000 rows and else a sample of 20,000, or fewer if they must be loaded.
     init, n_init, refine, max_iter, tol, stop, empty, random_state, progress
         As in `fit`, except that `init` cannot hold centres.
-    device, metric, scale, columns, sample_weight, kernels, memory_limit
-        As in `fit`. The silhouette uses the same metric, scaling and weights.
+    device, metric, scale, columns, missing, trim, sample_weight, kernels, memory_limit
+        As in `fit`. The silhouette uses the same metric, scaling and weights, and leaves out the
+        same rows. With missing="partial" it takes a gap for its column's mean.
 
     Returns
     -------
@@ -173,10 +180,15 @@ def choose_k(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
+        trim=trim,
+        takes_partial=True,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
     )
+    rules = replace(rules, assign=problem.assign)
+    refine = refine and not trim  # as in `fit`
 
     def fit(source: Source, k: int) -> Solution:
         start = functools.partial(starting_centers, init, problem, source, k, tick=bar.seeding)
@@ -279,7 +291,15 @@ def _score(
             to_host(queries.labels(scored.metric, scored.block, fit.centers)[0])[0]
             for fit in fits[start : start + step]
         ]
-        means.append(mean_silhouettes(problem, scored, rows, labellings))
+        if problem.setup.trim:  # each fit leaves out other rows
+            for own, fit in zip(labellings, fits[start : start + step], strict=True):
+                kept = untrimmed_rows(scored, fit.centers, problem.setup.trim)[0]
+                some = kept if rows is None else rows[kept]
+                means.append(
+                    mean_silhouettes(problem, scored.subset(kept[None]), some, [own[kept]])
+                )
+        else:
+            means.append(mean_silhouettes(problem, scored, rows, labellings))
     scores = np.concatenate(means)
     if rows is not None and np.isnan(scores).all() and np.count_nonzero(fits[-1].weights) > 1:
         raise ValueError(

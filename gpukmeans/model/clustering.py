@@ -21,6 +21,7 @@ from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.queries import Query
 from gpukmeans.data.support import Needs, check_support
+from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import metric_named
 from gpukmeans.model import profiles, storage
 from gpukmeans.model.history import Iteration, figure, frozen, iterations
@@ -42,7 +43,8 @@ class Clustering:
     centers : array of shape (k, d)
     labels : int32 array of shape (n,)
         Each row's nearest centre, the lowest index on a tie. None if the fit made no
-        labelling pass; its function then says what `inertia` and `sizes` cover.
+        labelling pass; its function then says what `inertia` and `sizes` cover. A row that
+        `missing` or `trim` left out has −1, and counts towards neither.
     inertia : float
         The weighted sum over the rows of the distance to their centres, which for the Euclidean
         metric is squared. With `scale`, it is in scaled units. For "haversine" it is the squared
@@ -80,6 +82,25 @@ class Clustering:
     def __post_init__(self) -> None:
         for name in ARRAYS:
             frozen(vars(self)[name])
+
+    @property
+    def missing(self) -> str:
+        """What a gap means, as in `fit`. Queries treat it in the same way."""
+        return self._setup.missing
+
+    @property
+    def trim(self) -> float:
+        """The share of the farthest rows that the fit was to leave out."""
+        return self._setup.trim
+
+    @property
+    def radius(self) -> Any:
+        """The distance from its centre beyond which `predict` gives a row −1; None without `trim`."""
+        setup = self._setup
+        if setup.max_cost is None:
+            return None
+        radius = setup.metric.distance.from_costs(setup.max_cost / setup.metric.inertia_share)
+        return figure(radius, self._centers.ndim == 3)
 
     @classmethod
     def from_centers(cls, centers: Any, metric: str = "euclidean") -> Clustering:
@@ -174,6 +195,8 @@ class Clustering:
         shape = f"n_clusters={k}, n_rows={n}, n_columns={d}"
         shape += f", metric={self.metric!r}" * (self.metric != "euclidean")
         shape += f", scale={self.scale!r}" * (self.scale is not None)
+        shape += f", missing={self.missing!r}" * (self.missing != "error")
+        shape += f", trim={self.trim}" * (self.trim > 0)
         return (
             f"Clustering({f'batch={batch[0]}, ' if batch else ''}{shape}, "
             f"inertia={np.sum(self.inertia):.6g}, n_iter={np.max(self.n_iter)}, "
@@ -191,7 +214,7 @@ class Clustering:
 
     def _as_input(self, X: Any) -> Input:
         data = as_input(X, self.columns)
-        return data.suited(Needs.NOTHING, self._setup.metric, self.scale is not None)
+        return data.suited(Needs.NOTHING, self._setup.metric, self._setup.needs_dense)
 
     def _measure(
         self, X: Any, sample_weight: Any, device: str | None, query: Query
@@ -228,7 +251,7 @@ class Clustering:
         arrays = {name: to_host(adopt(v, name)) for name, v in values.items() if v is not None}
         for name in {"sizes", "medoids"} & set(arrays):
             arrays[name] = arrays[name].astype(np.int64)  # JAX narrows them
-        *batch, _, d = arrays["centers"].shape
+        batch = arrays["centers"].shape[:-2]
         table = np.array([[it.inertia, it.shift, it.moved] for it in self.history], np.float64)
         table = table.reshape(len(self.history), 3, *batch)
         arrays["history"] = np.moveaxis(table, 2, 0) if batch else table
@@ -236,10 +259,15 @@ class Clustering:
         if self.columns is not None:
             arrays["columns"] = np.array(self.columns)
             arrays |= category_arrays(self.columns)
-        if view.offset is not None and view.spread is not None:
+        if self.scale is not None:
             arrays["scale"] = np.array(self.scale)
-            arrays["offset"] = view.offset.reshape(*batch, d)
-            arrays["spread"] = view.spread.reshape(*batch, d)
+        if self.missing != "error":
+            arrays["gaps"] = np.array(self.missing)
+        figures = view.figures
+        if self._setup.max_cost is not None:
+            figures["max_cost"] = self._setup.max_cost
+            figures["trim"] = np.full_like(self._setup.max_cost, self.trim)
+        arrays |= {name: own if batch else own[0, ...] for name, own in figures.items()}
         return arrays
 
 
@@ -318,11 +346,19 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
     """Return the model that has the arrays of a model file."""
     batched = arrays["centers"].ndim == 3
     metric = metric_named(str(arrays.get("metric", "euclidean")))
-    k, d = arrays["centers"].shape[-2:]
-    view = metric.view
-    if "scale" in arrays:
-        offset, spread = (arrays[name].reshape(-1, d) for name in ("offset", "spread"))
-        view = replace(view, offset=offset, spread=spread)
+    k = arrays["centers"].shape[-2]
+    held = {*FIGURES, "max_cost"} & set(arrays)
+    figures: dict[str, Any] = {
+        name: arrays[name] if batched else arrays[name][None] for name in held
+    }
+    max_cost = figures.pop("max_cost", None)
+    setup = Setup(
+        metric=metric,
+        view=replace(metric.view, **figures),
+        missing=str(arrays.get("gaps", "error")),
+        trim=float(np.max(arrays.get("trim", 0.0))),
+        max_cost=max_cost,
+    )
     medoids = arrays["medoids"].reshape(-1, k) if metric.takes_distances else None
     return Clustering(
         centers=arrays["centers"],
@@ -338,5 +374,5 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         if "columns" in arrays
         else None,
         medoids=arrays.get("medoids"),
-        _setup=Setup(metric=metric, view=view, medoids=medoids),
+        _setup=replace(setup, medoids=medoids),
     )

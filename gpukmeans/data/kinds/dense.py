@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of, to_host, with_device_of
+from gpukmeans.backend.arrays import Array, nbytes, to_device_of, to_host, with_device_of
 from gpukmeans.backend.devices import choose_gpu, move
 from gpukmeans.backend.interop import give_back
-from gpukmeans.data import scaling, validation
+from gpukmeans.data import validation
 from gpukmeans.data.budget import (
     LEAST_BLOCK_ROWS,
     SURELY_FITS,
@@ -25,7 +25,7 @@ from gpukmeans.data.budget import (
 )
 from gpukmeans.data.formats import as_dataset
 from gpukmeans.data.kinds.base import Input, Setup, joined
-from gpukmeans.data.moments import Columns
+from gpukmeans.data.moments import Columns, Measure
 from gpukmeans.data.queries import Query
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import Naming
@@ -76,16 +76,16 @@ class DenseInput(Input):
     def give_back(self, array: Array) -> Array:
         return give_back(array if self.batched else array[0, ...], self.original)
 
-    def scaling(
-        self, scale: str, weights: Array | None, setup: Setup
-    ) -> tuple[HostArray, HostArray]:
+    def moments(self, weights: Array | None, setup: Setup) -> Columns:
         # The rows are measured where they are.
         with with_device_of(self.rows):
-            weights = None if weights is None else to_device_of(weights, self.rows)
-            if scale == "robust":
-                self._columns(None, setup).extremes()  # refuses what is not finite
-                return scaling.median_and_range(self.rows, weights)
-            return scaling.offset_and_spread(scale, self._columns(normalized(weights)[0], setup))
+            shares = normalized(None if weights is None else to_device_of(weights, self.rows))[0]
+
+        def sweep(measure: Measure) -> list[Any]:
+            with with_device_of(self.rows):
+                return [measure(self.rows, shares, self.naming)]
+
+        return Columns(sweep, self.shape[1], shares, setup.kernels)
 
     def narrowed(self, view: View) -> View:
         """Return a scaled view whose copy of all rows is float32, if float64 would not fit.
@@ -93,7 +93,8 @@ class DenseInput(Input):
         A shift changes no distance. From a median, and unlike a mean, no outlier costs it digits.
         """
         fits = 8 * math.prod(self.shape) <= nbytes(self.rows) + BYTES_BESIDES // 2
-        if fits or view.unit or self.dtype != "float32":
+        plain = view.fill is None and view.powers is None and not view.unit
+        if fits or not plain or self.dtype != "float32":
             return view
         return replace(view, offset=robust_origin(self.rows), narrow=True)
 
@@ -165,10 +166,6 @@ class DenseInput(Input):
         if self._in_place(setup) and not setup.view:
             return setup.answer(query, move(self.rows, setup.gpu), centers, self.naming)
         return joined(self.answers(query, centers, setup), self.shape[1])
-
-    def _columns(self, shares: Array | None, setup: Setup) -> Columns:
-        whole = self.rows, shares, self.naming
-        return Columns(lambda measure: [measure(*whole)], self.shape[1], shares, setup.kernels)
 
     def _room(self, setup: Setup) -> int | None:
         """Return the bytes that a fit may take, or None if the rows can be used as they are."""

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from gpukmeans.backend.arrays import Array, HostArray
-from gpukmeans.kernels.contract import ColumnStats, Update
+from gpukmeans.data.sources.far_rows import FarRows
+from gpukmeans.kernels.contract import Block, ColumnStats, Totals, Update
 from gpukmeans.metrics.base import Metric
 
 
@@ -36,6 +37,17 @@ class Assignment(Protocol):
         """Return up to `counts[b]` different rows of each problem that add most to the inertia."""
 
 
+class NearestAssignment(Assignment, Protocol):
+    """The usual `Assignment`, with what another rule needs in order to build on it."""
+
+    @property
+    def totals(self) -> Totals:
+        """The sums of the latest step."""
+
+    def far_rows(self, centers: Array, floors: HostArray) -> tuple[FarRows, HostArray]:
+        """Return the rows that cost at least the (batch,) `floors`, and the others' costs."""
+
+
 class Coverage(Protocol):
     """Each row's nearest among a growing set of points."""
 
@@ -54,6 +66,7 @@ class Source(Protocol):
 
     metric: Metric  # on the kernels that suit these rows
     shape: tuple[int, int, int]
+    block: Block  # all rows, or if they are streamed a few, with the statistics and grid of all
     stats: ColumnStats
     weighted: bool
     sparse: bool  # a pass costs far less than the shape suggests, and `take` far more
@@ -89,7 +102,7 @@ class Source(Protocol):
     ) -> Array:
         """Return the rows of greedy k-means++, with the arguments of `Kernels.greedy_seeds`."""
 
-    def assignment(self, k: int) -> Assignment:
+    def assignment(self, k: int) -> NearestAssignment:
         """Start labelling the rows against k centres."""
 
     def coverage(self) -> Coverage:

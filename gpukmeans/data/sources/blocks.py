@@ -19,7 +19,8 @@ from gpukmeans.backend.arrays import (
     tiles,
     to_host,
 )
-from gpukmeans.data.categories import categories_of
+from gpukmeans.backend.errors import Argument, Data, Message, Place
+from gpukmeans.data.categories import column_name
 from gpukmeans.kernels.contract import Block, ColumnStats, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
@@ -45,16 +46,10 @@ class Naming:
 
     def __call__(self, row: int, column: int | None = None) -> str:
         """Return such as "row 3, column 'age'"."""
-        if column is None:
-            return self.row(self.first + row)
-        return f"{self(row)}, {self.column(column)}"
-
-    def column(self, column: int) -> str:
-        """Return such as "column 'age'". The columns of a category all have its name."""
-        for category in categories_of(self.columns):
-            if category.start <= column < category.span.stop:
-                return f"column {category.name!r}"
-        return f"column {column if self.columns is None else self.columns[column]!r}"
+        text = self.row(self.first + row)
+        if column is not None:
+            text += f", column {column_name(self.columns, column)!r}"
+        return Message(Place(self.first + row, column, text))
 
 
 NUMBERED = Naming()
@@ -141,13 +136,23 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         batched = X.shape[0] > 1 or naming.problem is not None
         problem = f" of problem {(naming.problem or 0) + problems.start + b}" if batched else ""
         given = to_host(values[b, row, :])
+        if view.fill is not None:
+            given = np.where(np.isnan(given), view.fill[problems][b], given)
         if view.unit and not view.keeps_zeros and np.isfinite(given).all():
-            raise NoDirectionError(f"X has no direction at {naming(rows.start + row)}{problem}.")
+            raise NoDirectionError(
+                Message(Data(), " has no direction at ", naming(rows.start + row), f"{problem}.")
+            )
         if view.embedding and np.isfinite(given).all():
-            raise ValueError(view.embedding.fault(given, naming(rows.start + row, 0) + problem))
+            raise ValueError(
+                view.embedding.fault(given, Message(naming(rows.start + row, 0), problem))
+            )
         column = int(np.argmin(np.isfinite(given))) if view.unit or view.embedding else column
-        raise ValueError(bad_value(given[column], naming(rows.start + row, column) + problem))
-    raise ValueError("X changed while it was being read. Do not write to it during the call.")
+        raise ValueError(
+            bad_value(given[column], Message(naming(rows.start + row, column), problem))
+        )
+    raise ValueError(
+        Message(Data(), " changed while it was being read. Do not write to it during the call.")
+    )
 
 
 def zero_rows(X: Array) -> Array:
@@ -170,17 +175,35 @@ def check_directions(directed: HostArray, scaled: bool, naming: Naming = NUMBERE
         batched = len(directed) > 1 or naming.problem is not None
         problem = f" in problem {(naming.problem or 0) + usable.argmin()}" * batched
         raise ValueError(
-            f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, so "
-            "metric='cosine' finds no direction. Pass other rows, or use metric='euclidean'."
+            Message(
+                f"Every row of X that has weight is all zero{' after scaling' * scaled}{problem}, "
+                "so ",
+                Argument("metric", "cosine"),
+                " finds no direction. Pass other rows, or use ",
+                Argument("metric", "euclidean"),
+                ".",
+            )
         )
 
 
 def bad_value(value: float, place: str) -> str:
     """Return the message for a value that is not finite, or is too large."""
     if math.isfinite(value):
-        return (
-            f"X has {value:g} at {place}, and squared distances overflow float64 beyond "
-            f"{LARGEST_VALUE:.0e}. Drop such values, or divide X by a constant."
+        return Message(
+            Data(),
+            f" has {value:g} at ",
+            place,
+            f", and squared distances overflow float64 beyond {LARGEST_VALUE:.0e}. Drop such "
+            "values, or divide X by a constant.",
         )
-    fault = "a NaN" if math.isnan(value) else f"an infinite value ({value})"
-    return f"X has {fault} at {place}. Drop or fill missing values first."
+    if math.isnan(value):
+        return Message(
+            Data(),
+            " has a NaN at ",
+            place,
+            ". Drop or fill missing values first, or fit with ",
+            Argument("missing", "skip"),
+            ", 'mean' or 'partial'.",
+        )
+    fault = f" has an infinite value ({value}) at "
+    return Message(Data(), fault, place, ". Drop or replace such values first.")

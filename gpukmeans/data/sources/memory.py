@@ -20,6 +20,7 @@ from gpukmeans.backend.arrays import (
 )
 from gpukmeans.data.sources.blocks import NUMBERED, PLAIN, Naming, check_spread, make_block
 from gpukmeans.data.sources.coverage import MemoryCoverage
+from gpukmeans.data.sources.far_rows import FarRows, far_rows
 from gpukmeans.data.sources.ranking import leading_rows, top_distinct
 from gpukmeans.data.sources.tallies import cluster_sums, tally
 from gpukmeans.data.sources.weights import draw_distinct, draw_rows, normalized, weighted
@@ -41,6 +42,10 @@ class MemoryAssignment:
     @property
     def labels(self) -> Array:
         return self._assigner.labels
+
+    @property
+    def totals(self) -> Totals:
+        return self._totals
 
     def step(self, centers: Array, unless: Array | None = None) -> None:
         self._totals = self._assigner.step(centers, unless)
@@ -68,6 +73,10 @@ class MemoryAssignment:
         # Copies of a row cost the same, so only one is returned.
         distances = self._assigner.costs(centers)
         return top_distinct(weighted(distances, self._block.weights), counts)
+
+    def far_rows(self, centers: Array, floors: HostArray) -> tuple[FarRows, HostArray]:
+        costs = self._assigner.costs(centers)
+        return far_rows(self.labels, costs, self._block.weights, floors, self._k)
 
 
 class MemorySource:

@@ -1,4 +1,7 @@
-"""Count or total a value a row over each cluster, with the same bits on every run."""
+"""Count or total a value a row over each cluster, with the same bits on every run.
+
+A row that is labelled −1 counts towards none.
+"""
 
 from __future__ import annotations
 
@@ -25,17 +28,17 @@ def tally(labels: Array, weights: Array | None, k: int, rows: int | None = None)
     batch, n = labels.shape
     if weights is None and isinstance(labels, np.ndarray):
         return _binned(labels, None, k)
-    totals = xp.zeros((batch * k, 1), dtype=xp.int64)
+    totals = xp.zeros((batch * (k + 1), 1), dtype=xp.int64)
     for tile in tiles(labels, 2):
-        segments = labels[tile]
+        segments = labels[tile] + 1
         if batch > 1:
-            segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * k + segments
+            segments = xp.arange(tile[0].start, tile[0].stop)[:, None] * (k + 1) + segments
         if weights is None:
             shares = xp.ones(segments.shape, dtype=xp.int64)
         else:
             shares = xp.astype(xp.ceil(weights[tile] * (2.0**61 / (rows or n))), xp.int64)
         segment_add(totals, xp.reshape(segments, (-1,)), xp.reshape(shares, (-1, 1)))
-    return xp.reshape(totals, (batch, k))
+    return xp.asarray(xp.reshape(totals, (batch, k + 1))[:, 1:], copy=batch > 1 or None)
 
 
 def cluster_sums(labels: Array, values: Array, k: int) -> Array:
@@ -58,5 +61,5 @@ def _binned(labels: HostArray, values: HostArray | None, k: int) -> HostArray:
     for b, total in enumerate(totals):
         for i in range(0, labels.shape[1], run):
             own = None if values is None else values[b, i : i + run]
-            total += np.bincount(labels[b, i : i + run], own, k)
+            total += np.bincount(np.add(labels[b, i : i + run], 1, dtype=np.intp), own, k + 1)[1:]
     return totals

@@ -68,6 +68,7 @@ def fit_bfr(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -97,8 +98,8 @@ def fit_bfr(
         Runs on the summaries; the best is kept. By default up to 4, as the rows outnumber them.
     compute_labels : bool
         Read X a second time, for labels and exact figures. An iterator never is.
-    scale : str, optional
-        Takes a pass of its own, so it cannot be used with an iterator.
+    scale, missing : str, optional
+        Take passes of their own, so they cannot be used with an iterator.
     sample_weight : array of shape (n,), or for an iterator an iterable with an array a block
     memory_limit : int or str, optional
         Fewer rows are then taken in at a time, which can change the result.
@@ -132,13 +133,24 @@ def fit_bfr(
     rules = Rules(seed=(validation.check_seed(random_state),))
     options: dict[str, Any] = {"device": device, "metric": metric, "kernels": kernels}
     options["memory_limit"] = memory_limit
+    if streaming and missing != "error":
+        raise ValueError(
+            f"missing={missing!r} cannot be used with an iterator of blocks. It is read only once: "
+            "drop or fill each block's gaps yourself."
+        )
     if streaming:
         problem, loads = _stream_problem(iter(X), scale, columns, sample_weight, options)
     else:
         data = as_features(X, columns)
         validation.check_count(k, "n_clusters", data.shape[1], "rows of X")
         problem = make_problem(
-            "fit_bfr", data, NEEDS, scale=scale, sample_weight=sample_weight, **options
+            "fit_bfr",
+            data,
+            NEEDS,
+            scale=scale,
+            missing=missing,
+            sample_weight=sample_weight,
+            **options,
         )
         loads = read(problem.data, problem.weights, _halved(problem.setup))
     data, setup = problem.data, problem.setup

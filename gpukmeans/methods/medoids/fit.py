@@ -29,6 +29,7 @@ from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.tallies import tally
 from gpukmeans.data.support import Needs
+from gpukmeans.kernels.views import View
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.starts import check_init, is_drawn, starting_centers
 from gpukmeans.methods.batches import each_problem
@@ -60,6 +61,7 @@ def fit_medoids(
     max_iter: int = 100,
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     sample_size: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -95,7 +97,7 @@ def fit_medoids(
     memory_limit : int or str, optional
         Bytes, or such as "2GB", within which distances are kept instead of being measured again.
         It changes only the time.
-    device, scale, columns, sample_weight, random_state, kernels, progress
+    device, scale, columns, missing, sample_weight, random_state, kernels, progress
         As in `fit`. A row of zero weight is never a medoid.
 
     Returns
@@ -133,6 +135,7 @@ def fit_medoids(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
@@ -266,6 +269,8 @@ def _measured(problem: Problem, source: MemorySource, swap_run: SwapRun) -> Solu
     path = np.array(swap_run.medoids)
     k = path.shape[1]
     centers = dense_copy(take_rows(data.rows, path[-1:]), data.dtype)
+    if problem.setup.view.fill is not None:
+        centers = View(fill=problem.setup.view.fill).apply(centers, data.dtype)
     labels, _, inertia, sizes = measure(problem, centers, queries.labels_and_distances)
     weights = sizes
     shares = source.block.weights

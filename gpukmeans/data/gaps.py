@@ -1,0 +1,39 @@
+"""Find the rows that `missing=` leaves out. A gap is a NaN, which a table's nulls become too."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, namespace, tiles, to_host
+from gpukmeans.data.moments import Columns
+from gpukmeans.data.sources.blocks import Naming
+
+MISSING = ("error", "skip", "mean", "partial")
+
+
+def skipped_rows(X: Array, missing: str) -> Array:
+    """Return which (batch, n) rows have a gap, or for "partial" nothing but gaps."""
+    xp = namespace(X)
+    found = xp.empty(X.shape[:2], dtype=xp.bool)
+    for tile in tiles(X, X.shape[2]):
+        rows = X[(*tile, ...)]
+        found[tile] = (xp.any if missing == "skip" else xp.all)(rows != rows, axis=2)
+    return found
+
+
+def without_gaps(columns: Columns, weights: Array | None) -> tuple[Array | None, HostArray | None]:
+    """Return the weights with 0 for each row that has a gap, and which those are, if any."""
+    skipped = np.concatenate(list(columns.sweep(_skipped)), axis=1)
+    if not skipped.any():
+        return weights, None
+    kept = np.where(skipped, 0.0, 1.0 if weights is None else to_host(weights))
+    if not kept.any(axis=1).all():
+        raise ValueError(
+            "Every row of X that has weight has a gap, so missing='skip' leaves none. Leave the "
+            "emptiest columns out, or use missing='partial' or 'mean'."
+        )
+    return kept, skipped
+
+
+def _skipped(X: Array, weights: Array | None, naming: Naming) -> HostArray:
+    return to_host(skipped_rows(X, "skip"))
