@@ -87,7 +87,7 @@ def _fenced(
 
 
 def _marking(view: View, mean: HostArray, low: HostArray, high: HostArray) -> View:
-    """Return the view that `Partial` measures. Its gaps are 0, since a shift changes no distance."""
+    """Return the view that `Partial` measures. Its gaps are 0: a shift changes no distance."""
     spread = np.ones_like(mean) if view.spread is None else view.spread
     reach = (np.maximum(high - mean, mean - low) / spread).max(axis=1)
     # Near half the reach, a mark and the lifted centres are no larger than the values.

@@ -77,7 +77,8 @@ class Columns:
     def mean(self, low: HostArray, high: HostArray) -> HostArray:
         """Return the means, from exact sums in one pass, given the `extremes`."""
         offset, unit = _normalising(low, high)
-        return offset + self._average(offset, unit, None) * unit
+        mean: HostArray = offset + self._average(offset, unit, None) * unit
+        return mean
 
     def mean_and_deviation(self, low: HostArray, high: HostArray) -> tuple[HostArray, HostArray]:
         """Return the means and, from a second pass, the standard deviations."""

@@ -30,6 +30,7 @@ from gpukmeans.data.sources.trimmed import TrimmedAssignment
 from gpukmeans.data.support import Needs, check_column_step, check_support
 from gpukmeans.kernels.choice import KERNELS
 from gpukmeans.metrics import metric_named
+from gpukmeans.metrics.partial import Partial
 
 
 @dataclass
@@ -89,8 +90,11 @@ class Problem:
                 check_limbs_fit(
                     data.shape, k, source.subset(None).block.grid.limbs, setup.memory_limit
                 )
-            if setup.trim or setup.view.gap_marks is not None:
-                source.stats = replace(source.stats, variance=self._variance(source))
+            if setup.trim:
+                source.stats = replace(source.stats, variance=self._trimmed_variance(source))
+            elif isinstance(source.metric, Partial):
+                variance = source.metric.column_variance(source.stats)
+                source.stats = replace(source.stats, variance=variance)
             yield source
 
     @contextmanager
@@ -99,8 +103,8 @@ class Problem:
         with self.source(k, passes, whole=True) as source:
             yield source.subset(None)
 
-    def _variance(self, source: Source) -> HostArray:
-        """Return about the mean column variance, for `tol`, without outliers or marks of gaps."""
+    def _trimmed_variance(self, source: Source) -> HostArray:
+        """Return about the mean column variance without the outliers, which would swell `tol`."""
         middle = source.place(source.stats.origin[:, None])
         assignment = self.assign(source, 1)
         assignment.step(middle)

@@ -30,7 +30,8 @@ def best_powers(columns: Columns, low: HostArray, high: HostArray) -> HostArray:
     start = _logs(low)
     step = (_logs(high) - start) / BINS
     step[step == 0] = 1.0
-    counts = sum(columns.sweep(functools.partial(_count, columns.reading, columns.n, start, step)))
+    count = functools.partial(_count, columns.reading, columns.n, start, step)
+    counts = functools.reduce(np.add, columns.sweep(count))
     middles = start[..., None] + step[..., None] * (np.arange(BINS) + 0.5)
     powers = np.ones(low.shape)
     for at in np.ndindex(low.shape):

@@ -17,7 +17,7 @@ from gpukmeans.data.sources.coverage import nearest_costs
 from gpukmeans.data.sources.far_rows import max_cost
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.trimmed import TrimmedAssignment
-from gpukmeans.lloyd.loop import lloyd
+from gpukmeans.lloyd.loop import Solution, lloyd
 from gpukmeans.lloyd.restarts import better
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.search import search
@@ -44,14 +44,19 @@ def trimmed_seeds(
     centers = random_rows(sample, k, rng, tick)
     best = None
     for _ in range(ROUNDS):
-        inliers = _inliers(sample, centers, DROPPED * trim)
-        start = functools.partial(seeding, inliers, k, tick=tick)
-        found = search(inliers, start, Rules(seed=(int(rng.integers(2**63)),)))
+        found = _refined(seeding, _inliers(sample, centers, DROPPED * trim), k, rng, tick)
         found = replace(lloyd(sample, found.centers, trial), labels=None)
         best = found if best is None else better(best, found)
         centers = found.centers
     assert best is not None
     return best.centers
+
+
+def _refined(
+    seeding: Seeding, source: Source, k: int, rng: np.random.Generator, tick: Tick
+) -> Solution:
+    rules = Rules(seed=(int(rng.integers(2**63)),))
+    return search(source, lambda own: seeding(source, k, own, tick), rules)
 
 
 def untrimmed_rows(source: MemorySource, centers: Array, share: float) -> list[HostArray]:

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, to_host
+from gpukmeans.backend.arrays import HostArray, take_rows, to_host
 from gpukmeans.backend.progress import Progress
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
 from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.blocks import make_block
+from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
@@ -27,6 +29,8 @@ from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.scores import silhouette
 from gpukmeans.methods.scores.score import mean_silhouettes
+from gpukmeans.metrics.base import Metric
+from gpukmeans.metrics.partial import Partial, imputed
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.history import frozen
 from gpukmeans.model.results import to_model
@@ -144,7 +148,8 @@ def choose_k(
         As in `fit`, except that `init` cannot hold centres.
     device, metric, scale, columns, missing, trim, sample_weight, kernels, memory_limit
         As in `fit`. The silhouette uses the same metric, scaling and weights, and leaves out the
-        same rows. With missing="partial" it takes a gap for its column's mean.
+        same rows. With missing="partial" a gap takes its value from the row's centre in the
+        fit of most clusters.
 
     Returns
     -------
@@ -284,6 +289,7 @@ def _score(
     count = _auto_rows(problem, source) if isinstance(wanted, str) else wanted or n
     rows = silhouette.sample_rows(n, problem.weights, count, seed)
     scored = source.subset(None if rows is None else rows[None])
+    complete = _imputed(scored, fits[-1]) if isinstance(scored.metric, Partial) else scored
     step = max(1, SCORED_LABELS // scored.shape[1])
     means = []
     for start in range(0, len(fits), step):
@@ -296,10 +302,10 @@ def _score(
                 kept = untrimmed_rows(scored, fit.centers, problem.setup.trim)[0]
                 some = kept if rows is None else rows[kept]
                 means.append(
-                    mean_silhouettes(problem, scored.subset(kept[None]), some, [own[kept]])
+                    mean_silhouettes(problem, complete.subset(kept[None]), some, [own[kept]])
                 )
         else:
-            means.append(mean_silhouettes(problem, scored, rows, labellings))
+            means.append(mean_silhouettes(problem, complete, rows, labellings))
     scores = np.concatenate(means)
     if rows is not None and np.isnan(scores).all() and np.count_nonzero(fits[-1].weights) > 1:
         raise ValueError(
@@ -307,6 +313,18 @@ def _score(
             "Raise silhouette_rows, or drop outliers first."
         )
     return scores, None if rows is None else len(rows)
+
+
+def _imputed(source: MemorySource, fit: Solution) -> MemorySource:
+    """Return rows that have marked gaps as plain ones, since two of them may share no column.
+
+    Each gap takes the value of the row's centre. A column's mean would blur the clusters.
+    """
+    (labels,) = queries.labels(source.metric, source.block, fit.centers)
+    rows = imputed(source.block.X, take_rows(fit.centers, labels))
+    kernels = source.metric.kernels
+    block = make_block(rows, source.block.weights, kernels)
+    return MemorySource(block, Metric(kernels), source.dtype, source.weight_unit)
 
 
 def _auto_rows(problem: Problem, source: Source) -> int:

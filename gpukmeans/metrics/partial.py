@@ -33,6 +33,7 @@ from gpukmeans.kernels.contract import (
     Assigner,
     Block,
     Bounds,
+    ColumnStats,
     Kernels,
     Report,
     Totals,
@@ -102,7 +103,10 @@ class Partial(Metric):
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:
-        return super().greedy_seeds(filled_block(block), first, uniforms, tick)
+        stats = block.stats
+        stats = replace(stats, origin=filled(stats.origin), mean=filled(stats.mean))
+        plain = replace(block, X=filled(block.X), stats=stats)
+        return super().greedy_seeds(plain, first, uniforms, tick)
 
     def distances(self, block: Block, points: Array, dtype: Any) -> Array:
         xp = namespace(points)
@@ -125,6 +129,14 @@ class Partial(Metric):
 
     def variance(self, cost: Any, d: int) -> Any:
         return cost / (d // 2)
+
+    def column_variance(self, stats: ColumnStats) -> HostArray:
+        """Return the (batch,) mean variance of the `filled` columns, from that of all."""
+        width = stats.mean.shape[1]
+        means = (stats.origin + stats.mean)[:, width // 2 :]
+        of_marks = (means * (self.marks[:, None] - means)).sum(axis=1)
+        variance: HostArray = np.maximum(stats.variance * width - of_marks, 0.0) / (width // 2)
+        return variance
 
     def updater(self, block: Block, k: int) -> Updater:
         to_means = self.kernels.updater(block, k)
@@ -197,16 +209,18 @@ def filled(rows: Array) -> Array:
     return rows[..., : rows.shape[-1] // 2]
 
 
-def filled_block(block: Block) -> Block:
-    """Return the block of the `filled` rows."""
-    stats = replace(block.stats, origin=filled(block.stats.origin), mean=filled(block.stats.mean))
-    return replace(block, X=filled(block.X), stats=stats)
+def imputed(rows: Array, centers: Array) -> Array:
+    """Return viewed rows without their marks, and with the values of `centers` in their gaps."""
+    d = rows.shape[-1] // 2
+    return namespace(rows).where(rows[..., d:-1] == 0, filled(rows), filled(centers))
 
 
 def _costs(rows: Array, centers: Array) -> Array:
     """Return `sq_distances` over the columns that the rows have."""
-    d = rows.shape[-1] // 2
-    steps = namespace(rows).where(rows[..., d:-1] == 0, filled(rows) - filled(centers), 0.0)
+    xp = namespace(rows)
+    steps = filled(rows) - filled(centers)
+    # A product is quicker than `where`, whose branches cannot be predicted.
+    steps *= xp.astype(rows[..., rows.shape[-1] // 2 : -1] == 0, xp.float64)
     steps *= steps
     return ordered_sum(steps)
 

@@ -95,7 +95,7 @@ class Clustering:
 
     @property
     def radius(self) -> Any:
-        """The distance from its centre beyond which `predict` gives a row −1; None without `trim`."""
+        """With `trim`, the distance from its centre beyond which `predict` gives a row −1."""
         setup = self._setup
         if setup.max_cost is None:
             return None

@@ -74,7 +74,8 @@ def test_z_scores_have_the_same_bits_however_the_rows_arrive(backend, weighted, 
 def test_a_light_outlier_takes_no_digits_from_a_z_score(rng):
     rows = np.r_[1e9 + rng.normal(size=999), 0.0, 1e300][:, None]
     weights = np.r_[np.ones(999), 1e-20, 0.0]
-    offset, spread = as_input(rows).scaling("zscore", weights[None], Setup(None))
+    columns = as_input(rows).moments(weights[None], Setup(None))
+    offset, spread = columns.mean_and_deviation(*columns.extremes())
     gaps = rows[:1000, 0] - 1e9
     mean = np.average(gaps, weights=weights[:1000])
     assert_allclose(offset - 1e9, mean, atol=1e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -172,7 +173,8 @@ class PartedAssignment:
 
     def far_rows(self, centers: Array, floors: HostArray) -> tuple[FarRows, HostArray]:
         found = self._parts.map(self._plan, Part.far_rows, self._at, floors)
-        return FarRows.joined([far for far, _ in found]), sum(near for _, near in found)
+        far, near = zip(*found, strict=True)
+        return FarRows.joined(far), functools.reduce(np.add, near)
 
 
 class PartedCoverage:

@@ -116,7 +116,7 @@ class TrimmedAssignment:
         n = self._source.shape[1]
         places = [rows.problems * n + rows.rows for rows in (old, new)]
         if self._trimmed is not None:
-            switched = np.setxor1d(*places, assume_unique=True) // n
+            switched = np.setxor1d(places[0], places[1], assume_unique=True) // n
             self._switched = self._switched + np.bincount(switched, minlength=len(self._switched))
         before = places[0] * self._k + old.labels
         after = places[1] * self._k + new.labels

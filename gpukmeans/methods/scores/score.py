@@ -21,8 +21,6 @@ from gpukmeans.data.sources.weights import normalized
 from gpukmeans.data.support import Needs
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.scores import dispersion, silhouette
-from gpukmeans.metrics.base import Metric
-from gpukmeans.metrics.partial import Partial, filled_block
 
 # Rounding unit rows to float32 moves a cosine distance D by up to 1e-7 √D. Below this, that would
 # show in a float32 silhouette, so the rows are viewed again in float64, at twice the cost.
@@ -222,9 +220,6 @@ def mean_silhouettes(
     problem: Problem, scored: MemorySource, rows: HostArray | None, labellings: list[HostArray]
 ) -> HostArray:
     """Return the score of each labelling of a fit's source `scored`, which holds `rows` or all."""
-    if isinstance(scored.metric, Partial):  # two rows may share no column, so their gaps are filled
-        plain = Metric(scored.metric.kernels)
-        scored = MemorySource(filled_block(scored.block), plain, scored.dtype, scored.weight_unit)
     some = slice(None) if rows is None else rows
     weights = None if problem.weights is None else to_host(problem.weights)[:, some]
     shares, unit = normalized(weights)
