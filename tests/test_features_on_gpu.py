@@ -9,6 +9,7 @@ import gpukmeans as gk
 from gpukmeans.backend.devices import gpu_problem
 from gpukmeans.cli import main
 from tests.support.backends import SIMULATED, host
+from tests.support.tables import with_gaps
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_kernels")]
 
@@ -93,11 +94,49 @@ def test_metrics_and_queries(both, X, weights, metric, weighted):
     both(call)
 
 
-@pytest.mark.parametrize("scale", ["zscore", "minmax", "robust"])
+@pytest.mark.parametrize("scale", ["zscore", "minmax", "robust", "power"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_scales(both, X, weights, scale, weighted):
     extra = {"sample_weight": weights} if weighted else {}
     both(fitting(gk.fit, X, scale=scale, init=X[:K], **extra))
+
+
+@pytest.mark.parametrize(
+    ("missing", "scale"), [("skip", "robust"), ("mean", "power"), ("partial", "zscore")]
+)
+def test_gaps(both, X, weights, missing, scale):
+    gappy = with_gaps(X, 0.05)
+
+    def call(put, device):
+        options = {"missing": missing, "scale": scale, "sample_weight": weights}
+        result = fitting(gk.fit, gappy, init=X[:K], **options)(put, device)
+        rows = put(gappy[:50])
+        return result, result.predict(rows), result.transform(rows), *result.nearest(rows, 2)
+
+    both(call)
+
+
+@pytest.mark.parametrize("form", ["weighted batch", "streamed"])
+def test_trimming(both, X, weights, form):
+    X[3, 0] = 1e5
+    if form == "weighted batch":
+        options = {"init": X[5:10], "sample_weight": weights.reshape(2, -1), "scale": "zscore"}
+        both(fitting(gk.fit, X.reshape(2, -1, D), trim=0.05, **options))
+    else:
+        both(fitting(gk.fit, X, trim=0.05, init=X[5:10], memory_limit=tight(X)))
+
+
+def test_choosing_k_with_gaps_and_outliers(X):
+    X[3, 0] = 1e5
+    options = {"missing": "partial", "trim": 0.02, "device": "cuda", **SEEDED}
+    assert gk.choose_k(with_gaps(X, 0.1), [2, K], **options).best_k == K
+
+
+def test_categories(X):
+    frame = pytest.importorskip("pandas").DataFrame({"x": X[:, 0], "c": np.arange(N) % K})
+    frame = frame.astype({"c": "category"})
+    found, expected = (gk.fit(frame, K, init=frame[:K], device=on) for on in ("cuda", "cpu"))
+    assert_same((found, found.predict(frame)), (expected, expected.labels))
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -129,15 +129,15 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add(
         "--columns",
         **listed,
-        help="use only these: names, wildcards, or positions from 1 such as 2-5 "
-        "(default: all numbers but ids and dates)",
+        help="use only these: names, wildcards, or positions from 1 such as 2-5. Text is then a "
+        "category (default: all numbers but ids and dates)",
     )
     add("--exclude", **listed, help="leave these out")
     add(
         "--missing",
-        choices=("skip", "mean", "error"),
-        help="rows with missing values get no cluster (default), get the column's mean, or stop; "
-        "predict does as the fit did",
+        choices=("skip", "mean", "partial", "error"),
+        help="rows with missing values get no cluster (default), get the column's mean, are "
+        "measured by the columns that they have, or stop; predict does as the fit did",
     )
     add("--na", **listed, help="more spellings of a missing value, as --na=unknown,-999")
     add = parser.add_argument_group("reading (each is otherwise found from the file)").add_argument
@@ -160,9 +160,16 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     _add_device(group)
     add(
         "--scale",
-        choices=("auto", "zscore", "minmax", "robust", "none"),
+        choices=("auto", "zscore", "minmax", "robust", "power", "none"),
         default="auto",
-        help="default: zscore for a table's columns, none for arrays and embeddings",
+        help="default: zscore for a table's columns, none for arrays and embeddings; power also "
+        "evens out skewed columns",
+    )
+    add(
+        "--trim",
+        type=float,
+        metavar="SHARE",
+        help="such as 0.01: that share of the farthest rows moves no centre, and gets cluster -1",
     )
     add(
         "--metric",

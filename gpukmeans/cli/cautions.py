@@ -9,8 +9,17 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.wording import listing, quoted
 from gpukmeans.data.columns import FEWEST_IN_ORDER, are_distinct_and_whole
+from gpukmeans.data.kinds.base import Setup
+from gpukmeans.data.kinds.dense import DenseInput
+from gpukmeans.data.skew import best_powers
+from gpukmeans.kernels.powers import yeo_johnson
 
 FEWEST_OTHERS = 5  # distinct values beside a code; with fewer, the column may be a rating or a flag
+# A column is skewed from this third standardised moment on; an exponential one has about 1.6
+# without its outer hundredths. A power helps if it leaves less than the second.
+SKEWED, EVEN = 1.5, 0.75
+SKEW_ROWS = 20_000  # evenly spaced, from which that is judged; more would hardly change it
+FEWEST_SKEWED = 30  # distinct values; fewer may be one or two outliers
 
 
 def cautions(X: HostArray, names: list[str]) -> list[str]:
@@ -36,6 +45,38 @@ def cautions(X: HostArray, names: list[str]) -> list[str]:
             f"add --exclude {listing(serials[:1])!r}."
         )
     return notes
+
+
+def skew_cautions(X: HostArray, names: list[str]) -> list[str]:
+    """Return a note on any of the (n, d) features that `--scale power` would even out."""
+    sample = X[:: -(-len(X) // SKEW_ROWS)].astype(np.float64)
+    skewed = [name for name, column in zip(names, sample.T, strict=True) if _power_helps(column)]
+    if not skewed:
+        return []
+    return [
+        f"The values of {quoted(skewed, 6)} are skewed, so a few rows at one end may take most of "
+        "the clusters. --scale power evens them out."
+    ]
+
+
+def _power_helps(column: HostArray) -> bool:
+    values = column[column == column]
+    if len(np.unique(values)) < FEWEST_SKEWED:
+        return False
+    # A typing error is no skew, and `--trim` is its cure.
+    values = values.clip(*np.percentile(values, [1, 99], method="nearest"))
+    if not abs(_skewness(values)) > SKEWED:
+        return False
+    columns = DenseInput(values[:, None]).moments(None, Setup())
+    powers = best_powers(columns, *columns.extremes())
+    return abs(_skewness(yeo_johnson(values, powers[0]))) < EVEN
+
+
+def _skewness(values: HostArray) -> float:
+    """Return the third standardised moment, or NaN if the values have none."""
+    with np.errstate(all="ignore"):
+        scores = (values - values.mean()) / values.std()
+        return float((scores * scores * scores).mean())
 
 
 def _missing_code(values: HostArray, sign: int) -> float | None:

@@ -11,15 +11,11 @@ import numpy as np
 import gpukmeans as gk
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.inputs import Rows
+from gpukmeans.cli.outliers import lone_clusters, small_clusters
 from gpukmeans.cli.outputs import STDOUT
 from gpukmeans.cli.printing import Facts
 from gpukmeans.cli.tables.reading import name_of
 
-# A cluster is a few outliers if it has this few rows, or this share of them up to a cap,
-FEW_ROWS = 3
-FEW_SHARE = 0.01
-FEW_AT_MOST = 50
-SMALLER_BY = 4  # and the average cluster is this many times as large.
 PLACES_SHOWN = 5
 
 
@@ -35,6 +31,7 @@ def of_input(rows: Rows) -> Facts:
         "missing": rows.policy,
         "missing_by_column": rows.missing,
         "columns": rows.columns,
+        "categories": {category.name: list(category.values) for category in rows.categories},
         "left_out": rows.left_out,
         "is_table": rows.is_table,
         "notes": list(rows.notes),
@@ -49,21 +46,39 @@ def of_settings(settings: Mapping[str, Any], result: gk.Clustering) -> Facts:
 def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
     """Return the clusters and their figures."""
     sizes = result.sizes
-    n = int(sizes.sum())
-    k = len(sizes)
-    few = min(max(FEW_ROWS, min(FEW_SHARE * n, FEW_AT_MOST)), n / k / SMALLER_BY)
+    lone = lone_clusters(sizes)
     return {
-        "n_clusters": k,
+        "n_clusters": len(sizes),
         "inertia": result.inertia,
         "sizes": sizes.tolist(),
         "centers": result.centers.tolist(),
         "n_iter": result.n_iter,
         "converged": result.converged,
         "outlier_clusters": [
-            {"cluster": c, "size": int(sizes[c]), "places": _places(rows, result.labels == c)}
-            for c in np.flatnonzero((sizes > 0) & (sizes <= few)).tolist()
+            {
+                "cluster": c,
+                "size": int(sizes[c]),
+                "lone": bool(lone[c]),
+                "places": _places(rows, result.labels == c),
+            }
+            for c in np.flatnonzero(small_clusters(sizes)).tolist()
         ],
     }
+
+
+def of_unlabelled(
+    rows: Rows, model: gk.Clustering, labels: HostArray, distances: HostArray | None
+) -> Facts:
+    """Return what the model left out. A trimmed row, unlike a skipped one, has a distance."""
+    unlabelled = labels < 0
+    trimmed = unlabelled & (distances is not None and ~np.isnan(distances))
+    found: Facts = {"n_rows_clustered": int(np.count_nonzero(~unlabelled)), "trimmed": None}
+    if rows.table is None:  # nothing else has looked at streamed rows
+        found["n_rows_missing"] = int(np.count_nonzero(unlabelled & ~trimmed))
+    if model.radius is not None:
+        size = int(np.count_nonzero(trimmed))
+        found["trimmed"] = {"size": size, "radius": model.radius, "places": _places(rows, trimmed)}
+    return found
 
 
 def _places(rows: Rows, members: HostArray) -> list[str]:

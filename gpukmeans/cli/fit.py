@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli import facts, inputs, labelled, models, options, outputs, printing, report
+from gpukmeans.cli import (
+    facts,
+    inputs,
+    labelled,
+    models,
+    options,
+    outliers,
+    outputs,
+    printing,
+    report,
+)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -37,11 +47,11 @@ def run(args: argparse.Namespace) -> None:
     if isinstance(k, int):
         options.check_rows_suffice(k, rows)
         with inputs.placing(rows):
-            result = gk.fit(rows.X, k, **settings)
+            result = gk.fit(rows.features, k, **settings)
     else:
         selection = options.select(k, rows, settings)
         result = selection.best
-    model = dataclasses.replace(result, columns=tuple(rows.names) if rows.names else None)
+    model = dataclasses.replace(result, columns=rows.model_columns)
     if args.model:
         models.save(model, rows, args)
 
@@ -53,8 +63,11 @@ def run(args: argparse.Namespace) -> None:
         found["selection"] = choice = facts.of_selection(selection)
         found["silhouette"] = choice["silhouettes"][choice["ks"].index(choice["best_k"])]
         found["silhouette_rows"] = choice["silhouette_rows"]
+    distances = None
+    if result.trim or (args.out and not outputs.labels_only(args.out)):
+        distances = outliers.labels_and_distances(result, rows.X)[1]
+    found |= facts.of_unlabelled(rows, result, result.labels, distances)
     if args.out:
-        distances = None if outputs.labels_only(args.out) else result.nearest(rows.X, 1)[1][:, 0]
         found["notes"] += labelled.write(args.out, rows, result.centers, result.labels, distances)
     if args.plot:
         outputs.save_plot(args.plot, [functools.partial(gk.plot.clusters, model, rows.X)])
@@ -77,8 +90,19 @@ def _silhouette(
         labels = labels[picks]
     shared = ("scale", "sample_weight", "random_state", "device", "metric", "kernels")
     given = {name: settings[name] for name in shared if name in settings}
+    if (labels < 0).any():
+        kept = np.flatnonzero(labels >= 0)
+        X = X[kept]
+        labels = labels[kept]
+        given["sample_weight"] = None if rows.weights is None else rows.weights[kept]
+    if result.missing == "partial":  # two rows may share no column
+        X = np.where(np.isnan(X), result.centers[labels], X)
+    elif result.missing == "mean":
+        given["missing"] = "mean"
     try:
-        score = gk.silhouette_score(X, labels, sample_size=size, **given)
+        score = gk.silhouette_score(
+            dataclasses.replace(rows, X=X).features, labels, sample_size=size, **given
+        )
     except ValueError:  # the rows, or those drawn, are all in one cluster or each in its own
         score = None
     return {"silhouette": score, "silhouette_rows": size if len(result.labels) > size else None}

@@ -19,17 +19,19 @@ import gpukmeans as gk
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.errors import Data, Message, Part, Place, parts_of
 from gpukmeans.backend.wording import listing
-from gpukmeans.cli.cautions import cautions
+from gpukmeans.cli.cautions import cautions, skew_cautions
 from gpukmeans.cli.outputs import labels_only
 from gpukmeans.cli.tables import features, formats, reading
 from gpukmeans.cli.tables.columns import Columns
 from gpukmeans.cli.tables.table import Hints, Table, array_table, position_name, source_column
+from gpukmeans.data.categories import Category, EncodedColumns, column_name, source_names
 from gpukmeans.data.columns import place_order
 from gpukmeans.data.formats.hdf5 import HDF5
 from gpukmeans.data.formats.opening import ROW_FILES, natural_order
+from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.validation import check_bytes
 
-# Larger arrays and embeddings are streamed, which rules out choosing columns and missing values.
+# Larger arrays and embeddings are streamed, which rules out choosing their columns.
 LOADED_BYTES = 2 * 10**9
 HEAD_ROWS = 1000  # of a large Parquet file, from which its features are chosen
 
@@ -51,6 +53,8 @@ class Rows:
         The number of rows that lack each column.
     policy : str
         What `--missing` does with those.
+    gaps : str
+        The library's `missing`, for any NaN that X still has.
     are_places : bool
         Whether X is latitude and longitude, in that order, to be measured on a sphere.
     """
@@ -68,7 +72,25 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     decimal: str = "."
     policy: str = "skip"
+    gaps: str = "error"
     are_places: bool = False
+    categories: tuple[Category, ...] = ()
+
+    @property
+    def model_columns(self) -> tuple[str, ...] | None:
+        """The `columns` of a model of these rows."""
+        if self.categories:
+            return EncodedColumns(self.columns, self.categories)
+        return tuple(self.names) if self.names else None
+
+    def source_of(self, j: int) -> str:
+        """Return what a message calls column j of X: for a value of a category, the category."""
+        return str(column_name(self.model_columns or self.columns, j))
+
+    @property
+    def features(self) -> Any:
+        """X, in a form that tells a fit which of its columns are categories."""
+        return DenseInput(self.X, self.model_columns) if self.categories else self.X
 
     @property
     def columns(self) -> list[str]:
@@ -83,7 +105,9 @@ def placing(rows: Rows) -> Iterator[None]:
     def in_file(part: Part) -> Part:
         if isinstance(part, Place) and rows.table is not None and rows.used is not None:
             line = rows.table.place(rows.used[part.row])
-            return line if part.column is None else f"{line}, column {rows.columns[part.column]!r}"
+            return (
+                line if part.column is None else f"{line}, column {rows.source_of(part.column)!r}"
+            )
         return "The input" if isinstance(part, Data) else part
 
     try:
@@ -123,7 +147,7 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
         dataset = gk.open_dataset(paths, columns=key or None)
         args = argparse.Namespace(**vars(args) | {"columns": [] if key else args.columns})
         if dataset.shape[0] * dataset.shape[1] * dataset.dtype.itemsize > limit:
-            return _streamed(dataset, paths, args, None)
+            return _streamed(dataset, paths, args, None, model)
         return _from_array(dataset.read(0, len(dataset)), paths, args, model)
     if args.delimiter is None and args.header is None and formats.is_libsvm(paths[0]):
         return _from_libsvm(paths, args, model)
@@ -133,7 +157,9 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
         start = _from_table(reading.parquet_part(paths, n_rows=HEAD_ROWS), paths, args, model)
         sources = set(map(source_column, start.columns))
         if not start.is_table and len(sources) == 1:
-            return _streamed(gk.open_dataset(paths, columns=sources.pop()), paths, args, start)
+            return _streamed(
+                gk.open_dataset(paths, columns=sources.pop()), paths, args, start, model
+            )
     return _from_table(reading.read_table(paths, _hints(args)), paths, args, model)
 
 
@@ -156,13 +182,15 @@ def _stdin_is_array() -> bool:
     return isinstance(stream, io.BufferedReader) and stream.peek(6).startswith(reading.NPY_MAGIC)
 
 
-def _refuse_flags(args: argparse.Namespace, picked: bool, reason: str) -> None:
+def _refuse_flags(
+    args: argparse.Namespace, picked: bool, reason: str, takes_gaps: bool = False
+) -> None:
     """Refuse the flags that need a dense table in memory. `picked` columns have been chosen."""
     flags = {
         "--columns": args.columns and not picked,
         "--exclude": args.exclude and not picked,
         "--weights": args.weights,
-        "--missing mean": args.missing == "mean",
+        f"--missing {args.missing}": args.missing in ("mean", "partial") and not takes_gaps,
         "--na": args.na,
     }
     if given := [flag for flag, value in flags.items() if value]:
@@ -187,12 +215,20 @@ def _from_libsvm(paths: list[str], args: argparse.Namespace, model: gk.Clusterin
     )
 
 
-def _streamed(dataset: Any, paths: list[str], args: argparse.Namespace, start: Rows | None) -> Rows:
+def _streamed(
+    dataset: Any,
+    paths: list[str],
+    args: argparse.Namespace,
+    start: Rows | None,
+    model: gk.Clustering | None,
+) -> Rows:
     reason = "the rows in memory, and these are streamed. Raise --memory-limit."
-    _refuse_flags(args, start is not None, reason)
+    _refuse_flags(args, start is not None, reason, model is None or model.missing == args.missing)
     names, left_out = (start.names, start.left_out) if start else (None, {})
-    return Rows(
-        dataset, paths, names, left_out=left_out, notes=["The rows are streamed from disk."]
+    notes = ["The rows are streamed from disk."]
+    rows = Rows(dataset, paths, names, left_out=left_out, notes=notes)
+    return (
+        dataclasses.replace(rows, policy=args.missing, gaps=args.missing) if args.missing else rows
     )
 
 
@@ -229,18 +265,19 @@ def _from_table(
             raise ValueError(f"--weights {args.weights} names {len(named)} columns. Name one.")
         weights = columns.weights(named[0])
         excluded[named[0]] = "the weights"
-    if model is not None and set(chosen) == set(model.columns or ()):
-        chosen = list(model.columns or ())
+    if model is not None and set(chosen) == set(source_names(model.columns or ())):
+        chosen = source_names(model.columns or ())
     if (
         model
         and model.columns
         and not (chosen or features.only_one_has_header(table, model.columns))
     ):
-        if both := [name for name in excluded if name in model.columns]:
+        if both := [name for name in excluded if name in source_names(model.columns)]:
             raise ValueError(f"--exclude {both[0]}: the model needs that column.")
         found = features.model_features(columns, model.columns)
     else:
-        found = features.choose_features(columns, chosen, excluded)
+        stored = None if model is None else model.columns or ()
+        found = features.choose_features(columns, chosen, excluded, stored)
         if model is not None:
             notes.append("The features are matched to the model's by their order.")
     rows = Rows(
@@ -254,11 +291,18 @@ def _from_table(
         found.left_out,
         notes=notes + columns.notes,
         decimal=columns.decimal,
+        categories=found.categories,
     )
     if rows.is_table and model is None:
         rows.notes.extend(cautions(found.values, found.names))
     rows = _handle_missing(rows, args.missing, model)
-    return rows if model else _as_places(rows, args)
+    if model is not None:
+        return rows
+    rows = _as_places(rows, args)
+    evenable = args.scale in ("auto", "zscore", "minmax") and args.metric != "cosine"
+    if rows.is_table and evenable and not rows.are_places:
+        rows.notes.extend(skew_cautions(rows.X, rows.columns))
+    return rows
 
 
 def _as_places(rows: Rows, args: argparse.Namespace) -> Rows:
@@ -267,15 +311,24 @@ def _as_places(rows: Rows, args: argparse.Namespace) -> Rows:
     if order is None or args.metric not in (None, "haversine"):
         return rows
     X = rows.X[:, order]
-    in_degrees = (np.abs(X) <= [90, 360]).all()
+    in_degrees = not (np.abs(X) > [90, 360]).any()
     if args.metric is None and not (in_degrees and args.scale == "auto"):
         return rows
+    if rows.gaps == "mean":  # the library takes no mean of places
+        X = np.where(np.isnan(X), _means(rows, rows.columns, None)[order], X)
+        rows = dataclasses.replace(rows, gaps="error")
     return dataclasses.replace(rows, X=X, names=[rows.columns[j] for j in order], are_places=True)
 
 
 def _handle_missing(rows: Rows, policy: str | None, model: gk.Clustering | None) -> Rows:
-    """Return the rows with each missing value filled, or its row skipped."""
+    """Return the rows less any that are skipped, and with what is to be done about other gaps."""
     rows = dataclasses.replace(rows, policy=policy or rows.policy)
+    if policy in ("mean", "partial") and (model is None or model.missing == policy):
+        rows = dataclasses.replace(rows, gaps=policy)
+    elif policy == "partial":
+        raise ValueError(
+            "--missing partial needs a model that was fitted with it. Use mean or skip."
+        )
     X = rows.X
     table = rows.table
     used = rows.used
@@ -297,21 +350,23 @@ def _handle_missing(rows: Rows, policy: str | None, model: gk.Clustering | None)
     counts = gaps.sum(axis=0)
     missing: dict[str, int] = {}
     for j in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-        missing.setdefault(source_column(names[j]), int(counts[j]))
+        missing.setdefault(source_column(rows.source_of(j)), int(counts[j]))
     if policy == "error":
         row = int(incomplete.argmax())
         raise ValueError(
-            f"{table.place(used[row])}: column {names[gaps[row].argmax()]!r} has no value. "
-            "Fill it, or use --missing skip or --missing mean."
+            f"{table.place(used[row])}: column {rows.source_of(gaps[row].argmax())!r} has no "
+            "value. Fill it, or use --missing skip, mean or partial."
         )
     rows = dataclasses.replace(rows, missing=missing, n_incomplete=int(incomplete.sum()))
+    if rows.gaps != "error":
+        return rows
     if policy == "mean":
         return dataclasses.replace(rows, X=np.where(gaps, _means(rows, names, model), X))
     if incomplete.all() and model is None:
         worst, count = next(iter(missing.items()))
         raise ValueError(
             f"Every row of {table.name} lacks a value, {count:,} of them in column {worst!r}. "
-            f"Use --missing mean, or --exclude {worst!r}."
+            f"Use --missing partial or mean, or --exclude {worst!r}."
         )
     keep = ~incomplete
     weights = None if rows.weights is None else rows.weights[keep]

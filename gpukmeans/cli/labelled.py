@@ -38,7 +38,9 @@ def write(
         return []
 
     def clusters() -> Any:
-        return writing.summary(np.bincount(labels, minlength=len(centers)), centers, rows.columns)
+        return writing.summary(
+            np.bincount(labels[labels >= 0], minlength=len(centers)), centers, rows.columns
+        )
 
     if rows.table is not None:
         added = writing.results(labels, distances, rows.used, rows.table.cells.height)

@@ -30,8 +30,9 @@ def recall(args: argparse.Namespace) -> list[str]:
     stored = storage.read_model(args.model)
     args.marks = tuple(stored["marks"].tolist()) if "marks" in stored else None
     notes = []
-    if args.missing is None and str(stored.get("missing")) in ("mean", "error"):
-        args.missing = str(stored["missing"])
+    policy = str(stored.get("missing", stored.get("gaps")))  # a model from Python has only its own
+    if args.missing is None and policy in ("mean", "partial", "error"):
+        args.missing = policy
         notes.append(f"As in the fit, --missing is {args.missing}.")
     if not args.na and "na" in stored:
         args.na = stored["na"].tolist()

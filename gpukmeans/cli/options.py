@@ -19,7 +19,7 @@ from gpukmeans.methods.choose_k import USUAL_KS
 SILHOUETTE_ROWS = 10_000  # beyond which it is estimated, since it takes time in their square
 
 _PASSED = ["device", "metric", "n_init", "refine", "max_iter", "tol", "stop", "empty", "kernels"]
-_PASSED += ["memory_limit", "progress"]
+_PASSED += ["memory_limit", "progress", "trim"]
 
 
 def early_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def row_options(args: argparse.Namespace, rows: Rows) -> dict[str, Any]:
     on_sphere = rows.are_places or args.metric == "haversine"
     usual = "zscore" if rows.is_table and not on_sphere else None
     scale = {"auto": usual, "none": None}.get(args.scale, args.scale)
-    options = {"scale": scale, "sample_weight": rows.weights}
+    options = {"scale": scale, "sample_weight": rows.weights, "missing": rows.gaps}
     return options | {"metric": "haversine"} if on_sphere else options
 
 
@@ -67,10 +67,10 @@ def select(ks: Sequence[int] | None, rows: Rows, options: dict[str, Any]) -> gk.
     untraced = {name: value for name, value in options.items() if name != "callback"}
     selection: gk.Selection
     with placing(rows):
-        selection = gk.choose_k(rows.X, ks, silhouette_rows=SILHOUETTE_ROWS, **untraced)
+        selection = gk.choose_k(rows.features, ks, silhouette_rows=SILHOUETTE_ROWS, **untraced)
     if "callback" in options:  # `choose_k` takes none, and its best is this very fit
         print(f"k = {selection.best_k}:", file=sys.stderr)
-        gk.fit(rows.X, selection.best_k, **options)
+        gk.fit(rows.features, selection.best_k, **options)
     return selection
 
 

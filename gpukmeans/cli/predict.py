@@ -7,7 +7,7 @@ import argparse
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli import facts, inputs, labelled, models, outputs, printing, report
+from gpukmeans.cli import facts, inputs, labelled, models, outliers, outputs, printing, report
 
 
 def run(args: argparse.Namespace) -> None:
@@ -30,17 +30,19 @@ def run(args: argparse.Namespace) -> None:
     distances = np.zeros(0)
     if rows.X.shape[0]:  # every row may lack a value
         with inputs.placing(rows):
-            labels, distances = (a[:, 0] for a in model.nearest(rows.X, 1, device=args.device))
+            labels, distances = outliers.labels_and_distances(model, rows.X, args.device)
     k = len(model.centers)
+    measured = distances[labels >= 0]
     found: printing.Facts = facts.of_input(rows) | {
         "scale": model.scale,
         "metric": model.metric,
         "n_clusters": k,
-        "sizes": np.bincount(labels, minlength=k).tolist(),
+        "sizes": np.bincount(labels[labels >= 0], minlength=k).tolist(),
         "centers": model.centers.tolist(),
-        "mean_distance": float(distances.mean(dtype=np.float64)) if len(labels) else None,
+        "mean_distance": float(measured.mean(dtype=np.float64)) if len(measured) else None,
         "outputs": facts.of_outputs({"--out": out}),
     }
+    found |= facts.of_unlabelled(rows, model, labels, distances)
     if out:
         found["notes"] += labelled.write(out, rows, model.centers, labels, distances)
     outputs.show(printing.as_json(found) if args.json else report.of_prediction(found), out)

@@ -10,6 +10,7 @@ import gpukmeans as gk
 from gpukmeans.backend.wording import counted, listing
 from gpukmeans.cli.printing import MOST_CLUSTERS, Facts, grid, labelled, paragraphs, width, written
 from gpukmeans.cli.tables.table import source_column
+from gpukmeans.data.categories import Category
 
 # What a terminal shows comfortably. --json has everything.
 MOST_FEATURES = 60
@@ -21,6 +22,12 @@ _SCALES = {
     "zscore": "each column is z-scored",
     "minmax": "each column is scaled from 0 to 1",
     "robust": "each column is scaled by its median and interquartile range",
+    "power": "each column is evened out by a power and z-scored",
+}
+_FATES = {
+    "skip": "given no cluster (--missing partial or mean keeps them)",
+    "mean": "filled with the column's mean",
+    "partial": "measured by the columns that they have",
 }
 
 
@@ -38,6 +45,7 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
         _selection(selection) if selection else [],
         _clusters(facts),
         labelled(figures),
+        _trimmed(facts),
         _outliers(facts),
         written(facts),
     )
@@ -46,10 +54,10 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
 def of_prediction(facts: Facts) -> str:
     """Return the report of `predict`."""
     if facts["mean_distance"] is None:
-        return paragraphs(_input(facts), written(facts))
+        return paragraphs(_input(facts), _trimmed(facts), written(facts))
     units = " in scaled units" if facts["scale"] else ""
     distance = labelled([("Distance", f"{facts['mean_distance']:.4g} on average{units}")])
-    return paragraphs(_input(facts), _clusters(facts), distance, written(facts))
+    return paragraphs(_input(facts), _clusters(facts), distance, _trimmed(facts), written(facts))
 
 
 def of_choice(facts: Facts, selection: gk.Selection) -> str:
@@ -59,8 +67,15 @@ def of_choice(facts: Facts, selection: gk.Selection) -> str:
 
 
 def _input(facts: Facts) -> list[str]:
-    sources = Counter(map(source_column, facts["columns"]))
-    features = [name if d == 1 else f"{name} ({d:,} numbers)" for name, d in sources.items()]
+    categories = facts["categories"]
+    owners = {
+        c: name for name, values in categories.items() for c in Category(name, values).columns
+    }
+    sources = Counter(owners.get(name) or source_column(name) for name in facts["columns"])
+    features = [
+        name if d == 1 else f"{name} ({d:,} {'values' if name in categories else 'numbers'})"
+        for name, d in sources.items()
+    ]
     lines = [
         ("Input", f"{listing(facts['files'], 3)}: {counted(facts['n_rows'], 'row')}"),
         ("Features", listing(features, MOST_FEATURES if facts["is_table"] else 4)),
@@ -78,10 +93,9 @@ def _input(facts: Facts) -> list[str]:
         lines.append(("Metric", facts["metric"] + units))
     if count := facts["n_rows_missing"]:
         where = listing([f"{n:,} in {name}" for name, n in facts["missing_by_column"].items()], 6)
-        fate = "filled with the column's mean"
-        if facts["missing"] != "mean":
-            fate = "given no cluster (--missing mean fills them)"
-        lines.append(("Missing", f"{counted(count, 'row')} with missing values ({where}), {fate}"))
+        where = where and f" ({where})"
+        fate = _FATES[facts["missing"]]
+        lines.append(("Missing", f"{counted(count, 'row')} with missing values{where}, {fate}"))
     notes = facts["notes"]
     lines += [("Note", note) for note in notes[:MOST_NOTES]]
     if len(notes) > MOST_NOTES:
@@ -148,17 +162,32 @@ def _estimated(rows: int | None) -> str:
     return f", estimated from {rows:,} rows" if rows else ""
 
 
+def _rows_at(group: Facts) -> str:
+    """Return such as "2 rows (line 3; line 9)"."""
+    places = group["places"]
+    where = "; ".join(places) + "; ..." * (group["size"] > len(places))
+    return counted(group["size"], "row") + (where and f" ({where})")
+
+
+def _trimmed(facts: Facts) -> list[str]:
+    trimmed = facts["trimmed"]
+    if trimmed is None:
+        return []
+    beyond = f"farther than {trimmed['radius']:.4g} from every centre, and in cluster -1"
+    return labelled([("Trimmed", f"{_rows_at(trimmed)}, {beyond}")])
+
+
 def _outliers(facts: Facts) -> list[str]:
     found = facts["outlier_clusters"]
     lines = []
     for cluster in found[:MOST_NOTES]:
-        size = cluster["size"]
-        places = cluster["places"]
-        where = "; ".join(places) + "; ..." * (size > len(places))
-        lines.append(f"Cluster {cluster['cluster']} has only {counted(size, 'row')} ({where}).")
+        line = f"Cluster {cluster['cluster']} has only {_rows_at(cluster)}."
+        lines.append(line + " Its distance is to the nearest larger cluster." * cluster["lone"])
     if found:
         more = f" --json lists {len(found) - MOST_NOTES:,} more." * (len(found) > MOST_NOTES)
+        share = sum(cluster["size"] for cluster in found) / facts["n_rows_clustered"]
+        cure = "raise --trim" if facts["trimmed"] else f"add --trim {math.ceil(100 * share) / 100}"
         lines.append(
-            f"Such rows are often outliers or typing errors. Check them, or raise -k.{more}"
+            f"Such rows are often outliers or typing errors. Check them, {cure}, or raise -k.{more}"
         )
     return labelled(("Outliers" if i == 0 else "", line) for i, line in enumerate(lines))

@@ -117,8 +117,8 @@ def test_rows_with_missing_values_are_kept_without_a_cluster(command, customers)
 def test_missing_values_can_be_filled(command, customers):
     edit(3, 3, "")
     found = command.json(FIT + " --missing mean --out o.csv")
-    customers[1, 1] = np.delete(customers[:, 1], 1).mean()
-    expected = gk.fit(customers, 3, scale="zscore", random_state=0)
+    customers[1, 1] = np.nan
+    expected = gk.fit(customers, 3, scale="zscore", missing="mean", random_state=0)
     assert found["inertia"] == pytest.approx(expected.inertia)
     assert rows_of("o.csv")[2][3] == ""
 
@@ -207,7 +207,7 @@ def test_streaming_changes_no_label(command, embeddings, files):
     assert "streamed" in streamed["notes"][0]
     assert (loaded["scale"], streamed["scale"]) == (None, None)
     assert streamed["silhouette"] == pytest.approx(loaded["silhouette"], abs=0.02)
-    assert "--missing mean needs" in command.error(f"{line} --memory-limit 1MB --missing mean")
+    assert "--na needs" in command.error(f"{line} --memory-limit 1MB --na=0")
 
 
 @pytest.mark.parametrize("line", [FIT, "choose-k customers.csv -k 2-4"])

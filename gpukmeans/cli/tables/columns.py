@@ -6,13 +6,16 @@ import functools
 import re
 from dataclasses import dataclass
 
+import narwhals
 import numpy as np
 import polars as pl
 
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.cli.tables import numbers
 from gpukmeans.cli.tables.table import Hints, Table
+from gpukmeans.data.categories import Category, learn_category
 from gpukmeans.data.formats.schema import is_spark_vector, spark_rows
+from gpukmeans.data.kinds.series import factorized
 
 SAMPLE_CELLS = 1000  # spread over a column, which spare reading all of one that is plainly text
 PLAINLY_TEXT = 0.25  # the share of numbers in that sample below which it is
@@ -109,6 +112,33 @@ class Columns:
         if len(wrong):
             raise ValueError(f"{self.place(wrong[0], name)} is no weight. Give a number from 0 up.")
         return values.to_numpy()
+
+    def is_text(self, name: str) -> bool:
+        """Return whether a column holds words, which may be the values of a category."""
+        worded = self._cells[name].dtype in (pl.String, pl.Categorical, pl.Enum)
+        return worded and self.kind(name) == TEXT
+
+    def category(self, name: str, known: Category | None) -> tuple[Category, HostArray]:
+        """Return a column's category, which is learnt unless it is `known`, and its 0/1 columns."""
+        cells = self._cells[name]
+        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            text = cells.cast(pl.String)
+            # A model from Python may have a value such as "None", which otherwise means a gap.
+            listed = text.is_in(known.values if known else ()).fill_null(False)
+            cells = text.zip_with(listed, numbers.present(text, self._hints.na))
+        elif cells.dtype.is_float():
+            cells = cells.fill_nan(None)
+        distinct, codes = factorized(narwhals.from_native(cells, series_only=True))
+        category = known or learn_category(name, distinct, codes, f"Column {name!r}")
+        places = category.places(distinct, codes)
+        unseen = np.flatnonzero(places == len(category.values))
+        if len(unseen):
+            more = f", like {len(unseen) - 1:,} more" * (len(unseen) > 1)
+            self.notes.append(
+                f"{self.place(int(unseen[0]), name)} is a value that the fit did not see{more}. It "
+                "counts as equally far from all those that it did."
+            )
+        return category, category.encoded(places)
 
     def vectors(self, name: str) -> HostArray:
         """Return a column of lists as an (n, d) array, with NaN for what is missing."""
@@ -257,7 +287,7 @@ class Columns:
         if stray.any() and values.count() == 0 and self.kind(name) != NUMBERS:
             raise ValueError(
                 f"{self.place(stray.arg_true()[0], name)} is not a number, nor is anything else "
-                "there. Only columns of numbers can be features."
+                "there. Only numbers and categories can be features."
             )
         if stray.any():
             cell = cells.filter(stray)[0]

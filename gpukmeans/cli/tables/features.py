@@ -6,7 +6,7 @@ import difflib
 import fnmatch
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from gpukmeans.backend.wording import listing, quoted
 from gpukmeans.cli.tables import identifiers, numbers
 from gpukmeans.cli.tables.columns import EMPTY, NUMBERS, VECTORS, Columns
 from gpukmeans.cli.tables.table import Table, position_name, source_column
+from gpukmeans.data.categories import Category, categories_of, source_names
 from gpukmeans.data.columns import is_index, named_as_id
 
 
@@ -32,12 +33,15 @@ class Features:
     left_out : dict
         The reason for each column that is not a feature.
     has_vectors : bool
+    categories : tuple of Category
+        Their columns are named "name=value".
     """
 
     values: HostArray
     names: list[str]
     left_out: dict[str, str]
     has_vectors: bool
+    categories: tuple[Category, ...] = ()
 
 
 def find_columns(table: Table, wanted: Sequence[str], flag: str) -> list[str]:
@@ -75,8 +79,16 @@ def _same_name(wanted: str, names: list[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str]) -> Features:
-    """Return the `chosen` columns, or if none is, all that measure something, less `excluded`."""
+def choose_features(
+    columns: Columns,
+    chosen: list[str],
+    excluded: dict[str, str],
+    stored: Sequence[str] | None = None,
+) -> Features:
+    """Return the `chosen` columns, or if none is, all that measure something, less `excluded`.
+
+    Chosen text is a category, unless a model's `stored` names say which are, by their order.
+    """
     table = columns.table
     names = table.cells.columns
     if chosen:
@@ -85,7 +97,12 @@ def choose_features(columns: Columns, chosen: list[str], excluded: dict[str, str
         kept = [name for name in chosen if name not in excluded]
         if not kept:
             raise ValueError("--exclude leaves none of --columns. Name each column in only one.")
-        return _gather(columns, kept, reasons)
+        if stored is None:
+            return _gather(columns, kept, reasons, dict.fromkeys(filter(columns.is_text, kept)))
+        sources = dict.fromkeys(map(source_column, source_names(stored)))
+        return _gather(
+            columns, kept, reasons, _known(stored, dict(zip(sources, kept, strict=False)))
+        )
     vectors = [name for name in names if name not in excluded and columns.kind(name) == VECTORS]
     if len(vectors) > 1:
         raise ValueError(
@@ -117,7 +134,7 @@ def model_features(columns: Columns, stored: Sequence[str]) -> Features:
     table = columns.table
     names = table.cells.columns
     there = set(names)
-    wanted = dict.fromkeys(n if n in there else source_column(n) for n in stored)
+    wanted = dict.fromkeys(n if n in there else source_column(n) for n in source_names(stored))
     found = {name: name if name in there else _same_name(name, names) for name in wanted}
     if absent := [name for name, match in found.items() if match is None]:
         raise ValueError(
@@ -126,7 +143,13 @@ def model_features(columns: Columns, stored: Sequence[str]) -> Features:
         )
     kept = [match for match in found.values() if match is not None]
     there.difference_update(kept)
-    return _gather(columns, kept, {name: "not in the model" for name in names if name in there})
+    reasons = {name: "not in the model" for name in names if name in there}
+    return _gather(columns, kept, reasons, _known(stored, dict(zip(found, kept, strict=True))))
+
+
+def _known(stored: Sequence[str], matches: dict[str, str]) -> dict[str, Category | None]:
+    """Return a model's categories, by the table's column that `matches` each."""
+    return {matches[c.name]: c for c in categories_of(stored) if c.name in matches}
 
 
 def are_positions(names: Sequence[str]) -> bool:
@@ -136,6 +159,7 @@ def are_positions(names: Sequence[str]) -> bool:
 
 def only_one_has_header(table: Table, stored: Sequence[str]) -> bool:
     """Return whether just one of a table and a model's `stored` names comes from a header."""
+    stored = source_names(stored)
     made_up = are_positions(stored)
     if table.header is None:
         return not made_up
@@ -177,17 +201,31 @@ def _is_result(names: list[str], j: int) -> bool:
     )
 
 
-def _gather(columns: Columns, kept: list[str], left_out: dict[str, str]) -> Features:
-    if not any(columns.kind(name) == VECTORS for name in kept):
+def _gather(
+    columns: Columns,
+    kept: list[str],
+    left_out: dict[str, str],
+    encoded: dict[str, Category | None] | None = None,
+) -> Features:
+    """Return the `kept` columns. Those in `encoded` are categories, which None leaves to learn."""
+    has_vectors = any(columns.kind(name) == VECTORS for name in kept)
+    if not (has_vectors or encoded):
         frame = pl.DataFrame([columns.values(name).alias(name) for name in kept])
         return Features(frame.to_numpy(order="c"), kept, left_out, False)
     blocks = []
-    names = []
+    names: list[str] = []
+    categories = []
     for name in kept:
-        if columns.kind(name) == VECTORS:
+        if encoded and name in encoded:
+            category, block = columns.category(name, encoded[name])
+            categories.append(replace(category, start=len(names)))
+            blocks.append(block)
+            names += category.columns
+        elif columns.kind(name) == VECTORS:
             blocks.append(columns.vectors(name))
             names += [f"{name}[{i}]" for i in range(blocks[-1].shape[1])]
         else:
             blocks.append(columns.values(name).to_numpy()[:, None])
             names.append(name)
-    return Features(np.hstack(blocks) if len(blocks) > 1 else blocks[0], names, left_out, True)
+    values = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+    return Features(values, names, left_out, has_vectors, tuple(categories))

@@ -43,8 +43,12 @@ def check_fits_sheet(path: str, table: Table) -> None:
 def results(
     labels: HostArray, distances: HostArray, used: HostArray | None = None, height: int = 0
 ) -> pl.DataFrame:
-    """Return the columns to add. Of `height` rows, those that are not `used` are left empty."""
+    """Return the columns to add.
+
+    Of `height` rows, those that are not `used` are left empty, as are any without a distance.
+    """
     added = pl.DataFrame({"cluster": labels, "distance": distances})
+    added = added.select(pl.when(pl.col("distance").is_not_nan()).then(pl.all()).name.keep())
     if used is None or len(used) == height:
         return added
     return pl.DataFrame([column.clear(height).scatter(used, column) for column in added])

@@ -90,9 +90,10 @@ def test_flags_are_zero_and_one_when_asked_for(find):
     assert find(contents, ["member"]).values[:, 0].tolist() == [1, 0, 1]
 
 
-def test_text_that_is_asked_for_is_refused(find):
-    with pytest.raises(ValueError, match="line 2: 'a' in column 'name' is not a number"):
-        find(column("1", "2"), ["name"])
+def test_text_that_is_asked_for_is_a_category_but_a_date_is_refused(find):
+    assert find("name,x\nb,1\na,2\n", ["name"]).values.tolist() == [[0, 1], [1, 0]]
+    with pytest.raises(ValueError, match="line 2: '2024-01-02' in column 'day' is not a number"):
+        find("day,x\n2024-01-02,1\n2024-01-03,2\n", ["day"])
 
 
 def test_vectors_typed_as_text(find):
