@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from gpukmeans import plot as plot
     from gpukmeans.data.formats import Dataset as Dataset
     from gpukmeans.data.formats import open_dataset as open_dataset
+    from gpukmeans.estimators import BalancedKMeans as BalancedKMeans
     from gpukmeans.estimators import BisectingKMeans as BisectingKMeans
     from gpukmeans.estimators import KMeans as KMeans
     from gpukmeans.estimators import KMedoids as KMedoids
     from gpukmeans.estimators import MiniBatchKMeans as MiniBatchKMeans
     from gpukmeans.images import Quantized as Quantized
     from gpukmeans.images import quantize as quantize
+    from gpukmeans.methods.balanced.fit import fit_balanced as fit_balanced
     from gpukmeans.methods.bfr.fit import fit_bfr as fit_bfr
     from gpukmeans.methods.bisecting.fit import fit_bisecting as fit_bisecting
     from gpukmeans.methods.choose_k import Selection as Selection
@@ -41,8 +43,9 @@ _old_pickles.install()
 # Each name is imported on first use, so nobody waits for a library that they do not call.
 _HOMES = {
     "data.formats": ["Dataset", "open_dataset"],
-    "estimators": ["BisectingKMeans", "KMeans", "KMedoids", "MiniBatchKMeans"],
+    "estimators": ["BalancedKMeans", "BisectingKMeans", "KMeans", "KMedoids", "MiniBatchKMeans"],
     "images": ["Quantized", "quantize"],
+    "methods.balanced.fit": ["fit_balanced"],
     "methods.bfr.fit": ["fit_bfr"],
     "methods.bisecting.fit": ["fit_bisecting"],
     "methods.choose_k": ["Selection", "choose_k"],

@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gpukmeans.backend.arrays import Array, namespace
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of
 from gpukmeans.data.sources.blocks import zero_rows
 from gpukmeans.kernels.contract import Block
 from gpukmeans.metrics.base import Metric
@@ -43,10 +45,7 @@ class Labelling:
 
     def __call__(self, metric: Metric, block: Block, centers: Array) -> tuple[Array, ...]:
         """Label the rows, and finish."""
-        assigner = metric.assigner(block, centers.shape[1])
-        assigner.assign(centers)
-        costs = [assigner.costs(centers)] if self.costed else []
-        return self.finish(metric, assigner.labels, *costs)
+        return self.finish(metric, *metric.labelled(block, centers, self.costed))
 
 
 def _alone(metric: Metric, labels: Array) -> tuple[Array]:
@@ -81,10 +80,12 @@ def directionless(metric: Metric, block: Block, centers: Array) -> tuple[Array]:
     return (zero_rows(block.X),)
 
 
-def with_zero_rows(answer: tuple[Array, ...], rows: Array) -> tuple[Array, ...]:
+def with_zero_rows(
+    answer: tuple[Array, ...], rows: Array, prices: HostArray | None = None
+) -> tuple[Array, ...]:
     """Return a cosine query's `answer` with the zero `rows` at distance 1 from every centre.
 
-    Its integers are indices, which the tie puts in order, and the rest are distances or costs.
+    Its integers are indices, which the tie or the `prices` put in order. The rest are distances.
     """
     zero = zero_rows(rows)
     xp = namespace(zero)
@@ -92,6 +93,9 @@ def with_zero_rows(answer: tuple[Array, ...], rows: Array) -> tuple[Array, ...]:
     for result in answer:
         tied = xp.ones(1, dtype=result.dtype)
         if xp.isdtype(result.dtype, "integral"):
-            tied = xp.arange(math.prod(result.shape[2:]), dtype=result.dtype)
+            count = math.prod(result.shape[2:])
+            order = np.arange(count)[None] if prices is None else prices.argsort(stable=True)
+            order = order[:, :count].astype(np.int32).reshape(-1, 1, *result.shape[2:])
+            tied = to_device_of(order, result)
         results.append(xp.where(zero if result.ndim == 2 else zero[..., None], tied, result))
     return tuple(results)

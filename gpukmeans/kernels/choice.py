@@ -12,10 +12,11 @@ from importlib.util import find_spec
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.backend.arrays import Array
+from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.kernels.contract import Kernels
 from gpukmeans.kernels.generic import GenericKernels
+from gpukmeans.kernels.records import Arcs, Flow
 
 KERNELS = ("auto", "generic", "fused")
 # Multiply-adds that array calls finish in the ten seconds that a fit's kernels take to compile.
@@ -75,6 +76,16 @@ def _not_fused(problem: str | None) -> NoFusedKernelsError:
     error = NoFusedKernelsError(Message(cause, " Use ", Argument("kernels", "auto"), "."))
     error.problem = problem
     return error
+
+
+def transport(arcs: Arcs, lows: HostArray, highs: HostArray, prices: HostArray) -> Flow:
+    """Return the cheapest flow that keeps each cluster's load within its limits.
+
+    Good `prices` only save time. Shortest paths are sequential, so all sets share the CPU's kernel.
+    """
+    from gpukmeans.kernels.cpu import transport
+
+    return transport.transport(arcs, lows, highs, prices)
 
 
 @functools.cache

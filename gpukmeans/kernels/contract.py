@@ -193,8 +193,18 @@ class Kernels(Protocol):
         float64, however far from the origin the rows lie.
         """
 
-    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        """Return the (batch, n, count) indices and distances of the nearest centres, in order."""
+    def nearest(
+        self, block: Block, centers: Array, count: int, dtype: Any, prices: HostArray | None = None
+    ) -> tuple[Array, Array]:
+        """Return the (batch, n, count) indices and distances of the nearest centres, in order.
+
+        For dense rows, (k,) `prices` of at least 0 are first added to the squared distances.
+        """
+
+    def listed_costs(
+        self, X: Array, centers: Array, rows: HostArray, chosen: HostArray
+    ) -> HostArray:
+        """Return on the host `sq_distances` from one problem's `rows` to the centres `chosen`."""
 
     def norm_passes(self, distance: Distance, block: Block, k: int) -> Any:
         """Return the `NormPasses` that label the rows among k centres by the L1 or L∞ norm."""

@@ -1,4 +1,4 @@
-"""What crosses the contract for scores, summaries, medoids and splits."""
+"""What crosses the contract for scores, summaries, medoids, splits and size limits."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Totaller(Protocol):
     """The part of an `Assigner` that works on labels, for labels that are given."""
 
     def total(self, labels: Array) -> Array:
-        """Take (batch, n) int32 labels, once, and return their `Totals.sums`."""
+        """Take (batch, n) int32 labels, and return their `Totals.sums`. Only changes are added."""
 
     def costs(self, centers: Array) -> Array:
         """Return each row's cost at the centre that its label names."""
@@ -88,3 +88,20 @@ class TwoMeans(Protocol):
 
     def __call__(self, rows: Array, centers: Array, allowed: float, max_iter: int) -> Split | None:
         """Split `rows`, until the summed squared shift is `allowed`. None if a side is empty."""
+
+
+class Arcs(NamedTuple):
+    """The clusters that each of some rows may supply. All arrays are dense, and on the host."""
+
+    starts: HostArray  # (rows + 1,) int64: each row's first arc
+    supplies: HostArray  # (rows,) int64, above 0
+    clusters: HostArray  # (arcs,) int32
+    costs: HostArray  # (arcs,) float64, for a unit of supply
+
+
+class Flow(NamedTuple):
+    """The cheapest flow over some arcs. It keeps the limits unless a cluster is `stuck`."""
+
+    amounts: HostArray  # (arcs,) int64
+    prices: HostArray  # (k,) at which each row's arcs with flow are its cheapest
+    stuck: HostArray  # (k,) clusters that hold too much together, and have no arc to any other

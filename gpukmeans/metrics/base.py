@@ -53,6 +53,12 @@ class Metric:
         """Return a fresh assigner for k centres."""
         return self.kernels.assigner(block, k)
 
+    def labelled(self, block: Block, centers: Array, costed: bool) -> tuple[Array, ...]:
+        """Return the labels of a block's rows, and if `costed` their costs."""
+        assigner = self.assigner(block, centers.shape[1])
+        assigner.assign(centers)
+        return (assigner.labels, assigner.costs(centers)) if costed else (assigner.labels,)
+
     def greedy_seeds(
         self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
     ) -> Array:

@@ -79,6 +79,15 @@ class Clustering:
         for name in ARRAYS:
             frozen(vars(self)[name])
 
+    @property
+    def prices(self) -> HostArray | None:
+        """After `fit_balanced`, what each centre adds to a row's inertia in choosing its label.
+
+        They are a (k,) float64 NumPy array whose least is 0. Other models have None.
+        """
+        prices = self._setup.prices
+        return None if prices is None else frozen(prices.reshape(self._centers.shape[:-1]))
+
     @classmethod
     def from_centers(cls, centers: Any, metric: str = "euclidean") -> Clustering:
         """Return the model of (k, d) centres that were found elsewhere.
@@ -184,7 +193,11 @@ class Clustering:
 
     def _as_input(self, X: Any) -> Input:
         data = as_input(X, self.columns)
-        return data.suited(Needs.NOTHING, self._setup.metric, self.scale is not None)
+        return data.suited(
+            Needs.NOTHING if self._setup.prices is None else Needs.DENSE,
+            self._setup.metric,
+            self.scale is not None,
+        )
 
     def _measure(
         self, X: Any, sample_weight: Any, device: str | None, query: Query
@@ -226,6 +239,8 @@ class Clustering:
         table = table.reshape(len(self.history), 3, *batch)
         arrays["history"] = np.moveaxis(table, 2, 0) if batch else table
         arrays["metric"] = np.array(self.metric)
+        if self.prices is not None:
+            arrays["prices"] = self.prices
         if self.columns is not None:
             arrays["columns"] = np.array(self.columns)
         if view.offset is not None and view.spread is not None:
@@ -315,6 +330,7 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
     if "scale" in arrays:
         offset, spread = (arrays[name].reshape(-1, d) for name in ("offset", "spread"))
         view = replace(view, offset=offset, spread=spread)
+    prices = arrays["prices"].reshape(-1, k) if "prices" in arrays else None
     medoids = arrays["medoids"].reshape(-1, k) if metric.takes_distances else None
     return Clustering(
         centers=arrays["centers"],
@@ -328,5 +344,5 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         scale=str(arrays["scale"]) if "scale" in arrays else None,
         columns=tuple(arrays["columns"].tolist()) if "columns" in arrays else None,
         medoids=arrays.get("medoids"),
-        _setup=Setup(metric=metric, view=view, medoids=medoids),
+        _setup=Setup(metric=metric, view=view, prices=prices, medoids=medoids),
     )

@@ -13,9 +13,9 @@ from gpukmeans.backend.files import PathLike, check_writable, open_archive, repl
 from gpukmeans.data.scaling import SCALES
 from gpukmeans.metrics import NAMES, metric_named
 
-FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
+FORMAT_VERSION = 3  # the earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
-OPTIONAL = {"labels", "medoids", "offset", "spread"}
+OPTIONAL = {"labels", "medoids", "offset", "spread", "prices"}
 
 
 def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
@@ -93,6 +93,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "converged": (("bool",), []),
         "history": (("float64",), [None, 3]),
         "medoids": (("int64",), [k]),
+        "prices": (("float64",), [k]),
         "offset": (("float64",), [d]),
         "spread": (("float64",), [d]),
     }
@@ -120,6 +121,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         return "centers"
     medoids = arrays.get("medoids", np.full(1, -1))
     spread = arrays.get("spread", 1.0)
+    prices = arrays.get("prices")
     valid = {
         "centers": np.isfinite(centers).all(),
         "labels": labels.size and labels.min() >= 0 and labels.max() < k,
@@ -127,6 +129,8 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
         "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),
+        "prices": prices is None
+        or (metric.distance.squared and 0 <= prices.min() <= prices.max() < np.inf),
         "offset": np.isfinite(arrays.get("offset", 0.0)).all(),
         "spread": np.all(spread > 0) and np.isfinite(spread).all(),
     }

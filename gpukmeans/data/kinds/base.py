@@ -24,6 +24,7 @@ from gpukmeans.backend.arrays import (
 from gpukmeans.backend.devices import choose_gpu, working_on
 from gpukmeans.data import validation
 from gpukmeans.data.budget import Sizes, check_answer_fits
+from gpukmeans.data.prices import PricedMetric
 from gpukmeans.data.queries import Labelling, Query, with_zero_rows
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, checked_stats
@@ -50,6 +51,7 @@ class Setup:
     metric: Metric = EUCLIDEAN
     view: View = PLAIN
     memory_limit: int | None = None
+    prices: HostArray | None = None  # (batch, k) under size limits, in units of inertia
     medoids: HostArray | None = None  # (batch, k) the centres' columns, where X holds distances
 
     def metric_for(self, X: Array, k: int, passes: int, n: int | None = None) -> Metric:
@@ -75,6 +77,8 @@ class Setup:
         labelling = query if isinstance(query, Labelling) else None
         metric = self.metric_for(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         kernels = metric.kernels
+        if self.prices is not None:
+            metric = PricedMetric(metric, self.prices)
         if self.medoids is not None:
             X = centers = to_medoids(X, self.medoids, naming)
         centers = to_device_of(centers, X)
@@ -88,7 +92,7 @@ class Setup:
                 X, self.view, naming, kernels.column_stats(rows, robust_origin(centers))
             )
             answer = query(metric, block_in(stats, rows, None), centers)
-        return with_zero_rows(answer, rows) if self.view.keeps_zeros else answer
+        return with_zero_rows(answer, rows, self.prices) if self.view.keeps_zeros else answer
 
 
 class Input(ABC):

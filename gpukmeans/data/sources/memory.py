@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from gpukmeans.data.sources.coverage import MemoryCoverage
 from gpukmeans.data.sources.ranking import leading_rows, top_distinct
 from gpukmeans.data.sources.tallies import cluster_sums, tally
 from gpukmeans.data.sources.weights import draw_distinct, draw_rows, normalized, weighted
-from gpukmeans.kernels.contract import Block, Totals, Update
+from gpukmeans.kernels.contract import Assigner, Block, Totals, Update
 from gpukmeans.kernels.views import View
 from gpukmeans.metrics.base import Metric
 
@@ -33,9 +34,10 @@ class MemoryAssignment:
 
     _totals: Totals
 
-    def __init__(self, block: Block, metric: Metric, k: int) -> None:
+    def __init__(self, block: Block, metric: Metric, k: int, assigner: Any = None) -> None:
+        """Use the metric's own assigner, unless another `assigner` gives the labels."""
         self._block, self._k = block, k
-        self._assigner = metric.assigner(block, k)
+        self._assigner: Assigner = assigner or metric.assigner(block, k)
         self._updater = metric.updater(block, k)
 
     @property

@@ -63,10 +63,12 @@ class CpuKernels(GenericKernels):
             return super().greedy_seeds(block, first, uniforms, tick)
         return greedy_seeds(block, first, uniforms, tick)
 
-    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+    def nearest(
+        self, block: Block, centers: Array, count: int, dtype: Any, prices: HostArray | None = None
+    ) -> tuple[Array, Array]:
         if count > MOST_NEAREST or not (readable(block.X) and readable(centers)):
-            return super().nearest(block, centers, count, dtype)
-        return nearest_centers(block, centers, count, dtype)
+            return super().nearest(block, centers, count, dtype, prices)
+        return nearest_centers(block, centers, count, dtype, prices)
 
     def pairs(self, distance: Distance, block: Block, points: Array, dtype: Any) -> Array:
         if distance.warp or not (readable(block.X) and readable(points)):
@@ -99,6 +101,13 @@ class CpuKernels(GenericKernels):
         from gpukmeans.kernels.cpu.norms.passes import CpuNormPasses
 
         return (CpuNormPasses if _listable(block.X) else NormPasses)(distance, block, k)
+
+    def listed_costs(
+        self, X: Array, centers: Array, rows: HostArray, chosen: HostArray
+    ) -> HostArray:
+        from gpukmeans.kernels.cpu.pairs.listed import listed_costs
+
+        return (listed_costs if readable(X) else super().listed_costs)(X, centers, rows, chosen)
 
     def swaps(
         self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int

@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, tiles, to_device_of
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    namespace,
+    take_rows,
+    tiles,
+    to_device_of,
+    to_host,
+)
 from gpukmeans.backend.arrays import assign as set_values
 from gpukmeans.kernels.contract import Assigner, Block, ColumnStats, Updater
 from gpukmeans.kernels.distance import Distance
@@ -19,6 +27,7 @@ from gpukmeans.kernels.generic.column_stats import column_stats, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.norms import NormPasses
+from gpukmeans.kernels.generic.scores import paired_costs
 from gpukmeans.kernels.generic.seeds import DenseSeedCosts, greedy_seeds
 from gpukmeans.kernels.generic.separation import Members, separations
 from gpukmeans.kernels.generic.separation_products import PRODUCTS_FROM_ROWS, measure_by_products
@@ -70,8 +79,15 @@ class GenericKernels:
             set_values(result, (slice(None), rows, ...), distance.warp(plain))
         return result
 
-    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
-        return nearest_centers(block, centers, count, dtype)
+    def nearest(
+        self, block: Block, centers: Array, count: int, dtype: Any, prices: HostArray | None = None
+    ) -> tuple[Array, Array]:
+        return nearest_centers(block, centers, count, dtype, prices)
+
+    def listed_costs(
+        self, X: Array, centers: Array, rows: HostArray, chosen: HostArray
+    ) -> HostArray:
+        return to_host(paired_costs(X, centers, to_device_of(rows, X), to_device_of(chosen, X)))
 
     def norm_passes(self, distance: Distance, block: Block, k: int) -> NormPasses:
         return NormPasses(distance, block, k)

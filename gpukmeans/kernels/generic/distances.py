@@ -9,6 +9,7 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans.backend.arrays import (
     Array,
+    HostArray,
     Tile,
     as_float64,
     assign,
@@ -16,6 +17,7 @@ from gpukmeans.backend.arrays import (
     roots,
     smallest,
     tiles,
+    to_device_of,
 )
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.distance import Norm
@@ -73,16 +75,23 @@ def _from_columns(norm: Norm, block: Block, points: Array) -> Iterator[tuple[Til
         yield tile, total
 
 
-def nearest_centers(block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+def nearest_centers(
+    block: Block, centers: Array, count: int, dtype: Any, prices: HostArray | None = None
+) -> tuple[Array, Array]:
     """Return the indices and distances (batch, n, count) of the nearest centres, in exact order."""
     xp = namespace(centers)
     gamma = product_error(centers.shape[2], UNIT64)
     shape = (*block.X.shape[:2], count)
     indices, distances = xp.empty(shape, dtype=xp.int32), xp.empty(shape, dtype=dtype)
+    added = None if prices is None else to_device_of(prices, centers)
     for tile, scores, norms in score_tiles(block, centers):
+        if prices is not None:
+            scores += added
         leading = xp.take_along_axis(scores, smallest(scores, count), axis=2)
         close = scores <= contest_limit(xp.max(leading, axis=2, keepdims=True), norms, gamma)
         exact = xp.where(close, refine(block, tile, centers, scores, close), xp.inf)
+        if prices is not None:
+            exact += added
         # Listing the contenders by index before a stable sort gives ties to the lowest.
         widest = int(xp.max(xp.count_nonzero(close, axis=2)))
         contenders = xp.sort(smallest(exact, widest), axis=2)

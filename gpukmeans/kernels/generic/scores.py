@@ -72,8 +72,15 @@ def refine(block: Block, tile: Tile, centers: Array, scores: Array, wanted: Arra
     rows, chosen = places // k, places % k
     if scores.shape[0] > 1:
         chosen += rows // m * k
-    parts = (part for _, part in tiles(places[None, :], 2 * centers.shape[2]))
-    exact = [sq_distances(take_flat(X, rows[p]), take_flat(centers, chosen[p])) for p in parts]
-    return xp.reshape(
-        with_entries(xp.reshape(scores, (-1,)), places, concatenated(exact)), scores.shape
+    exact = paired_costs(X, centers, rows, chosen)
+    return xp.reshape(with_entries(xp.reshape(scores, (-1,)), places, exact), scores.shape)
+
+
+def paired_costs(X: Array, centers: Array, rows: Array, chosen: Array) -> Array:
+    """Return `sq_distances` between rows and centres whose numbers run on through the batch."""
+    if rows.shape[0] == 0:
+        return namespace(rows).zeros(0, dtype=namespace(rows).float64)
+    parts = (part for _, part in tiles(rows[None, :], 2 * centers.shape[2]))
+    return concatenated(
+        [sq_distances(take_flat(X, rows[p]), take_flat(centers, chosen[p])) for p in parts]
     )

@@ -33,7 +33,10 @@ class GenericTotaller:
         self._start_sums()
         for span in tiles(labels, 1):
             new = labels[span]
-            self._move(span, self._xp.arange(new.shape[0] * new.shape[1]), new)
+            places = self._xp.arange(new.shape[0] * new.shape[1])
+            if self._labelled:
+                places = places[self._xp.reshape(new != self.labels[span], (-1,))]
+            self._move(span, places, new)
         self._labelled = True
         return self._shaped_sums()
 

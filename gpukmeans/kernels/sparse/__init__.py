@@ -65,10 +65,12 @@ class SparseKernels(GenericKernels):
             return distances.all_distances(distance.norm, self.measurer(block.X, points), dtype)
         return super().pairs(distance, block, points, dtype)
 
-    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+    def nearest(
+        self, block: Block, centers: Array, count: int, dtype: Any, prices: HostArray | None = None
+    ) -> tuple[Array, Array]:
         if isinstance(block.X, SparseRows):
             return distances.nearest_centers(self.measurer(block.X, centers), count, dtype)
-        return super().nearest(block, centers, count, dtype)
+        return super().nearest(block, centers, count, dtype, prices)
 
     def separations(
         self, distance: Distance, block: Block, partitions: Sequence[Partition]

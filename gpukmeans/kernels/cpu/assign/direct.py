@@ -21,6 +21,7 @@ class Direct(Rows):
     width: int  # d, likewise
     wanted: int
     centers: F64  # (places, width)
+    prices: F64  # (places,)
     scratch: F64  # (threads, width + 8 + places) a row, and then its costs
     indices: I32  # (n, wanted)
     costs: F64  # (n, wanted)
@@ -61,7 +62,13 @@ def _rank(address: int, thread: int, first: int, end: int) -> None:
         row, form = locate(job, 0, i, job.d, buffer)
         for c in range(0, k, 8):
             found = _to_eight(job, row, form, simd.advance(job.centers, c * job.width), k - c <= 4)
-            simd.store(costs, c, simd.where(simd.lane_numbers8() < k - c, found, math.inf))
+            simd.store(
+                costs,
+                c,
+                simd.where(
+                    simd.lane_numbers8() < k - c, found + simd.load8(job.prices, c), math.inf
+                ),
+            )
         taken = -1
         for rank in range(wanted):
             least, places = simd.zeros8() + math.inf, simd.lane_numbers8() & 0
@@ -78,10 +85,12 @@ def _rank(address: int, thread: int, first: int, end: int) -> None:
             job.indices[i * wanted + rank], job.costs[i * wanted + rank] = taken, cost
 
 
-def ranked(X: HostArray, centers: HostArray, count: int) -> tuple[HostArray, HostArray]:
+def ranked(
+    X: HostArray, centers: HostArray, count: int, prices: HostArray | None = None
+) -> tuple[HostArray, HostArray]:
     """Return the (1, n, count) nearest centres and `rounding.sq_distances` to them, bit for bit.
 
-    A row that holds a NaN gets infinite costs.
+    Any `prices` are added. A row that holds a NaN gets infinite costs.
     """
     job = Direct(X)
     k = centers.shape[1]
@@ -90,7 +99,9 @@ def ranked(X: HostArray, centers: HostArray, count: int) -> tuple[HostArray, Hos
     job.centers[:k, : job.d] = centers[0]
     cost = job.n * job.places * (job.width + 8 * count) // 8
     threads = thread_count(cost)
-    job.reserve(scratch=threads * (job.width + 8 + job.places))
+    job.reserve(scratch=threads * (job.width + 8 + job.places), prices=job.places)
+    if prices is not None:
+        job.prices = np.append(prices, np.zeros(8))
     job.indices, job.costs = np.empty((1, job.n, count), np.int32), np.empty((1, job.n, count))
     run(_rank, job, job.n, cost, threads)
     return job.indices, job.costs

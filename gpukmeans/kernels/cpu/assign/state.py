@@ -32,6 +32,7 @@ class State(Rows):
     threads: int
     chunk: int  # rows in an item
     chunks: int  # items in a problem
+    given: I32  # (n,) labels that were found elsewhere
     labels: I32  # (n,)
     phase: int  # of `packing.prepare`
     fresh: int  # there are no labels yet

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cpu.assign.assigner import CpuAssigner
@@ -25,9 +27,8 @@ def _total(address: int, thread: int, first: int, end: int) -> None:
     for item in range(first, end):
         b, start = item // job.chunks, item % job.chunks * CHUNK
         count = min(CHUNK, job.n - start)
-        labels = simd.advance(job.labels, b * job.n + start)
         for i in range(count):
-            rows[i], new[i], labels[i] = i, labels[i], -1
+            rows[i], new[i] = i, job.given[b * job.n + start + i]
         relabel(job, thread, b, start, rows, new, count)
 
 
@@ -45,8 +46,12 @@ class CpuTotaller(CpuAssigner):
 
     def total(self, labels: HostArray) -> HostArray:
         job = self._job
-        self.resume(labels)
-        sums = plan_relabelling(job, self._block)
-        job.chunk, job.chunks = CHUNK, -(-job.n // CHUNK)
-        run(_total, job, job.batch * job.chunks, labels.size * (20 + job.d), job.threads)
-        return sums
+        if not job.summing:
+            self.resume(None)
+            self._sums = plan_relabelling(job, self._block)
+            job.summing, job.chunk, job.chunks = True, CHUNK, -(-job.n // CHUNK)
+            self._cost = 20 + job.d
+        job.given = np.ascontiguousarray(labels, np.int32)
+        run(_total, job, job.batch * job.chunks, labels.size * self._cost, job.threads)
+        self._cost = 2  # from now on, few rows move
+        return self._sums

@@ -13,7 +13,7 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.cpu.assign.direct import ranked
-from gpukmeans.kernels.cpu.pairs.tile import RUN, Pairing, Reals, measure, open_rows, widen
+from gpukmeans.kernels.cpu.pairs.tile import RUN, Pairing, Reals, measure, open_rows, put, widen
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.exact import sq_distance
 from gpukmeans.kernels.cpu.runtime.jit import F32, F64, I32, Kernel, inlined, opener, routine
@@ -25,6 +25,7 @@ from gpukmeans.kernels.rounding import UNIT32, UNIT64, product_error
 
 SPAN = 1024  # centres at a time: with more, fewer become contenders, but the costs leave the cache
 FEW_CENTERS = 32  # are all measured exactly, since picking contenders would take longer
+LARGEST_SINGLE_PRICE = 2.0**126  # scaled; with a cost, it must stay finite in float32
 MOST_NEAREST = 256  # beyond this, sorting by insertion is slower than the generic code
 
 
@@ -36,6 +37,8 @@ class Ranking(Pairing):
     lots: int  # into which a row's costs are dealt: whole vectors, more than `wanted`
     slack: float  # a factor that covers the rounding of two costs
     centers: F64  # (batch, k, d)
+    priced: int
+    prices: F64  # (k,) and a vector more
     row: F64  # (threads, d + 8) for rows that cannot be read in place
     contenders: I32  # (threads, SPAN + WIDTH)
     indices: I32  # (batch, n, wanted)
@@ -92,6 +95,9 @@ def _rank_run(job: Ranking, thread: int, b: int, top: int, room: Reals) -> None:
             costs = simd.advance(room, i * job.pitch)
             indices = simd.advance(job.indices, (b * job.n + top + i) * wanted)
             exact = simd.advance(job.exact, (thread * RUN + i) * wanted)
+            for j in range(0, width if job.priced else 0, WIDTH):
+                prices = simd.load(job.prices, first + j) * job.scale * job.scale
+                put(costs, j, widen(simd.load(costs, j)) + prices)
             for j in range(width, -(-width // WIDTH) * WIDTH):
                 costs[j] = math.inf
             if first == 0:
@@ -106,6 +112,8 @@ def _rank_run(job: Ranking, thread: int, b: int, top: int, room: Reals) -> None:
             for slot in range(count):
                 index = contenders[slot]
                 cost = sq_distance(row, form, simd.advance(job.centers, (b * k + index) * d), d)
+                if job.priced:
+                    cost += job.prices[index]
                 filled = min(first + slot, wanted)
                 if filled < wanted or cost < exact[wanted - 1]:
                     _insert(indices, exact, min(filled, wanted - 1), index, cost)
@@ -130,14 +138,18 @@ def _rank(address: int, thread: int, first: int, end: int) -> None:
 
 
 def nearest_centers(
-    block: Block, centers: HostArray, count: int, dtype: Any
+    block: Block, centers: HostArray, count: int, dtype: Any, prices: HostArray | None
 ) -> tuple[HostArray, HostArray]:
     """Rank each row's nearest centres. `count` is at most MOST_NEAREST."""
     batch, n, d = block.X.shape
     if batch == 1 and centers.shape[1] <= FEW_CENTERS:
-        indices, costs = ranked(block.X, centers, count)
+        indices, costs = ranked(block.X, centers, count, prices)
         return indices, np.sqrt(costs, out=costs).astype(dtype, copy=False)
     job = Ranking(Norm.L2, block, centers, single=True, width=SPAN)
+    if prices is not None:
+        if float(prices.max()) * job.scale * job.scale > LARGEST_SINGLE_PRICE:
+            job = Ranking(Norm.L2, block, centers, single=False, width=SPAN)
+        job.priced, job.prices = True, np.append(prices, np.zeros(WIDTH))
     cost, threads = job.cost, job.threads
     job.down, job.wanted, job.lots = -(-n // RUN), count, padded(2 * count, WIDTH)
     job.slack = 1 + 3 * product_error(d, UNIT32 if job.single else UNIT64)

@@ -1,0 +1,1 @@
+"""K-means under limits on each cluster's size."""
