@@ -102,6 +102,15 @@ class Clustering:
         radius = setup.metric.distance.from_costs(setup.max_cost / setup.metric.inertia_share)
         return figure(radius, self._centers.ndim == 3)
 
+    @property
+    def prices(self) -> HostArray | None:
+        """After `fit_balanced`, what each centre adds to a row's inertia in choosing its label.
+
+        They are a (k,) float64 NumPy array whose least is 0. Other models have None.
+        """
+        prices = self._setup.prices
+        return None if prices is None else frozen(prices.reshape(self._centers.shape[:-1]))
+
     @classmethod
     def from_centers(cls, centers: Any, metric: str = "euclidean") -> Clustering:
         """Return the model of (k, d) centres that were found elsewhere.
@@ -256,6 +265,8 @@ class Clustering:
         table = table.reshape(len(self.history), 3, *batch)
         arrays["history"] = np.moveaxis(table, 2, 0) if batch else table
         arrays["metric"] = np.array(self.metric)
+        if self.prices is not None:
+            arrays["prices"] = self.prices
         if self.columns is not None:
             arrays["columns"] = np.array(self.columns)
             arrays |= category_arrays(self.columns)
@@ -358,8 +369,10 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         missing=str(arrays.get("gaps", "error")),
         trim=float(np.max(arrays.get("trim", 0.0))),
         max_cost=max_cost,
+        prices=arrays["prices"].reshape(-1, k) if "prices" in arrays else None,
     )
     medoids = arrays["medoids"].reshape(-1, k) if metric.takes_distances else None
+    names = arrays.get("columns")
     return Clustering(
         centers=arrays["centers"],
         labels=arrays.get("labels"),
@@ -370,9 +383,7 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         history=iterations(arrays["history"] if batched else arrays["history"][None], batched),
         metric=metric.name,
         scale=str(arrays["scale"]) if "scale" in arrays else None,
-        columns=with_categories(arrays["columns"].tolist(), arrays)
-        if "columns" in arrays
-        else None,
+        columns=None if names is None else with_categories(names.tolist(), arrays),
         medoids=arrays.get("medoids"),
         _setup=replace(setup, medoids=medoids),
     )

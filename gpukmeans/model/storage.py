@@ -18,9 +18,9 @@ from gpukmeans.data.validation import MOST_TRIMMED
 from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import NAMES, metric_named
 
-FORMAT_VERSION = 3  # earlier formats lack only arrays that are optional
+FORMAT_VERSION = 3  # the earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
-OPTIONAL = {"labels", "medoids", "trim", "max_cost", *FIGURES}
+OPTIONAL = {"labels", "medoids", "prices", "trim", "max_cost", *FIGURES}
 
 
 def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
@@ -98,6 +98,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "converged": (("bool",), []),
         "history": (("float64",), [None, 3]),
         "medoids": (("int64",), [k]),
+        "prices": (("float64",), [k]),
         "offset": (("float64",), [d]),
         "spread": (("float64",), [d]),
         "fill": (("float64",), [d]),
@@ -129,14 +130,16 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
     except ValueError:
         return "centers"
     medoids = arrays.get("medoids", np.full(1, -1))
+    prices = arrays.get("prices")
+    least = -1 if {"gaps", "trim"} & set(arrays) else 0
     valid = {
         "centers": np.isfinite(centers).all(),
-        "labels": labels.size
-        and labels.min() >= -(("gaps" in arrays) or ("trim" in arrays))
-        and labels.max() < k,
+        "labels": labels.size and labels.min() >= least and labels.max() < k,
         "medoids": not metric.takes_distances or 0 <= medoids.min() <= medoids.max() < d,
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
+        "prices": prices is None
+        or (metric.distance.squared and 0 <= prices.min() <= prices.max() < np.inf),
     }
     valid |= _column_step_checks(arrays)
     fault = next((name for name, holds in valid.items() if not holds), None)
@@ -163,10 +166,10 @@ def _column_step_checks(arrays: dict[str, HostArray]) -> dict[str, Any]:
     }
     for name, needed in wanted.items():
         values = arrays.get(name, np.ones(1))
-        signed = {"spread": values > 0, "gap_marks": values > 0, "max_cost": values >= 0}.get(
-            name, True
+        signs = {"spread": values > 0, "gap_marks": values > 0, "max_cost": values >= 0}
+        valid[name] = (name in arrays) == needed and np.all(
+            np.isfinite(values) & signs.get(name, True)
         )
-        valid[name] = (name in arrays) == needed and np.all(np.isfinite(values) & signed)
     return valid
 
 

@@ -26,6 +26,7 @@ from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import Sizes, check_answer_fits
 from gpukmeans.data.gaps import skipped_rows
 from gpukmeans.data.moments import Columns
+from gpukmeans.data.prices import PricedMetric
 from gpukmeans.data.queries import Labelling, Query, with_zero_rows, without_rows
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, checked_stats
@@ -53,6 +54,7 @@ class Setup:
     metric: Metric = EUCLIDEAN
     view: View = PLAIN
     memory_limit: int | None = None
+    prices: HostArray | None = None  # (batch, k) under size limits, in units of inertia
     medoids: HostArray | None = None  # (batch, k) the centres' columns, where X holds distances
     missing: str = "error"  # as in `fit`; the view fills or marks the gaps
     trim: float = 0.0
@@ -60,8 +62,9 @@ class Setup:
 
     @property
     def needs_dense(self) -> bool:
-        """Whether sparse rows must be made dense, since zeros change or rows are left out."""
-        return self.view.spread is not None or self.missing != "error" or self.trim > 0
+        """Whether sparse rows must be made dense, since only those are scaled, left out or priced."""
+        changed = self.view.spread is not None or self.missing != "error"
+        return changed or self.trim > 0 or self.prices is not None
 
     def metric_for(self, X: Array, k: int, passes: int, n: int | None = None) -> Metric:
         """Return the metric, on kernels for `passes` assignments to k centres of n rows like X."""
@@ -96,6 +99,8 @@ class Setup:
         labelling = query if isinstance(query, Labelling) else None
         metric = self.metric_for(X, centers.shape[1], 1 if labelling else DISTANCE_PASSES, n)
         kernels = metric.kernels
+        if self.prices is not None:
+            metric = PricedMetric(metric, self.prices)
         if self.medoids is not None:
             X = centers = to_medoids(X, self.medoids, naming)
         centers = to_device_of(centers, X)
@@ -109,7 +114,7 @@ class Setup:
                 X, self.view, naming, kernels.column_stats(rows, robust_origin(centers))
             )
             answer = query(metric, block_in(stats, rows, None), centers)
-        return with_zero_rows(answer, rows) if self.view.keeps_zeros else answer
+        return with_zero_rows(answer, rows, self.prices) if self.view.keeps_zeros else answer
 
 
 class Input(ABC):
