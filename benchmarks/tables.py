@@ -94,9 +94,10 @@ def categories() -> None:
 def gaps_and_outliers() -> None:
     """Print what each option costs beside a plain fit of the complete rows."""
     print(
-        '| n × d × k | Complete, ms | `"partial"` | `"mean"` | True centres | `"power"` | `trim` |'
+        '| n × d × k | Complete, ms | `"partial"` | `"mean"` | True centres | '
+        '`"partial"`, both z-scored | `"power"` | `trim` |'
     )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for n, d, k, spread in SHAPES:
         rng = np.random.default_rng(0)
         centers = spread * rng.standard_normal((k, d))
@@ -109,8 +110,11 @@ def gaps_and_outliers() -> None:
         for missing in ("partial", "mean"):
             ms, score = _measure(partial(_ours, X, k, missing=missing), truth)
             cells.append(f"{ms / plain:.1f}×, {score:.3f}")
+        scaled = _measure(partial(_ours, whole, k, scale="zscore"), truth)[0]
+        ms = _measure(partial(_ours, X, k, scale="zscore", missing="partial"), truth)[0]
         nearest = np.argmin([np.nansum((X - center) ** 2, axis=1) for center in centers], axis=0)
         cells.append(f"{adjusted_rand_score(truth, nearest):.3f}")
+        cells.append(f"{ms / scaled:.1f}×")
         for options in ({"scale": "power"}, {"trim": TRIM}):
             cells.append(f"{_measure(partial(_ours, whole, k, **options), truth)[0] / plain:.1f}×")
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -126,6 +126,12 @@ def test_trimming(both, X, weights, form):
         both(fitting(gk.fit, X, trim=0.05, init=X[5:10], memory_limit=tight(X)))
 
 
+def test_gaps_beside_a_vast_outlier(both, X):
+    gappy = with_gaps(X[:60], 0.1)
+    X[0, 0] = gappy[0, 0] = 1e12
+    both(fitting(gk.fit, gappy, init=X[:K], missing="partial", max_iter=2))
+
+
 def test_choosing_k_with_gaps_and_outliers(X):
     X[3, 0] = 1e5
     options = {"missing": "partial", "trim": 0.02, "device": "cuda", **SEEDED}

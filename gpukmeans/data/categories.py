@@ -40,10 +40,10 @@ class Category:
     def places(self, distinct: Sequence[Any], codes: HostArray) -> HostArray:
         """Return where each of `distinct[codes]` is in `values`.
 
-        An unseen value gets their number, and a code of −1, which is a gap, one more.
+        An unseen value gets their number, and a gap, which is a NaN or a code of −1, one more.
         """
         known = {value: place for place, value in enumerate(self.values)}
-        found = [known.get(as_text(value), len(known)) for value in distinct]
+        found = [known.get(as_text(v), len(known) + bool(v != v)) for v in distinct]
         return np.array([*found, len(known) + 1], np.min_scalar_type(len(known) + 1))[codes]
 
     def encoded(self, places: HostArray) -> HostArray:

@@ -26,6 +26,7 @@ from gpukmeans.kernels.views import View
 # lie that far out. No fence is nearer than LEAST_FENCE, which spares a normal column.
 FENCE, LEAST_FENCE = 0.8, 5.0
 MOST_FENCINGS = 5  # a far outlier hides nearer ones; each round takes three passes
+LOPSIDED = 0.01  # a mean this much nearer to one extreme than to the other may be an outlier's work
 
 
 def learn_view(data: Input, weights: Array | None, setup: Setup, scale: str | None) -> View:
@@ -58,6 +59,8 @@ def learn_view(data: Input, weights: Array | None, setup: Setup, scale: str | No
     if not gaps:
         return view
     mean = columns.mean(low, high) if mean is None else mean
+    if setup.missing == "partial" and scale != "power":
+        mean = _amid_rows(columns, mean, low, high, encoded)
     view = replace(view, fill=mean if powers is None else undo_yeo_johnson(mean, powers))
     return _marking(view, mean, low, high) if setup.missing == "partial" else view
 
@@ -84,6 +87,20 @@ def _fenced(
         columns = replace(columns, reading=replace(columns.reading, fences=fences))
         low, high = columns.extremes()
     return columns, low, high
+
+
+def _amid_rows(
+    columns: Columns, mean: HostArray, low: HostArray, high: HostArray, encoded: HostArray
+) -> HostArray:
+    """Return the means, without any outliers that may have drawn one away from all other rows.
+
+    A seed takes them in its gaps, and from out there it would gather only rows with the same gap.
+    """
+    sides = np.stack([mean - low, high - mean])
+    if ((sides.min(axis=0) >= LOPSIDED * sides.max(axis=0)) | encoded).all():
+        return mean
+    columns, low, high = _fenced(columns, low, high, LOPSIDED, encoded)
+    return columns.mean(low, high)
 
 
 def _marking(view: View, mean: HostArray, low: HostArray, high: HostArray) -> View:

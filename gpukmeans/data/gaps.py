@@ -17,7 +17,10 @@ def skipped_rows(X: Array, missing: str) -> Array:
     found = xp.empty(X.shape[:2], dtype=xp.bool)
     for tile in tiles(X, X.shape[2]):
         rows = X[(*tile, ...)]
-        found[tile] = (xp.any if missing == "skip" else xp.all)(rows != rows, axis=2)
+        gaps = (rows != rows).mT
+        if isinstance(gaps, np.ndarray):  # which is slow to reduce short rows
+            gaps = np.ascontiguousarray(gaps)
+        found[tile] = (xp.any if missing == "skip" else xp.all)(gaps, axis=1)
     return found
 
 

@@ -11,7 +11,7 @@ centre, and their sums of z hold each column's total and the weight of the rows 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,10 +23,12 @@ from gpukmeans.backend.arrays import (
     assign,
     download,
     namespace,
+    over_rows,
     sq_norms,
     take_rows,
     tiles,
     to_device_of,
+    to_host,
     with_entries,
 )
 from gpukmeans.kernels.contract import (
@@ -42,13 +44,16 @@ from gpukmeans.kernels.contract import (
 )
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
-from gpukmeans.kernels.rounding import LARGEST_VALUE, ordered_sum, sq_shifts
+from gpukmeans.kernels.rounding import LARGEST_VALUE, ordered_sum, sq_distances, sq_shifts
 from gpukmeans.metrics.base import Metric
 
 # E over the largest ‖q‖². With less, e would swing as a centre moves, and spoil the bounds.
 HEADROOM = 2.0
-ROUNDING = 2.0**-44  # well above the relative error of a lifted cost or of a share of weight
+ROUNDING = 2.0**-44  # well above the relative error of a share of weight
 CONTESTED = 1e-8  # lifted distances that differ by less than this share are measured directly
+CANCELLED = 2.0**-8  # and so is a cost under this share of its lifted one
+# Of s. A column in which centres lie closer adds too few digits to a lifted cost to be trusted.
+FINEST_STEP = 2.0**-16
 
 
 class Partial(Metric):
@@ -72,30 +77,37 @@ class Partial(Metric):
         height = HEADROOM * xp.max(norms, axis=1, keepdims=True)
         return xp.concat([values, squares, xp.sqrt(height - norms)[..., None]], axis=2), height
 
+    def is_coarse(self, centers: Array) -> bool:
+        """Return whether rounding in the lifted costs could hide how centres differ in a column."""
+        if centers.shape[1] == 1:
+            return False
+        steps = np.sort(np.diff(np.sort(to_host(filled(centers)), axis=1), axis=1), axis=1)
+        usual = steps[:, (steps.shape[1] - 1) // 2]
+        return bool(((usual > 0) & (usual < FINEST_STEP * self.marks[:, None])).any())
+
+    def direct_labels(self, block: Block, centers: Array) -> Array:
+        """Return the labels that direct differences give. Lifted distances are only a filter."""
+        xp = namespace(centers)
+        count = min(2, centers.shape[1])
+        ranked, lengths = self.kernels.nearest(block, self.lifted(centers)[0], count, xp.float64)
+        labels = xp.astype(ranked[..., 0], xp.int32)
+        for rows in _flagged(block.X, lengths[..., -1] * (1 - CONTESTED) <= lengths[..., 0]):
+            nearest = xp.argmin(_all_costs(xp.take(block.X, rows, axis=1), centers), axis=2)
+            labels = with_entries(labels, rows, xp.astype(nearest, xp.int32))
+        return labels
+
     def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
-        # Unlike the assigner's, these labels and costs are those of direct differences.
-        xp = namespace(X)
         stats = self.kernels.column_stats(X, robust_origin(centers))
         if not (stats.largest <= LARGEST_VALUE and np.isfinite(stats.radius).all()):
             return None
         grid = Grid.covering(stats.largest, stats.smallest, "float64", X.shape[1], None)
-        count = min(2, centers.shape[1])
-        lifted = self.lifted(centers)[0]
-        ranked, lengths = self.kernels.nearest(
-            Block(X, None, stats, grid), lifted, count, xp.float64
-        )
-        labels = xp.astype(ranked[..., 0], xp.int32)
-        close = lengths[..., -1] * (1 - CONTESTED) <= lengths[..., 0]
-        (rows,) = xp.nonzero(xp.any(close, axis=0))
-        for _, part in tiles(rows[None, :], X.shape[0] * X.shape[2]) if rows.shape[0] else ():
-            costs = _all_costs(xp.take(X, rows[part], axis=1), centers)
-            labels = with_entries(labels, rows[part], xp.astype(xp.argmin(costs, axis=2), xp.int32))
+        block = Block(X, None, stats, grid)
+        labels = self.direct_labels(block, centers)
         if not costed:
             return (labels,)
-        costs = xp.empty(labels.shape, dtype=xp.float64)
-        for tile in tiles(X, 2 * X.shape[2]):
-            costs[tile] = _costs(X[(*tile, ...)], take_rows(centers[tile[0], ...], labels[tile]))
-        return labels, costs
+        assigner = self.assigner(block, centers.shape[1])
+        assigner.resume(labels)
+        return labels, assigner.costs(centers)
 
     def assigner(self, block: Block, k: int) -> Assigner:
         return _LiftedAssigner(self, block, k)
@@ -162,35 +174,83 @@ class Partial(Metric):
 
 
 class _LiftedAssigner:
-    """An `Assigner` that hands the lifted centres to a Euclidean one."""
+    """An `Assigner` that hands the lifted centres to a Euclidean one.
+
+    Where those are too coarse, as beside a vast outlier, it corrects the labels and their totals.
+    """
 
     def __init__(self, metric: Partial, block: Block, k: int) -> None:
         self._metric = metric
         self._block = block
+        self._k = k
         self._euclidean = metric.kernels.assigner(block, k)
+        self._corrected: Array | None = None  # labels
+        self._bounds: Bounds | None = None
+        self._labelled = False
+        self._totals = Totals(0, 0)
 
     @property
     def labels(self) -> Array:
-        return self._euclidean.labels
+        return self._euclidean.labels if self._corrected is None else self._corrected
 
     def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
+        self._bounds = bounds
+        self._labelled = labels is not None
         self._euclidean.resume(labels, bounds)
 
     def assign(self, centers: Array) -> None:
         self._euclidean.assign(self._metric.lifted(centers)[0])
+        self._correct(centers)
 
     def step(self, centers: Array, unless: Array | None = None) -> Totals:
-        return self._euclidean.step(self._metric.lifted(centers)[0], unless)
+        xp = namespace(centers)
+        if unless is not None and bool(xp.any(unless)):
+            return self._totals
+        before = xp.asarray(self.labels, copy=True) if self._labelled else -1
+        sums = self._euclidean.step(self._metric.lifted(centers)[0]).sums
+        self._correct(centers)
+        if self._corrected is not None:
+            sums = xp.sum(sums, axis=0, keepdims=True)
+            for rows in _flagged(self._block.X, self._corrected != self._euclidean.labels):
+                sums += self._total(rows, self._corrected) - self._total(
+                    rows, self._euclidean.labels
+                )
+        self._labelled = True
+        moved = over_rows(xp.sum, xp.astype(self.labels != before, xp.int64))
+        self._totals = Totals(sums, self._totals.moved + moved)
+        return self._totals
 
     def costs(self, centers: Array) -> Array:
         xp = namespace(centers)
+        X = self._block.X
         lifted, height = self._metric.lifted(centers)
         costs = self._euclidean.costs(lifted)
         constants = self._gap_terms()
         for tile in tiles(costs, 4):
             own = costs[tile] - constants[tile] - height[tile[0], :]
-            costs[tile] = xp.where(own > ROUNDING * costs[tile], own, 0.0)
+            costs[tile] = xp.where(own > CANCELLED * costs[tile], own, -1.0)
+        for rows in _flagged(X, costs < 0):
+            own = take_rows(centers, xp.take(self.labels, rows, axis=1))
+            known = xp.take(costs, rows, axis=1)
+            direct = _costs(xp.take(X, rows, axis=1), own)
+            costs = with_entries(costs, rows, xp.where(known < 0, direct, known))
         return costs
+
+    def _correct(self, centers: Array) -> None:
+        self._corrected = None
+        if self._metric.is_coarse(centers):
+            self._corrected = self._metric.direct_labels(self._block, centers)
+            if self._bounds is not None:  # they belong to the labels that were not kept
+                self._bounds.held = None
+
+    def _total(self, rows: Array, labels: Array) -> Array:
+        """Return the `Totals.sums` of the rows at these places."""
+        xp = namespace(rows)
+        block = self._block
+        weights = None if block.weights is None else xp.take(block.weights, rows, axis=1)
+        part = replace(block, X=xp.take(block.X, rows, axis=1), weights=weights)
+        sums = self._metric.kernels.totaller(part, self._k).total(xp.take(labels, rows, axis=1))
+        return xp.sum(sums, axis=0, keepdims=True)
 
     def _gap_terms(self) -> Array:
         """Return each row's s² Σ g, which is exact since s is a power of two."""
@@ -215,14 +275,17 @@ def imputed(rows: Array, centers: Array) -> Array:
     return namespace(rows).where(rows[..., d:-1] == 0, filled(rows), filled(centers))
 
 
+def _flagged(X: Array, flags: Array) -> Iterator[Array]:
+    """Yield, a few at a time, the places of X's rows that are flagged in any problem."""
+    xp = namespace(X)
+    (rows,) = xp.nonzero(xp.any(flags, axis=0))
+    for _, part in tiles(rows[None, :], X.shape[0] * X.shape[2]) if rows.shape[0] else ():
+        yield rows[part]
+
+
 def _costs(rows: Array, centers: Array) -> Array:
     """Return `sq_distances` over the columns that the rows have."""
-    xp = namespace(rows)
-    steps = filled(rows) - filled(centers)
-    # A product is quicker than `where`, whose branches cannot be predicted.
-    steps *= xp.astype(rows[..., rows.shape[-1] // 2 : -1] == 0, xp.float64)
-    steps *= steps
-    return ordered_sum(steps)
+    return sq_distances(imputed(rows, centers), filled(centers))
 
 
 def _all_costs(rows: Array, centers: Array) -> Array:

@@ -105,6 +105,25 @@ def test_partial_ties_go_to_the_lowest_index():
     )
 
 
+@pytest.mark.parametrize("source", [lambda rows: (rows, {}), SOURCES["streamed"]])
+def test_a_vast_outlier_costs_the_other_rows_no_digits(source):
+    start = np.r_[WHOLE[[0, 4, 1, 2]], [[1e9, 1e3, 1e3, 1e3, 1e3]]]
+    given, options = source(np.r_[X[8:], start[-1:]])
+    found = gk.fit(given, 5, init=start, missing="partial", stop="labels", **options)
+    expected = gk.fit(X[8:], 4, init=start[:4], missing="partial", stop="labels")
+    assert_allclose(found.centers[:4], expected.centers, atol=1e-6)
+    assert found.inertia == pytest.approx(expected.inertia)
+    assert [step.moved for step in found.history[1:]] == [
+        step.moved for step in expected.history[1:]
+    ]
+
+
+def test_a_vast_outlier_spoils_no_seed():
+    rows = np.r_[X, [[0, 1e9, 0, 0, 0]]]
+    labels = gk.fit(rows, 5, missing="partial", random_state=0).labels
+    assert adjusted_rand_score(TRUTH, labels[:-1]) > 0.9
+
+
 def test_a_centre_keeps_a_value_that_none_of_its_rows_has():
     rows = np.array([[0, np.nan], [1, np.nan], [10, 3], [11, 5]])
     result = gk.fit(

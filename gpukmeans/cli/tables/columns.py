@@ -126,8 +126,6 @@ class Columns:
             # A model from Python may have a value such as "None", which otherwise means a gap.
             listed = text.is_in(known.values if known else ()).fill_null(False)
             cells = text.zip_with(listed, numbers.present(text, self._hints.na))
-        elif cells.dtype.is_float():
-            cells = cells.fill_nan(None)
         distinct, codes = factorized(narwhals.from_native(cells, series_only=True))
         category = known or learn_category(name, distinct, codes, f"Column {name!r}")
         places = category.places(distinct, codes)

@@ -62,7 +62,7 @@ class Setup:
 
     @property
     def needs_dense(self) -> bool:
-        """Whether sparse rows must be made dense, since only those are scaled, left out or priced."""
+        """Whether sparse rows must be made dense, to be scaled, left out or priced."""
         changed = self.view.spread is not None or self.missing != "error"
         return changed or self.trim > 0 or self.prices is not None
 
