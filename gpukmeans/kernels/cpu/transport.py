@@ -186,7 +186,7 @@ def _reach(job: Network, v: int, distance: float, u: int, move: int) -> None:
     if job.excess[v] < 0:
         job.bound[0] = distance
     slot = int(job.slots[v])
-    while slot > 0 and job.distances[job.queue[(slot - 1) // 2]] >= distance:
+    while slot > 0 and job.distances[job.queue[(slot - 1) // 2]] > distance:
         job.queue[slot] = job.queue[(slot - 1) // 2]
         job.slots[job.queue[slot]] = slot
         slot = (slot - 1) // 2
@@ -276,7 +276,8 @@ def _augment(job: Network, source: int, sink: int) -> None:
             amount = min(amount, job.highs[u] - job.quotas[u])
         elif u == k:
             amount = min(amount, job.quotas[v] - job.lows[v])
-        else:
+        elif job.via[u] == NONE or job.enters[job.via[u]] != job.leaves[job.via[v]]:
+            # Otherwise the row only passes through u, however little of it lies there.
             amount = min(amount, job.flows[job.leaves[job.via[v]]])
         v = u
     job.excess[source] -= amount

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +11,15 @@ from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.contract import Totals
 from gpukmeans.methods.balanced.limits import Limits
 from gpukmeans.methods.balanced.pricing import Market
-from gpukmeans.methods.balanced.rounding import whole_labels
 from gpukmeans.methods.balanced.rows import Rows
 
 Copies = tuple[HostArray, HostArray] | None  # as `rows.copies` gives them
 # The arcs are listed again once there have been this many moves an arc, or an iteration's have
 # dwindled to this share of those that followed the listing. Either way the list holds rows back.
 SPENT, DWINDLED = 0.1, 0.15
+# Rounding split rows can raise the cost, and could go back and forth for ever. After this many
+# such steps, they are refused. Fewer would end a fit whose centres still gain more than that.
+MOST_SETBACKS = 12
 
 
 class BalancedAssigner:
@@ -31,17 +32,14 @@ class BalancedAssigner:
         self._block = source.block
         self._supplies = limits.supplies
         self._weighted = bool((limits.supplies > 1).any())
-        self._sets = copies and copies[1]
-        if copies is not None:  # each set of them is one row of the market
-            limits = replace(
-                limits, supplies=np.bincount(copies[1], limits.supplies).astype(np.int64)
-            )
-        self.market = Market(Rows(source.block, kernels, copies and copies[0]), limits, prices)
+        firsts, sets = copies or (None, None)
+        self.market = Market(Rows(source.block, kernels, firsts), limits, sets, prices)
         self._rows = Rows(source.block, kernels, None)
         self._totaller = kernels.totaller(source.block, len(prices))
         self.costs = self._totaller.costs
         self._labels = np.full(source.shape[1], -1, np.int32)
         self._moved = 0
+        self._setbacks = 0
         self._latest = 0  # moves in the last step
         self._after_listing = 0
         self._since_listing = 0
@@ -72,15 +70,16 @@ class BalancedAssigner:
 
     def _take(self, centers: Array) -> int:
         """Take the market's labels, and return how many rows moved."""
-        labels = whole_labels(self.market, self._sets, self._supplies)
+        labels = self.market.whole_labels()
         (moved,) = np.nonzero(labels != self._labels)
-        # Rounding split rows can raise the cost, and so could go back and forth for ever.
         if self._weighted and self._moved:
             old, new = (
                 self._rows.costs(centers, moved, own[moved]) for own in (self._labels, labels)
             )
             if math.fsum((old - new) * self._supplies[moved]) < 0:
-                labels, moved = self._labels, moved[:0]
+                self._setbacks += 1
+                if self._setbacks > MOST_SETBACKS:
+                    labels, moved = self._labels, moved[:0]
         self._labels = labels
         self._latest = len(moved)
         self._moved += len(moved)

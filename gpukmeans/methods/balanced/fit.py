@@ -25,7 +25,6 @@ from gpukmeans.lloyd.trace import Trace
 from gpukmeans.methods.balanced.assigner import BalancedAssigner, Copies
 from gpukmeans.methods.balanced.limits import Limits, check_limits
 from gpukmeans.methods.balanced.pricing import Market
-from gpukmeans.methods.balanced.rounding import whole_labels
 from gpukmeans.methods.balanced.rows import Rows, copies
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.model.clustering import Clustering, stacked
@@ -117,7 +116,7 @@ def fit_balanced(
         kernels=kernels,
     )
     # A cluster that may hold nothing, or whose share went with a heavy row, would never fill.
-    if not limits.highs.all() or (weights is not None and limits.lows.any()):
+    if limits.supplies.max() > limits.highs.min() or (weights is not None and limits.lows.any()):
         rules = replace(rules, empty="keep")
     with closing(Progress(progress)) as bar, problem.whole_source(k, PASSES) as source:
         given = source.block.X
@@ -144,8 +143,13 @@ class _Stage:
     def sample(self, size: int, rng: np.random.Generator) -> _Stage:
         """Return the stage of that many draws by weight, spread evenly over the rows."""
         source = self.source
-        uniforms = np.minimum((np.arange(size) + rng.random((1, size))) / size, 1 - 2.0**-52)
-        rows, counts = np.unique(source.draw(uniforms), return_counts=True)
+        supplies = self.limits.supplies
+        if source.block.weights is not None:  # a row with no direction has a supply, but no pull
+            supplies = supplies * (to_host(source.block.weights)[0] > 0)
+        ends = np.cumsum(supplies)
+        targets = (np.arange(size) + rng.random(size)) * (ends[-1] / size)
+        drawn = ends.searchsorted(np.minimum(targets.astype(np.int64), ends[-1] - 1), "right")
+        rows, counts = np.unique(drawn, return_counts=True)
         if len(rows) == size:
             part = source.subset(rows[None], weighted=False)
         else:
@@ -217,16 +221,15 @@ def _model(
     """
     metric = whole.source.metric
     view = problem.setup.keeping_zeros().view
-    firsts, sets = whole.copies or (None, None)
     centers = viewed = solution.centers
     block = replace(whole.source.block, X=given)
     if view:
         centers = view.undo(centers, problem.data.dtype)
         viewed = metric.kernels.view(centers, view, "float64")
-        market.rows = Rows(block, metric.kernels, firsts, view)
+        market.rows = Rows(block, metric.kernels, whole.copies and whole.copies[0], view)
     if market.optimal_for is not viewed:
         market.relist(viewed, optimal=True)
-    labels = whole_labels(market, sets, whole.limits.supplies)
+    labels = market.whole_labels()
     costs = Rows(block, metric.kernels, None, view).costs(viewed, np.arange(len(labels)), labels)
     costs *= metric.inertia_share
     if problem.directionless is not None:

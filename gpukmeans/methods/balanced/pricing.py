@@ -8,6 +8,7 @@ price. If no row then prefers an unlisted cluster at these prices, the result is
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gpukmeans.backend.arrays import Array, HostArray, take_rows
 from gpukmeans.kernels.choice import transport
 from gpukmeans.kernels.records import Arcs
 from gpukmeans.methods.balanced.limits import Limits
+from gpukmeans.methods.balanced.rounding import dealt
 from gpukmeans.methods.balanced.rows import Rows
 from gpukmeans.methods.balanced.ties import untied
 
@@ -26,7 +28,7 @@ ARCS_A_ROW, ARCS_A_CLUSTER, MOST_ARCS = 0.4, 24, 2**19
 # If rows would gain by this share of as many moves, the prices were far off, and the pass is
 # repeated. Only an optimal result is worth more than a few rounds of that.
 MISPRICED, MOST_ROUNDS = 0.5, 8
-TIE = 1e-13  # relative; a row that would save less by moving may owe that to rounding
+TIE = 2e-15  # relative; a row that would save less by moving may owe that to rounding
 
 Moves = tuple[HostArray, HostArray]  # each as row × k + cluster, and whether it would gain
 
@@ -34,7 +36,14 @@ Moves = tuple[HostArray, HostArray]  # each as row × k + cluster, and whether i
 class Market:
     """Rows, the clusters that they supply, and the prices at which that is best for each row."""
 
-    def __init__(self, rows: Rows, limits: Limits, prices: HostArray) -> None:
+    def __init__(
+        self, rows: Rows, limits: Limits, sets: HostArray | None, prices: HostArray
+    ) -> None:
+        """If X has copies, `sets` says which of the `rows` stands for each row of X."""
+        self._sets = sets
+        self._weights = limits.supplies
+        if sets is not None:
+            limits = replace(limits, supplies=np.bincount(sets, limits.supplies).astype(np.int64))
         self.rows = rows
         self.limits = limits
         self.prices = (
@@ -70,20 +79,40 @@ class Market:
         count = min(MOST_ARCS, int(ARCS_A_ROW * self.rows.count)) + ARCS_A_CLUSTER * len(
             self.prices
         )
+        wider = count  # for ways out: doubled once a few rounds have failed
         for rounds in itertools.count():
-            stuck = self._stuck.any()
-            moves, gains = self._ways_out(centers, count) if stuck else self._likely(centers, count)
+            stuck = bool(self._stuck.any())
+            moves, gains = self._ways_out(centers, wider) if stuck else self._likely(centers, count)
             if rounds and not stuck and np.isin(moves[gains], self._codes()).all():
                 self.optimal_for = centers if optimal else None
                 return
             self._list(moves, self.flows >= (0 if rounds or stuck else 1))
             self.resolve(centers)
             if self._stuck.any():
+                wider = min(wider * (1 + (rounds >= MOST_ROUNDS)), max(count, MOST_ARCS))
                 continue
             if optimal:
                 self.prices = self._untied()
             elif not stuck and (gains.sum() <= MISPRICED * count or rounds >= MOST_ROUNDS):
                 return
+
+    def whole_labels(self) -> HostArray:
+        """Return a label for each row of X, although the flow may split rows and sets of copies."""
+        (arcs,) = np.nonzero((self.flows > 0) & (self.flows < self.limits.supplies[self.owners]))
+        if not len(arcs):
+            return self.labels.copy() if self._sets is None else self.labels[self._sets]
+        rows = owners = np.unique(self.owners[arcs])
+        if self._sets is not None:
+            rows = np.flatnonzero(np.isin(self._sets, owners, kind="table") & (self._weights > 0))
+            rows = rows[np.argsort(self._sets[rows], stable=True)]
+            owners = self._sets[rows]
+        clusters = dealt(
+            self._weights[rows], self.flows[arcs], self.clusters[arcs], self.costs[arcs]
+        )
+        self.labels[owners] = clusters
+        labels = self.labels.copy() if self._sets is None else self.labels[self._sets]
+        labels[rows] = clusters
+        return labels
 
     def _untied(self) -> HostArray:
         prices = self.prices - self.prices.min()
@@ -91,11 +120,15 @@ class Market:
             return self.prices
         priced = self.costs + prices[self.clusters]
         counts = np.diff(self._starts)
-        paid = np.repeat(np.minimum.reduceat(priced, self._starts[:-1]), counts)
+        labels = self.whole_labels()
         homes = self.labels[self.owners]
         away = self.clusters != homes
-        # A split row is in each of its clusters, so it links them both ways.
+        paid = np.repeat(priced[~away], counts)
+        # A set of copies may be in several clusters, and then links them both ways.
         back = away & (self.flows > 0)
+        sets = np.arange(len(labels)) if self._sets is None else self._sets
+        strays = labels != self.labels[sets]
+        back[back] = np.isin(self._codes()[back], sets[strays] * len(prices) + labels[strays])
         sources = np.concatenate([homes[away], self.clusters[back]])
         targets = np.concatenate([self.clusters[away], homes[back]])
         losses = np.append((priced - paid)[away], np.zeros(np.count_nonzero(back)))
@@ -118,7 +151,8 @@ class Market:
         """Return moves out of the clusters whose excess the listed arcs could not carry away."""
         others = np.flatnonzero(~self._stuck)
         inside = np.flatnonzero(self._stuck[self.labels] & (self.limits.supplies > 0))
-        return self._moves(centers, min(len(others), CANDIDATES), count, inside, others)
+        each = min(len(others), max(CANDIDATES, count // len(inside)))
+        return self._moves(centers, each, count, inside, others)
 
     def _moves(
         self,

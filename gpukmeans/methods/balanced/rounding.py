@@ -7,38 +7,28 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.kernels.choice import transport
 from gpukmeans.kernels.records import Arcs
-from gpukmeans.methods.balanced.pricing import Market
 
 FULL = 1 - 1e-9  # a slot that its shares fill but for rounding
 
 
-def whole_labels(market: Market, sets: HostArray | None, supplies: HostArray) -> HostArray:
-    """Return the label of each row, given its set of copies among the market's rows."""
-    labels = market.labels.copy() if sets is None else market.labels[sets]
-    (arcs,) = np.nonzero(
-        (market.flows > 0) & (market.flows < market.limits.supplies[market.owners])
-    )
-    if not len(arcs):
-        return labels
-    rows = np.unique(market.owners[arcs])
-    if sets is not None:
-        split = np.zeros(market.rows.count, bool)
-        split[rows] = True
-        rows = np.flatnonzero(split[sets] & (supplies > 0))
-        rows = rows[np.argsort(sets[rows], stable=True)]
-    # Lay the rows end to end, and their sets' flows likewise. Each overlap is a piece of a row.
-    row_ends, arc_ends = np.cumsum(supplies[rows]), np.cumsum(market.flows[arcs])
+def dealt(
+    supplies: HostArray, amounts: HostArray, clusters: HostArray, costs: HostArray
+) -> HostArray:
+    """Return a cluster for each of the rows whose `supplies` flow to `clusters` in these `amounts`.
+
+    Rows and amounts are laid end to end, and each overlap is a piece of a row.
+    """
+    row_ends, arc_ends = np.cumsum(supplies), np.cumsum(amounts)
     ends = np.union1d(row_ends, arc_ends)
-    rows, arcs = rows[row_ends.searchsorted(ends)], arcs[arc_ends.searchsorted(ends)]
-    amounts = np.diff(ends, prepend=0)
-    labels[rows] = market.clusters[arcs]
-    part = amounts < supplies[rows]
+    rows, arcs = row_ends.searchsorted(ends), arc_ends.searchsorted(ends)
+    pieces = np.diff(ends, prepend=0)
+    labels = np.empty(len(supplies), np.int32)
+    labels[rows] = clusters[arcs]
+    part = pieces < supplies[rows]
     if part.any():
         rows, arcs = rows[part], arcs[part]
-        chosen = _matched(
-            rows, market.clusters[arcs], amounts[part], supplies[rows], market.costs[arcs]
-        )
-        labels[rows[chosen]] = market.clusters[arcs[chosen]]
+        chosen = _matched(rows, clusters[arcs], pieces[part], supplies[rows], costs[arcs])
+        labels[rows[chosen]] = clusters[arcs[chosen]]
     return labels
 
 

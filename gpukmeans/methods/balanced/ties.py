@@ -13,7 +13,9 @@ import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
 
-TIGHT = 1e-12  # relative; a row that would lose less by moving counts as indifferent
+# A row that would lose less than such a share by moving counts as indifferent. The share must
+# exceed the prices' rounding, which varies, and a larger one takes more rows for tied.
+TIGHT = (1e-14, 1e-12, 1e-10)
 MOST_RAISE = 1e-8  # likewise; it keeps the prices a proof of optimality to well within 1e-6
 
 
@@ -21,15 +23,19 @@ def untied(
     prices: HostArray, sources: HostArray, targets: HostArray, losses: HostArray, paid: HostArray
 ) -> HostArray:
     """Return the prices, given moves between clusters, their losses, and what their rows pay."""
-    tight = losses <= TIGHT * paid
-    if not tight.any():
-        return prices
-    depths = _depths(len(prices), sources[tight], targets[tight])
-    against = ~tight & (depths[sources] > depths[targets])
-    room = losses[against] / (depths[sources] - depths[targets])[against]
-    step = min(room.min(initial=np.inf) / 2, MOST_RAISE * paid[tight].mean() / max(1, depths.max()))
-    raised: HostArray = prices + step * depths
-    return raised
+    best, fewest = prices, len(losses) + 1
+    for share in TIGHT:
+        tight = losses <= share * paid
+        depths = _depths(len(prices), sources[tight], targets[tight])
+        rises = depths[targets] - depths[sources]
+        room = (losses[rises < 0] / -rises[rises < 0]).min(initial=np.inf) / 2
+        step = min(room, MOST_RAISE * np.median(paid) / max(1, depths.max()))
+        tied = int(np.count_nonzero(losses + step * rises <= TIGHT[0] * paid))
+        if tied < fewest:
+            best, fewest = prices + step * depths, tied
+        if not tied:
+            break
+    return best
 
 
 def _depths(k: int, sources: HostArray, targets: HostArray) -> HostArray:
