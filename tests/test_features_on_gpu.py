@@ -313,3 +313,25 @@ def test_datasets_that_are_loaded(X, fit, tmp_path):
     np.save(tmp_path / "x.npy", X)
     rows = gk.open_dataset(tmp_path / "x.npy")
     assert_same(fit(rows, K, device="cuda", **SEEDED), fit(X, K, **SEEDED))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_size_limits(both, X, weights, metric, weighted):
+    given = {"sample_weight": weights} if weighted else {}
+    fit = fitting(gk.fit_balanced, X[np.arange(N) % (N - 3)], K + 1, metric=metric, **given)
+
+    def call(put, device):
+        model = fit(put, device)
+        return model, model.predict(put(X[::2] + 1)), *model.nearest(put(X[::2] + 1), 2)
+
+    both(call)
+
+
+def test_sparse_rows_made_dense(X):
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    for options in ({"metric": "manhattan"}, {"scale": "zscore"}):
+        model = gk.fit(csr_matrix(cupy.asarray(X)), K, init=X[:K], **options)
+        assert_same(model, gk.fit(X, K, init=X[:K], **options), "cupy")

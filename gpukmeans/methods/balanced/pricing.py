@@ -55,6 +55,7 @@ class Market:
         self.costs = np.empty(0)
         self.flows = np.empty(0, np.int64)
         self.optimal_for: Array = None  # the centres, if the flow is known to be
+        self._solved_for: Array = None
         self._stuck = np.zeros(len(prices), bool)
         # Rows that fill about 2**power clusters, as many copies of one may.
         ratios = limits.supplies // max(1, int(limits.supplies.sum()) // len(prices))
@@ -66,6 +67,7 @@ class Market:
         """Follow centres that have moved a little, over the arcs that are listed."""
         self.costs = self.rows.costs(centers, self.owners, self.clusters)
         self.optimal_for = None
+        self._solved_for = centers
         arcs = Arcs(self._starts, self._supplies, self.clusters, self.costs)
         self.flows, self.prices, self._stuck = transport(arcs, self._lows, self._highs, self.prices)
         (used,) = np.nonzero(self.flows)
@@ -80,7 +82,10 @@ class Market:
             self.prices
         )
         wider = count  # for ways out: doubled once a few rounds have failed
-        for rounds in itertools.count():
+        solved = optimal and centers is self._solved_for
+        if solved:  # so the first pass may already prove it
+            self.prices = self._untied()
+        for rounds in itertools.count(solved):
             stuck = bool(self._stuck.any())
             moves, gains = self._ways_out(centers, wider) if stuck else self._likely(centers, count)
             if rounds and not stuck and np.isin(moves[gains], self._codes()).all():
