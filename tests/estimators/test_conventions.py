@@ -25,7 +25,7 @@ from gpukmeans.estimators import base
 
 ALL = [getattr(estimators, name) for name in estimators.__all__]
 TWINS = [kind for kind in ALL if hasattr(cluster, kind.__name__)]
-FLAT = [kind for kind in ALL if kind is not gk.BisectingKMeans]
+FLAT = [kind for kind in ALL if kind not in (gk.BisectingKMeans, gk.BalancedKMeans)]
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3)) + np.repeat(np.eye(3) * 12, 30, axis=0)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
