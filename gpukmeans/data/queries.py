@@ -99,3 +99,21 @@ def with_zero_rows(
             tied = to_device_of(order, result)
         results.append(xp.where(zero if result.ndim == 2 else zero[..., None], tied, result))
     return tuple(results)
+
+
+def without_rows(answer: tuple[Array, ...], left_out: Array) -> tuple[Array, ...]:
+    """Return `answer` with no centre for the (batch, rows) that are `left_out`.
+
+    Their indices are −1, their distances NaN, and what they add to the inertia 0.
+    """
+    xp = namespace(left_out)
+    results = []
+    for result in answer:
+        blank = xp.zeros(1, dtype=result.dtype)
+        if xp.isdtype(result.dtype, "integral"):
+            blank -= 1
+        elif result.ndim > 2:
+            blank += math.nan
+        mask = left_out if result.ndim == 2 else left_out[..., None]
+        results.append(xp.where(mask, blank, result))
+    return tuple(results)

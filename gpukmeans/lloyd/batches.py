@@ -26,7 +26,10 @@ def groups(problem: Problem, k: int) -> Iterator[tuple[slice, Problem]]:
         span = slice(start, min(start + step, batch))
         weights = None if problem.weights is None else problem.weights[span, ...]
         own = replace(setup, view=setup.view.of(span))
-        yield span, replace(problem, data=data.problems(span), weights=weights, setup=own)
+        yield (
+            span,
+            replace(problem, data=data.problems(span), weights=weights, setup=own, skipped=None),
+        )
 
 
 def united(solutions: list[Solution]) -> Solution:

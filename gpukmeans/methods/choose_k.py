@@ -11,21 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, to_host
+from gpukmeans.backend.arrays import HostArray, take_rows, to_host
 from gpukmeans.backend.progress import Progress
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
 from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.blocks import make_block
+from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
+from gpukmeans.lloyd.trimming import untrimmed_rows
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.scores import silhouette
 from gpukmeans.methods.scores.score import mean_silhouettes
+from gpukmeans.metrics.base import Metric
+from gpukmeans.metrics.partial import Partial, imputed
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.history import frozen
 from gpukmeans.model.results import to_model
@@ -120,6 +125,8 @@ def choose_k(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
+    trim: float = 0.0,
     sample_weight: Any = None,
     kernels: str = "auto",
     memory_limit: int | str | None = None,
@@ -139,8 +146,10 @@ def choose_k(
         50,000 rows and else a sample of 20,000, or fewer if they must be loaded.
     init, n_init, refine, max_iter, tol, stop, empty, random_state, progress
         As in `fit`, except that `init` cannot hold centres.
-    device, metric, scale, columns, sample_weight, kernels, memory_limit
-        As in `fit`. The silhouette uses the same metric, scaling and weights.
+    device, metric, scale, columns, missing, trim, sample_weight, kernels, memory_limit
+        As in `fit`. The silhouette uses the same metric, scaling and weights, and leaves out the
+        same rows. With missing="partial" a gap takes its value from the row's centre in the
+        fit of most clusters.
 
     Returns
     -------
@@ -176,10 +185,15 @@ def choose_k(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
+        trim=trim,
+        takes_partial=True,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
     )
+    rules = replace(rules, assign=problem.assign)
+    refine = refine and not trim  # as in `fit`
 
     def fit(source: Source, k: int) -> Solution:
         start = functools.partial(starting_centers, init, problem, source, k, tick=bar.seeding)
@@ -275,6 +289,7 @@ def _score(
     count = _auto_rows(problem, source) if isinstance(wanted, str) else wanted or n
     rows = silhouette.sample_rows(n, problem.weights, count, seed)
     scored = source.subset(None if rows is None else rows[None])
+    complete = _imputed(scored, fits[-1]) if isinstance(scored.metric, Partial) else scored
     step = max(1, SCORED_LABELS // scored.shape[1])
     means = []
     for start in range(0, len(fits), step):
@@ -282,7 +297,15 @@ def _score(
             to_host(queries.labels(scored.metric, scored.block, fit.centers)[0])[0]
             for fit in fits[start : start + step]
         ]
-        means.append(mean_silhouettes(problem, scored, rows, labellings))
+        if problem.setup.trim:  # each fit leaves out other rows
+            for own, fit in zip(labellings, fits[start : start + step], strict=True):
+                kept = untrimmed_rows(scored, fit.centers, problem.setup.trim)[0]
+                some = kept if rows is None else rows[kept]
+                means.append(
+                    mean_silhouettes(problem, complete.subset(kept[None]), some, [own[kept]])
+                )
+        else:
+            means.append(mean_silhouettes(problem, complete, rows, labellings))
     scores = np.concatenate(means)
     if rows is not None and np.isnan(scores).all() and np.count_nonzero(fits[-1].weights) > 1:
         raise ValueError(
@@ -290,6 +313,18 @@ def _score(
             "Raise silhouette_rows, or drop outliers first."
         )
     return scores, None if rows is None else len(rows)
+
+
+def _imputed(source: MemorySource, fit: Solution) -> MemorySource:
+    """Return rows that have marked gaps as plain ones, since two of them may share no column.
+
+    Each gap takes the value of the row's centre. A column's mean would blur the clusters.
+    """
+    (labels,) = queries.labels(source.metric, source.block, fit.centers)
+    rows = imputed(source.block.X, take_rows(fit.centers, labels))
+    kernels = source.metric.kernels
+    block = make_block(rows, source.block.weights, kernels)
+    return MemorySource(block, Metric(kernels), source.dtype, source.weight_unit)
 
 
 def _auto_rows(problem: Problem, source: Source) -> int:

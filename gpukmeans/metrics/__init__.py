@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gpukmeans.metrics.base import Metric
 
-_SHARED = {"__init__", "base", "norms", "sphere"}
+_SHARED = {"__init__", "base", "norms", "partial", "sphere"}
 NAMES = tuple(sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - _SHARED))
 
 

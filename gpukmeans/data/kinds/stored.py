@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
+from gpukmeans.backend.arrays import Array, to_device_of, to_host
 from gpukmeans.backend.errors import Argument, Data, Message
-from gpukmeans.data import scaling, validation
+from gpukmeans.data import validation
 from gpukmeans.data.budget import block_rows, default_budget
 from gpukmeans.data.formats import Dataset
 from gpukmeans.data.kinds.base import Input, Setup, joined
@@ -55,9 +55,7 @@ class DatasetInput(Input):
         budget = None if setup.memory_limit is None else setup.memory_limit // 2
         return blocks_of(self.dataset, block_rows(sizes, budget), setup.gpu, self._naming)
 
-    def scaling(
-        self, scale: str, weights: Array | None, setup: Setup
-    ) -> tuple[HostArray, HostArray]:
+    def moments(self, weights: Array | None, setup: Setup) -> Columns:
         shares = normalized(weights)[0]
 
         def sweep(measure: Measure) -> Iterator[Any]:
@@ -67,9 +65,7 @@ class DatasetInput(Input):
                     rows, None if shares is None else to_device_of(shares[:, span], rows), naming
                 )
 
-        return scaling.offset_and_spread(
-            scale, Columns(sweep, self.shape[1], shares, setup.kernels)
-        )
+        return Columns(sweep, self.shape[1], shares, setup.kernels)
 
     def source(
         self, weights: Array | None, setup: Setup, k: int, passes: int, whole: bool = False

@@ -20,6 +20,7 @@ from gpukmeans.backend.arrays import (
     to_host,
 )
 from gpukmeans.backend.errors import Argument, Data, Message, Place
+from gpukmeans.data.categories import column_name
 from gpukmeans.kernels.contract import Block, ColumnStats, Kernels
 from gpukmeans.kernels.grid import Grid
 from gpukmeans.kernels.origin import robust_origin
@@ -47,7 +48,7 @@ class Naming:
         """Return such as "row 3, column 'age'"."""
         text = self.row(self.first + row)
         if column is not None:
-            text += f", column {column if self.columns is None else self.columns[column]!r}"
+            text += f", column {column_name(self.columns, column)!r}"
         return Message(Place(self.first + row, column, text))
 
 
@@ -135,6 +136,8 @@ def refuse(X: Array, view: View, naming: Naming, largest: float = LARGEST_VALUE)
         batched = X.shape[0] > 1 or naming.problem is not None
         problem = f" of problem {(naming.problem or 0) + problems.start + b}" if batched else ""
         given = to_host(values[b, row, :])
+        if view.fill is not None:
+            given = np.where(np.isnan(given), view.fill[problems][b], given)
         if view.unit and not view.keeps_zeros and np.isfinite(given).all():
             raise NoDirectionError(
                 Message(Data(), " has no direction at ", naming(rows.start + row), f"{problem}.")
@@ -193,5 +196,14 @@ def bad_value(value: float, place: str) -> str:
             f", and squared distances overflow float64 beyond {LARGEST_VALUE:.0e}. Drop such "
             "values, or divide X by a constant.",
         )
-    fault = "a NaN" if math.isnan(value) else f"an infinite value ({value})"
-    return Message(Data(), f" has {fault} at ", place, ". Drop or fill missing values first.")
+    if math.isnan(value):
+        return Message(
+            Data(),
+            " has a NaN at ",
+            place,
+            ". Drop or fill missing values first, or fit with ",
+            Argument("missing", "skip"),
+            ", 'mean' or 'partial'.",
+        )
+    fault = f" has an infinite value ({value}) at "
+    return Message(Data(), fault, place, ". Drop or replace such values first.")

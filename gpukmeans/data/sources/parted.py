@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -22,6 +23,7 @@ from gpukmeans.backend.arrays import (
 )
 from gpukmeans.data.sources import weights as weighting
 from gpukmeans.data.sources.blocks import check_spread, grid_for, joint_exponents, lightest
+from gpukmeans.data.sources.far_rows import FarRows
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.part import NumberedCenters, Part, Plan
 from gpukmeans.data.sources.ranking import leaders, leading_rows
@@ -136,6 +138,10 @@ class PartedAssignment:
         self._at: NumberedCenters | None = None
         self._totals = Totals(0, 0)
 
+    @property
+    def totals(self) -> Totals:
+        return self._totals
+
     def step(self, centers: Array, unless: Array | None = None) -> None:
         if unless is not None and bool(unless.any()):
             return
@@ -164,6 +170,11 @@ class PartedAssignment:
         found = self._parts.map(self._plan, Part.costliest, self._at, centers, int(counts[0]))
         rows, costs = map(np.concatenate, zip(*found, strict=True))
         return [rows[leaders(np.zeros(len(rows), np.int64), costs, counts)]]
+
+    def far_rows(self, centers: Array, floors: HostArray) -> tuple[FarRows, HostArray]:
+        found = self._parts.map(self._plan, Part.far_rows, self._at, floors)
+        far, near = zip(*found, strict=True)
+        return FarRows.joined(far), functools.reduce(np.add, near)
 
 
 class PartedCoverage:
