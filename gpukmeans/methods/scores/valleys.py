@@ -1,0 +1,97 @@
+"""Whether clusters are parted by valleys in the density of the rows, or merely cut out of a cloud.
+
+No silhouette tells that: one even square of rows scores 0.4, and true groups of embeddings may score
+0.1. But along any tube through a Gaussian, uniform or other log-concave cloud, the density has a
+single peak. So rows are counted along the tube that joins each centre to its nearest.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_host
+from gpukmeans.data.sources.memory import MemorySource
+from gpukmeans.kernels.distance import L2
+
+MOST_DISTANCES = 2**20  # from rows to centres; more rows show shallower valleys, in more time
+FEWEST_ROWS = 50  # with fewer, even a clear valley could be chance
+MOST_PAIRS = 64  # of centres that are tried; one valley is enough
+TUBE_SHARE = 0.8  # of two clusters' rows lie in their tube; a wider one takes in other clusters
+STEPS = 12  # from one centre to the other
+WINDOW = 4  # steps over which rows are counted; fewer find narrower valleys, among more noise
+DEPTH = 0.85  # a valley holds at most this share of the lower peak beside it,
+SURPRISE = 3.0  # and falls short of it by this many standard errors
+ROUNDING = 1e-9  # of a squared length
+
+
+def has_valley(source: MemorySource, centers: Array) -> bool:
+    """Return whether the rows thin out between some of the (1, k, d) centres, or are too few."""
+    xp = namespace(centers)
+    distances = source.metric.kernels.pairs(L2, source.block, centers, xp.float64)
+    squares = np.square(to_host(distances)[0])
+    weights = source.block.weights
+    weights = np.ones(len(squares)) if weights is None else to_host(weights)[0]
+    if weights.sum() ** 2 < FEWEST_ROWS * np.square(weights).sum():
+        return True
+    labels = squares.argmin(axis=1)
+    filled = np.unique(labels[weights > 0])
+    rows, points = _in_span(squares[:, filled], to_host(centers)[0, filled].astype(np.float64))
+    pooled = np.zeros((2, 2))
+    for a, b in _neighbours(points):
+        line = points[b] - points[a]
+        gap = line @ line
+        offsets = rows - points[a]
+        along = offsets @ line / gap  # 0 at a, and 1 at b
+        aside = np.vecdot(offsets, offsets) - along**2 * gap
+        own = np.isin(labels, filled[[a, b]])
+        inside = aside <= np.quantile(aside[own], TUBE_SHARE) + ROUNDING * gap
+        counts = _windows(along[inside], weights[inside])
+        peaks = np.minimum(_highest_before(counts), _highest_before(counts[:, ::-1])[:, ::-1])
+        if _fall_short(counts, peaks).any():
+            return True
+        ends = counts[:, [0, -1]]
+        pooled += [counts[:, STEPS // 2], ends[:, ends[0].argmin()]]
+    return bool(_fall_short(*pooled))  # many small clusters are telling only together
+
+
+def _in_span(squares: HostArray, centers: HostArray) -> tuple[HostArray, HostArray]:
+    """Return rows, known by their squared distances to centres, and those, in the centres' span.
+
+    Noise in the many other directions would make a tube too wide to keep other clusters out.
+    """
+    offsets = centers - centers[0]
+    values, vectors = np.linalg.eigh(offsets @ offsets.T)
+    kept = values > ROUNDING * values[-1]
+    products = (squares[:, :1] - squares + np.vecdot(offsets, offsets)) / 2
+    lengths = np.sqrt(values[kept])
+    return products @ (vectors[:, kept] / lengths), vectors[:, kept] * lengths
+
+
+def _neighbours(points: HostArray) -> set[tuple[int, int]]:
+    """Return the pairs of a point and the nearest that lies elsewhere."""
+    pairs = set()
+    for a, point in enumerate(points[:MOST_PAIRS]):
+        gaps = np.square(points - point).sum(axis=1)
+        apart = np.flatnonzero(gaps > 0)
+        if len(apart):
+            b = int(apart[gaps[apart].argmin()])
+            pairs.add((min(a, b), max(a, b)))
+    return pairs
+
+
+def _windows(along: HostArray, weights: HostArray) -> HostArray:
+    """Return the weight about each step from 0 to 1, and below it the variance of that."""
+    reach = WINDOW / STEPS / 2
+    bins = (np.histogram(along, STEPS + WINDOW, (-reach, 1 + reach), weights=weights**power)[0] for power in (1, 2))
+    return np.array([np.convolve(counts, np.ones(WINDOW), "valid") for counts in bins])
+
+
+def _highest_before(counts: HostArray) -> HostArray:
+    highest: HostArray = np.maximum.accumulate(counts, axis=1)
+    return highest
+
+
+def _fall_short(counts: HostArray, peaks: HostArray) -> HostArray:
+    error = np.sqrt(counts[1] + peaks[1])
+    short: HostArray = (counts[0] < DEPTH * peaks[0]) & (peaks[0] - counts[0] > SURPRISE * error)
+    return short

@@ -1,0 +1,85 @@
+"""Notice new rows that lie far beyond the fitted ones, as when a column has changed its unit.
+
+Both are known by a few rows only, so that neither a fit nor a query takes another pass.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.errors import Data, Message
+from gpukmeans.backend.public import public
+from gpukmeans.backend.wording import counted
+from gpukmeans.data.categories import is_encoded
+from gpukmeans.data.kinds.base import Input
+from gpukmeans.metrics.base import Metric
+
+FITTED_ROWS = 256  # that give the usual range; more cost a small fit time
+NEW_ROWS = 32  # that a query compares with it
+FEWEST_FITTED = 6  # fewer rows say little of a range, and a cluster of fewer may be typing errors
+TAIL_SHARE = 0.01  # of the rows at each end that are not usual
+WIDTHS = 2  # a value is far if it lies this many times the range's width beyond it,
+RATIO = 4  # or is positive and this many times less than a positive range
+# A column has drifted if this many rows and this share more are far. Fewer may be rare by chance.
+FEWEST_FAR = 3
+FAR_SHARE = 0.2
+
+
+@public
+class DriftWarning(UserWarning):
+    """Many new rows lie far beyond the rows that a model was fitted on."""
+
+
+def usual_range(
+    data: Input, metric: Metric, centers: HostArray, sizes: HostArray
+) -> HostArray | None:
+    """Return the (2, d) least and greatest usual values of the rows that gave (k, d) centres.
+
+    They are equal for a column that is not to be checked. Directions, places on the globe and
+    given distances have no unit to change, and give None.
+    """
+    rows = None if metric.view or metric.takes_distances else data.glimpse(FITTED_ROWS)
+    if rows is None or len(rows) < FEWEST_FITTED:
+        return None
+    ordered = np.sort(rows.T)  # gaps come last
+    known = np.count_nonzero(ordered == ordered, axis=1)
+    tail = (TAIL_SHARE * known).astype(int)
+    columns = np.arange(len(ordered))
+    low = ordered[columns, tail].astype(np.float64)
+    high = ordered[columns, known - 1 - tail].astype(np.float64)
+    checked = (low < high) & (known >= FEWEST_FITTED) & ~is_encoded(data.columns, len(columns))
+    # A cluster may be too rare to be among those rows.
+    usual = np.vstack([low, high, centers[sizes >= FEWEST_FITTED]])
+    return np.where(checked, [usual.min(axis=0), usual.max(axis=0)], 0.0)
+
+
+def warn_of_drift(usual: HostArray | None, data: Input, names: Sequence[str] | None) -> None:
+    """Warn the caller's caller if some column of `data` lies far outside its `usual` range."""
+    if usual is None or data.shape[1] < FEWEST_FAR or data.shape[2] != usual.shape[1]:
+        return
+    rows = data.glimpse(NEW_ROWS)
+    if rows is None:
+        return
+    low, high = usual
+    margin = WIDTHS * (high - low)
+    far = (rows > high + margin) | (rows < low - margin) | ((rows > 0) & (rows < low / RATIO))
+    needed = min(len(rows), FEWEST_FAR + FAR_SHARE * len(rows))
+    if np.count_nonzero(far) < needed:
+        return
+    drifted = np.flatnonzero((far.sum(axis=0) >= needed) & (margin > 0))
+    if not len(drifted):
+        return
+    j = drifted[0]
+    values = np.sort(rows[far[:, j], j])
+    others = f" So it is with {counted(len(drifted) - 1, 'more column')}." * (len(drifted) > 1)
+    message = Message(
+        Data(),
+        f" lies far from the fitted rows: column {names[j] if names else int(j)!r} has many values "
+        f"such as {values[len(values) // 2]:,.6g}, where the fit's ran from about {low[j]:,.6g} to "
+        f"{high[j]:,.6g}.{others} Check the units and the order of the columns, or fit again.",
+    )
+    warnings.warn(message, DriftWarning, stacklevel=3)

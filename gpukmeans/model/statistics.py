@@ -1,0 +1,125 @@
+"""Each cluster's figures in each column, beside those of all rows. A gap counts towards none.
+
+Arrays have a row for each of the k clusters, and a last one for all their rows together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpukmeans.backend.arrays import HostArray, to_device_of, to_host
+from gpukmeans.data.budget import default_budget
+from gpukmeans.data.kinds import as_input
+from gpukmeans.data.kinds.base import Input, Setup
+
+PIECE_VALUES = 2**20  # read or sorted at once
+LEAST_STRIP_BYTES = 2**25  # of whole columns that one pass gathers; more save passes
+STRIP_SHARE = 0.25  # of an array's size, or of the memory that a call may use for stored rows
+# The quantiles that stand for a cluster when it is compared with all rows. One is the median.
+LEVELS = (np.arange(25) + 0.5) / 25
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The (k + 1, d) figures of some columns, which are NaN where there is no value."""
+
+    means: HostArray
+    medians: HostArray
+    spreads: HostArray
+    # (k, d) Cliff's delta: the chance that a cluster's row has a greater value than a row drawn
+    # from all, less the chance that it has a smaller one. Neither skew nor outliers distort it.
+    contrasts: HostArray
+    whole: HostArray  # (d,) whether all values are whole numbers
+    binary: HostArray  # (d,) whether they are all 0 or 1
+
+
+class _Sorted:
+    """Some columns (w, m), each in rising order with its gaps last, and their rows' weights."""
+
+    def __init__(self, columns: HostArray, weights: HostArray | None) -> None:
+        self.values = columns.astype(np.float64, order="C")
+        self.weights = None
+        if weights is None:
+            self.values.sort()
+        else:
+            order = np.argsort(self.values, stable=True)
+            self.values = np.take_along_axis(self.values, order, axis=1)
+            self.weights = np.where(np.isnan(self.values), 0.0, weights[order])
+        self.has_gaps = bool(np.isnan(self.values[:, -1]).any())
+        self.counts = np.full(len(columns), columns.shape[1])
+        if self.has_gaps:
+            self.counts -= np.count_nonzero(np.isnan(self.values), axis=1)
+
+    def _average(self, terms: HostArray) -> HostArray:
+        terms = np.where(np.isnan(terms), 0.0, terms) if self.has_gaps else terms
+        totals = self.counts if self.weights is None else self.weights.sum(axis=1)
+        sums = (terms if self.weights is None else terms * self.weights).sum(axis=1)
+        average: HostArray = sums / np.where(totals > 0, totals, np.nan)
+        return average
+
+    def moments(self, near: HostArray) -> tuple[HostArray, HostArray]:
+        """Return the means and standard deviations. Sums start `near` them, to keep the digits."""
+        gaps = self.values - near[:, None]
+        steps = self._average(gaps)
+        gaps -= steps[:, None]
+        gaps *= gaps
+        return near + steps, np.sqrt(self._average(gaps))
+
+    def quantiles(self) -> HostArray:
+        """Return the (w, levels) quantiles. One that falls between two rows is halfway."""
+        if self.weights is None:
+            marks = LEVELS * self.counts[:, None]
+            places = np.array([np.ceil(marks) - 1, np.floor(marks)], np.intp)
+        else:
+            running = np.cumsum(self.weights, axis=1)
+            places = np.array(
+                [[ends.searchsorted(LEVELS * ends[-1], side) for ends in running] for side in _SIDES]
+            )
+        places = places.clip(0, self.values.shape[1] - 1)
+        halfway: HostArray = self.values[np.arange(len(self.values))[:, None], places].mean(axis=0)
+        return halfway
+
+    def contrasts(self, j: int, quantiles: HostArray) -> HostArray:
+        """Return those in column j of the clusters that have these (k, levels) quantiles."""
+        below = np.array([self.values[j].searchsorted(quantiles, side) for side in _SIDES])
+        total = self.counts[j]
+        if self.weights is not None:
+            running = np.cumulative_sum(self.weights[j], include_initial=True)
+            below = running[below]
+            total = running[-1]
+        found = below.sum(axis=0).mean(axis=1) / (total or np.nan) - 1
+        return np.where(np.isnan(quantiles[:, 0]), np.nan, found)
+
+
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+
+
+def column_figures(
+    data: Input, labels: HostArray, weights: HostArray | None, centers: HostArray, setup: Setup
+) -> Figures:
+    """Return the figures of the rows that have a label from 0 up, and a weight above 0."""
+    k = len(centers)
+    counted = labels >= 0 if weights is None else (labels >= 0) & (weights > 0)
+    groups = np.where(counted, labels, k).astype(np.min_scalar_type(k))
+    edges = np.cumulative_sum(np.bincount(groups, minlength=k + 1), include_initial=True)[:-1]
+    order = np.argsort(groups, stable=True)
+    weights = None if weights is None else weights[order]
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    del order
+    # Any periodic column is measured on one side: that of the largest cluster's centre.
+    anchors = np.full((1, k), np.diff(edges).argmax())
+    turns = setup.metric.unwrap(centers[None], centers, anchors)[0] - centers
+    parts = []
+    for span, pieces in _strips(data, setup):
+        strip = np.empty((len(labels), span.stop - span.start), _dtype(data, setup))
+        start = 0
+        for piece in pieces:
+            rows = slice(start, start + len(piece))
+            strip[places[rows]] = piece
+            start = rows.stop
+        parts.append(_strip_figures(strip, edges, weights))
+    return Figures(*(np.concatenate(same, axis=-1) for same in zip(*parts, strict=True)))
