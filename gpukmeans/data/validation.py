@@ -22,10 +22,12 @@ from gpukmeans.backend.arrays import (
 )
 from gpukmeans.backend.errors import Argument, Data, Message
 from gpukmeans.backend.interop import adopt
+from gpukmeans.data.categories import EncodedColumns
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 
 NARROW = {"float32", "float16", "bfloat16", "bool", "int8", "uint8", "int16", "uint16"}
 WIDE = {"float64", "int32", "uint32", "int64", "uint64"}
+MOST_TRIMMED = 0.5  # beyond it, the outliers would be the majority
 
 
 def numeric(values: Any, name: str) -> Array:
@@ -99,6 +101,21 @@ def check_tolerance(tol: Any) -> float:
     return float(tol)
 
 
+def check_trim(trim: Any) -> float:
+    """Return `trim` as a float from 0 up to a half."""
+    if isinstance(trim, bool) or not isinstance(trim, numbers.Real):
+        raise TypeError(f"trim={trim!r} is not a number. Pass a share of the rows, such as 0.01.")
+    if not 0 <= float(trim) <= MOST_TRIMMED:
+        raise ValueError(
+            Message(
+                Argument("trim", trim),
+                f" is not between 0 and {MOST_TRIMMED}. Pass a share of the rows, such as 0.01 "
+                "for the farthest hundredth.",
+            )
+        )
+    return float(trim)
+
+
 def check_option(value: Any, name: str, choices: Collection[Any]) -> None:
     """Refuse a value that is not one of `choices`."""
     if not (isinstance(value, str | bool) and value in choices):
@@ -108,8 +125,8 @@ def check_option(value: Any, name: str, choices: Collection[Any]) -> None:
 
 def check_columns(columns: Any, name: str = "columns") -> tuple[str, ...] | None:
     """Return the names in `columns`, which may also be one name. A table's are text too."""
-    if columns is None:
-        return None
+    if columns is None or isinstance(columns, EncodedColumns):
+        return columns
     several = isinstance(columns, Iterable) and not isinstance(columns, str | bytes)
     names = tuple(columns) if several else (columns,)
     if not names or not all(isinstance(one, str | numbers.Integral) for one in names):

@@ -49,4 +49,7 @@ def fingerprint(problem: Problem, source: Source, init: Array | None) -> str:
     middle = assignment.update(start, np.ones(batch, bool)).centers
     for array in (middle, sample, problem.weights, init, setup.view.offset, setup.view.spread):
         add(array)
+    for array in (setup.view.fill, setup.view.powers):
+        if array is not None:
+            add(array)
     return digest.hexdigest()

@@ -15,6 +15,7 @@ from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.seeding import SEEDINGS, Tick
+from gpukmeans.lloyd.trimming import trimmed_seeds
 
 
 def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Array:
@@ -41,6 +42,8 @@ def starting_centers(
     init: Any, problem: Problem, source: Source, k: int, rng: np.random.Generator, tick: Tick
 ) -> Array:
     """Return centres in the source's view, from a checked `init`."""
+    if isinstance(init, str) and problem.setup.trim:
+        return trimmed_seeds(SEEDINGS[init], problem.setup.trim, source, k, rng, tick)
     if isinstance(init, str):
         return SEEDINGS[init](source, k, rng, tick)
     data, view = problem.data, problem.setup.view

@@ -5,17 +5,22 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.files import PathLike, check_writable, open_archive, replacing
+from gpukmeans.data.categories import categories_of, with_categories
+from gpukmeans.data.gaps import MISSING
 from gpukmeans.data.scaling import SCALES
+from gpukmeans.data.validation import MOST_TRIMMED
+from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import NAMES, metric_named
 
-FORMAT_VERSION = 2  # format 1 lacks only arrays that are optional
+FORMAT_VERSION = 3  # earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
-OPTIONAL = {"labels", "medoids", "offset", "spread"}
+OPTIONAL = {"labels", "medoids", "trim", "max_cost", *FIGURES}
 
 
 def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
@@ -95,6 +100,11 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "medoids": (("int64",), [k]),
         "offset": (("float64",), [d]),
         "spread": (("float64",), [d]),
+        "fill": (("float64",), [d]),
+        "powers": (("float64",), [d]),
+        "gap_marks": (("float64",), []),
+        "trim": (("float64",), []),
+        "max_cost": (("float64",), []),
     }
     for name, (dtypes, shape) in layout.items():
         array = arrays.get(name)
@@ -108,7 +118,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         if any(want not in (None, got) for want, got in zip(expected, array.shape, strict=True)):
             return name
     labels, columns = arrays.get("labels", np.zeros(1)), arrays.get("columns", np.full(d, ""))
-    scaled = {"scale", "offset", "spread"} & set(arrays)
+    scaled = "spread" in arrays
     if str(arrays.get("metric", "euclidean")) not in NAMES:
         return "metric"
     metric = metric_named(str(arrays.get("metric", "euclidean")))
@@ -119,15 +129,60 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
     except ValueError:
         return "centers"
     medoids = arrays.get("medoids", np.full(1, -1))
-    spread = arrays.get("spread", 1.0)
     valid = {
         "centers": np.isfinite(centers).all(),
-        "labels": labels.size and labels.min() >= 0 and labels.max() < k,
+        "labels": labels.size
+        and labels.min() >= -(("gaps" in arrays) or ("trim" in arrays))
+        and labels.max() < k,
         "medoids": not metric.takes_distances or 0 <= medoids.min() <= medoids.max() < d,
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
-        "scale": not scaled or (len(scaled) == 3 and str(arrays["scale"]) in SCALES),
-        "offset": np.isfinite(arrays.get("offset", 0.0)).all(),
-        "spread": np.all(spread > 0) and np.isfinite(spread).all(),
     }
-    return next((name for name, holds in valid.items() if not holds), None)
+    valid |= _column_step_checks(arrays)
+    fault = next((name for name, holds in valid.items() if not holds), None)
+    return fault or (None if _categories_fit(arrays) else "categories")
+
+
+def _column_step_checks(arrays: dict[str, HostArray]) -> dict[str, Any]:
+    """Return whether each array of the scaling, the gaps and the trimming fits the others."""
+    scale = str(arrays["scale"]) if "scale" in arrays else None
+    missing = str(arrays.get("gaps", "error"))
+    scaled = scale is not None or missing == "partial"
+    wanted = {
+        "offset": scaled,
+        "spread": scaled,
+        "fill": missing != "error",
+        "powers": scale == "power",
+        "gap_marks": missing == "partial",
+        "max_cost": "trim" in arrays,
+    }
+    valid: dict[str, Any] = {
+        "scale": scale in SCALES or (scale is None and (scaled or "spread" not in arrays)),
+        "gaps": missing in MISSING,
+        "trim": np.all((arrays.get("trim", 0.1) > 0) & (arrays.get("trim", 0.1) <= MOST_TRIMMED)),
+    }
+    for name, needed in wanted.items():
+        values = arrays.get(name, np.ones(1))
+        signed = {"spread": values > 0, "gap_marks": values > 0, "max_cost": values >= 0}.get(
+            name, True
+        )
+        valid[name] = (name in arrays) == needed and np.all(np.isfinite(values) & signed)
+    return valid
+
+
+def _categories_fit(arrays: dict[str, HostArray]) -> bool:
+    """Return whether any categories lie in order among the columns, and match their names."""
+    held = [arrays.get(name) for name in ("categories", "category_spans")]
+    if all(array is None for array in held):
+        return True
+    names, spans = map(np.asarray, held)
+    layout = names.dtype.kind, names.ndim, spans.dtype.name, spans.shape
+    if "columns" not in arrays or layout != ("U", 1, "int64", (names.size, 2)):
+        return False
+    columns = arrays["columns"].tolist()
+    steps = np.diff([0, *spans.reshape(-1).tolist(), len(columns)])
+    if (steps < 0).any() or not steps[1::2].all():
+        return False
+    return all(
+        c.columns == columns[c.span] for c in categories_of(with_categories(columns, arrays))
+    )

@@ -18,7 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from gpukmeans.backend.arrays import Array, HostArray, dtype_name, to_device_of, to_host
 from gpukmeans.backend.devices import choose_gpu, parse_device, working_on
-from gpukmeans.data import scaling, validation
+from gpukmeans.data import validation
 from gpukmeans.data.budget import default_budget
 from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.converted import ConvertedInput, ConvertedRows
@@ -89,9 +89,7 @@ class DaskInput(Input):
             return da.from_array(to_host(array)[0], (chunks,), name=False)
         return array[0] if isinstance(array, da.Array) else super().give_back(array)
 
-    def scaling(
-        self, scale: str, weights: Array | None, setup: Setup
-    ) -> tuple[HostArray, HostArray]:
+    def moments(self, weights: Array | None, setup: Setup) -> Columns:
         blocks, starts, _ = zip(*self._spans(self.rows), strict=True)
         shares = normalized(weights)[0]
         pieces = shared_out(shares, [*starts, self.shape[1]])
@@ -100,9 +98,7 @@ class DaskInput(Input):
             task = dask.delayed(functools.partial(_measure, measure))
             return dask.compute(*map(task, blocks, pieces, starts))
 
-        return scaling.offset_and_spread(
-            scale, Columns(sweep, self.shape[1], shares, setup.kernels)
-        )
+        return Columns(sweep, self.shape[1], shares, setup.kernels)
 
     @contextmanager
     def source(
@@ -172,9 +168,9 @@ class DaskInput(Input):
     def totals(
         self, labels: Array, costs: Array, weights: Array | None, k: int
     ) -> tuple[HostArray, HostArray]:
-        counting = da.bincount(labels[0], minlength=k)
+        counting = da.bincount(labels[0] + 1, minlength=k + 1)
         inertia, sizes = dask.compute(_summed(costs, weights), counting)
-        return inertia, sizes[None].astype(np.int64)
+        return inertia, sizes[None, 1:].astype(np.int64)
 
     def inertia(self, costs: Array, weights: Array | None) -> HostArray:
         inertia: HostArray = _summed(costs, weights).compute()

@@ -77,6 +77,7 @@ def fit_minibatch(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -155,6 +156,7 @@ def fit_minibatch(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
@@ -241,7 +243,8 @@ class _Run:
         history, n_iter = self._history()
         centers = self.source.metric.center_of(state.means)
         centers = problem.setup.view.undo(centers, problem.data.dtype)
-        ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
+        n = self.source.shape[1] if problem.skipped is None else np.count_nonzero(~problem.skipped)
+        ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * n)
         sizes = np.diff(ends.astype(np.int64), prepend=0)
         figures = centers, history[0, -1, 0], sizes, n_iter
         model = unlabelled_model(problem, problem.data, *figures, problem.data.columns)

@@ -21,6 +21,8 @@ from gpukmeans.data.sources.weights import normalized
 from gpukmeans.data.support import Needs
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.scores import dispersion, silhouette
+from gpukmeans.metrics.base import Metric
+from gpukmeans.metrics.partial import Partial, filled_block
 
 # Rounding unit rows to float32 moves a cosine distance D by up to 1e-7 √D. Below this, that would
 # show in a float32 silhouette, so the rows are viewed again in float64, at twice the cost.
@@ -43,6 +45,7 @@ def silhouette_samples(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     device: str | None = None,
     kernels: str = "auto",
@@ -62,6 +65,8 @@ def silhouette_samples(
     metric, scale, columns, device, kernels
         As in `fit`. Give the `metric` and `scale` that the labels were fitted with. With
         `metric="precomputed"`, X[i, j] is the distance from row i to row j.
+    missing : "error", "skip" or "mean"
+        As in `fit`. A skipped row counts for nothing, and its silhouette is NaN.
     sample_weight : array of shape (n,), optional
         A whole number counts as that many copies of the row.
 
@@ -75,11 +80,19 @@ def silhouette_samples(
     >>> silhouette_samples([[0.0], [1.0], [5.0]], ["a", "a", "b"]).tolist()
     [0.8, 0.75, 0.0]
     """
-    options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
+    options = {
+        "metric": metric,
+        "scale": scale,
+        "missing": missing,
+        "device": device,
+        "kernels": kernels,
+    }
     problem, numbers = _make_problem(
         "a score", Needs.NOTHING, X, labels, columns, sample_weight, **options
     )
     widths = _silhouettes(problem, numbers, None)
+    if problem.skipped is not None:
+        widths[problem.skipped[0]] = np.nan
     with working_on(problem.setup.gpu):
         return problem.data.give_back(widths.astype(problem.data.dtype)[None])
 
@@ -92,6 +105,7 @@ def silhouette_score(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     sample_size: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
@@ -102,7 +116,7 @@ def silhouette_score(
 
     Parameters
     ----------
-    X, labels, metric, scale, columns, sample_weight, device, kernels
+    X, labels, metric, scale, columns, missing, sample_weight, device, kernels
         As in `silhouette_samples`.
     sample_size : int, optional
         Score only this many random rows, against each other. By default all rows are scored.
@@ -117,7 +131,13 @@ def silhouette_score(
     """
     count = None if sample_size is None else validation.check_count(sample_size, "sample_size")
     seed = validation.check_seed(random_state)
-    options = {"metric": metric, "scale": scale, "device": device, "kernels": kernels}
+    options = {
+        "metric": metric,
+        "scale": scale,
+        "missing": missing,
+        "device": device,
+        "kernels": kernels,
+    }
     problem, numbers = _make_problem(
         "a score", Needs.NOTHING, X, labels, columns, sample_weight, **options
     )
@@ -136,6 +156,7 @@ def davies_bouldin_score(
     *,
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     device: str | None = None,
 ) -> float:
@@ -147,7 +168,7 @@ def davies_bouldin_score(
     Parameters
     ----------
     X : array or table of shape (n, d)
-    labels, scale, columns, sample_weight, device
+    labels, scale, columns, missing, sample_weight, device
         As in `silhouette_samples`.
 
     Examples
@@ -155,7 +176,7 @@ def davies_bouldin_score(
     >>> davies_bouldin_score([[0.0], [1.0], [10.0], [11.0]], [0, 0, 1, 1])
     0.1
     """
-    options = {"scale": scale, "device": device}
+    options = {"scale": scale, "missing": missing, "device": device}
     problem, numbers = _make_problem(
         "davies_bouldin_score", Needs.DENSE, X, labels, columns, sample_weight, **options
     )
@@ -170,6 +191,7 @@ def calinski_harabasz_score(
     *,
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     device: str | None = None,
 ) -> float:
@@ -180,7 +202,7 @@ def calinski_harabasz_score(
     Parameters
     ----------
     X : array or table of shape (n, d)
-    labels, scale, columns, sample_weight, device
+    labels, scale, columns, missing, sample_weight, device
         As in `silhouette_samples`.
 
     Examples
@@ -188,7 +210,7 @@ def calinski_harabasz_score(
     >>> calinski_harabasz_score([[0.0], [1.0], [10.0], [11.0]], [0, 0, 1, 1])
     200.0
     """
-    options = {"scale": scale, "device": device}
+    options = {"scale": scale, "missing": missing, "device": device}
     problem, numbers = _make_problem(
         "calinski_harabasz_score", Needs.DENSE, X, labels, columns, sample_weight, **options
     )
@@ -200,6 +222,9 @@ def mean_silhouettes(
     problem: Problem, scored: MemorySource, rows: HostArray | None, labellings: list[HostArray]
 ) -> HostArray:
     """Return the score of each labelling of a fit's source `scored`, which holds `rows` or all."""
+    if isinstance(scored.metric, Partial):  # two rows may share no column, so their gaps are filled
+        plain = Metric(scored.metric.kernels)
+        scored = MemorySource(filled_block(scored.block), plain, scored.dtype, scored.weight_unit)
     some = slice(None) if rows is None else rows
     weights = None if problem.weights is None else to_host(problem.weights)[:, some]
     shares, unit = normalized(weights)

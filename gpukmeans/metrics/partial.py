@@ -1,0 +1,219 @@
+"""The Euclidean distance over the columns that a row has, for `missing="partial"`.
+
+A viewed row is z = (x, s·g, 0), where x is 0 in its gaps, g is 1 there, and s is `View.gap_marks`.
+Lift a centre c to w = (c, q, e), where q = c² / 2s column by column and e² = E − ‖q‖². Then
+
+    ‖z − w‖² = Σ (x − c)² over the row's own columns + s² Σ g + E,
+
+and the last two terms are the same for every centre. So the Euclidean kernels find the nearest
+centre, and their sums of z hold each column's total and the weight of the rows that lack it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    assign,
+    download,
+    namespace,
+    sq_norms,
+    take_rows,
+    tiles,
+    to_device_of,
+    with_entries,
+)
+from gpukmeans.kernels.contract import (
+    Assigner,
+    Block,
+    Bounds,
+    Kernels,
+    Report,
+    Totals,
+    Update,
+    Updater,
+)
+from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.kernels.rounding import LARGEST_VALUE, ordered_sum, sq_shifts
+from gpukmeans.metrics.base import Metric
+
+# E over the largest ‖q‖². With less, e would swing as a centre moves, and spoil the bounds.
+HEADROOM = 2.0
+ROUNDING = 2.0**-44  # well above the relative error of a lifted cost or of a share of weight
+CONTESTED = 1e-8  # lifted distances that differ by less than this share are measured directly
+
+
+class Partial(Metric):
+    """A centre takes each value from the rows that have it. Its columns beyond c are not read."""
+
+    name = "euclidean"
+
+    def __init__(self, kernels: Kernels, marks: HostArray) -> None:
+        super().__init__(kernels)
+        self.marks = marks
+
+    def on(self, kernels: Kernels) -> Self:
+        return type(self)(kernels, self.marks)
+
+    def lifted(self, centers: Array) -> tuple[Array, Array]:
+        """Return the (batch, k, 2d + 1) points w of the centres, and the (batch, 1) terms E."""
+        xp = namespace(centers)
+        values = filled(centers)
+        squares = values * values / to_device_of(2 * self.marks[:, None, None], centers)
+        norms = ordered_sum(squares * squares)
+        height = HEADROOM * xp.max(norms, axis=1, keepdims=True)
+        return xp.concat([values, squares, xp.sqrt(height - norms)[..., None]], axis=2), height
+
+    def label(self, X: Array, centers: Array, costed: bool) -> tuple[Array, ...] | None:
+        # Unlike the assigner's, these labels and costs are those of direct differences.
+        xp = namespace(X)
+        stats = self.kernels.column_stats(X, robust_origin(centers))
+        if not (stats.largest <= LARGEST_VALUE and np.isfinite(stats.radius).all()):
+            return None
+        grid = Grid.covering(stats.largest, stats.smallest, "float64", X.shape[1], None)
+        count = min(2, centers.shape[1])
+        lifted = self.lifted(centers)[0]
+        ranked, lengths = self.kernels.nearest(
+            Block(X, None, stats, grid), lifted, count, xp.float64
+        )
+        labels = xp.astype(ranked[..., 0], xp.int32)
+        close = lengths[..., -1] * (1 - CONTESTED) <= lengths[..., 0]
+        (rows,) = xp.nonzero(xp.any(close, axis=0))
+        for _, part in tiles(rows[None, :], X.shape[0] * X.shape[2]) if rows.shape[0] else ():
+            costs = _all_costs(xp.take(X, rows[part], axis=1), centers)
+            labels = with_entries(labels, rows[part], xp.astype(xp.argmin(costs, axis=2), xp.int32))
+        if not costed:
+            return (labels,)
+        costs = xp.empty(labels.shape, dtype=xp.float64)
+        for tile in tiles(X, 2 * X.shape[2]):
+            costs[tile] = _costs(X[(*tile, ...)], take_rows(centers[tile[0], ...], labels[tile]))
+        return labels, costs
+
+    def assigner(self, block: Block, k: int) -> Assigner:
+        return _LiftedAssigner(self, block, k)
+
+    def greedy_seeds(
+        self, block: Block, first: HostArray, uniforms: HostArray, tick: Callable[[], None]
+    ) -> Array:
+        return super().greedy_seeds(filled_block(block), first, uniforms, tick)
+
+    def distances(self, block: Block, points: Array, dtype: Any) -> Array:
+        xp = namespace(points)
+        result = xp.empty((*block.X.shape[:2], points.shape[1]), dtype=dtype)
+        for tile in tiles(block.X, points.shape[1]):
+            costs = _all_costs(block.X[(*tile, ...)], points[tile[0], ...])
+            assign(result, (*tile, ...), xp.sqrt(costs))
+        return result
+
+    def nearest(self, block: Block, centers: Array, count: int, dtype: Any) -> tuple[Array, Array]:
+        xp = namespace(centers)
+        indices = xp.empty((*block.X.shape[:2], count), dtype=xp.int32)
+        distances = xp.empty(indices.shape, dtype=dtype)
+        for tile in tiles(block.X, centers.shape[1]):
+            costs = _all_costs(block.X[(*tile, ...)], centers[tile[0], ...])
+            order = xp.argsort(costs, axis=2, stable=True)[..., :count]
+            assign(indices, (*tile, ...), order)
+            assign(distances, (*tile, ...), xp.sqrt(xp.take_along_axis(costs, order, axis=2)))
+        return indices, distances
+
+    def variance(self, cost: Any, d: int) -> Any:
+        return cost / (d // 2)
+
+    def updater(self, block: Block, k: int) -> Updater:
+        to_means = self.kernels.updater(block, k)
+
+        def update(totals: Totals, centers: Array, running: HostArray) -> Update:
+            xp = namespace(centers)
+            lifted, height = self.lifted(centers)
+            means = to_means(totals, lifted, running)
+            report = means.report()
+            d = centers.shape[2] // 2
+            shares = 1 - means.centers[..., d:-1] / to_device_of(self.marks[:, None, None], centers)
+            moves = to_device_of((report.weights > 0) & running[:, None], centers)[..., None]
+            moves = moves & (shares > ROUNDING)
+            new = xp.zeros_like(centers)
+            values = filled(means.centers) / xp.where(moves, shares, 1.0)
+            new[..., :d] = xp.where(moves, values, filled(centers))
+            shifts, height = download(sq_shifts(filled(new), filled(centers)), height)
+            potentials = report.potentials - height * report.weights
+            own = Report(report.weights, shifts, potentials, report.moved)
+            return Update(new, means.has_empty, lambda: own)
+
+        return update
+
+
+class _LiftedAssigner:
+    """An `Assigner` that hands the lifted centres to a Euclidean one."""
+
+    def __init__(self, metric: Partial, block: Block, k: int) -> None:
+        self._metric = metric
+        self._block = block
+        self._euclidean = metric.kernels.assigner(block, k)
+
+    @property
+    def labels(self) -> Array:
+        return self._euclidean.labels
+
+    def resume(self, labels: Array | None, bounds: Bounds | None = None) -> None:
+        self._euclidean.resume(labels, bounds)
+
+    def assign(self, centers: Array) -> None:
+        self._euclidean.assign(self._metric.lifted(centers)[0])
+
+    def step(self, centers: Array, unless: Array | None = None) -> Totals:
+        return self._euclidean.step(self._metric.lifted(centers)[0], unless)
+
+    def costs(self, centers: Array) -> Array:
+        xp = namespace(centers)
+        lifted, height = self._metric.lifted(centers)
+        costs = self._euclidean.costs(lifted)
+        constants = self._gap_terms()
+        for tile in tiles(costs, 4):
+            own = costs[tile] - constants[tile] - height[tile[0], :]
+            costs[tile] = xp.where(own > ROUNDING * costs[tile], own, 0.0)
+        return costs
+
+    def _gap_terms(self) -> Array:
+        """Return each row's s² Σ g, which is exact since s is a power of two."""
+        X = self._block.X
+        if "gap terms" not in self._block.cache:
+            xp = namespace(X)
+            terms = xp.empty(X.shape[:2], dtype=xp.float64)
+            for tile in tiles(X, X.shape[2]):
+                terms[tile] = sq_norms(X[(*tile, slice(X.shape[2] // 2, None))])[..., 0]
+            self._block.cache["gap terms"] = terms
+        return self._block.cache["gap terms"]
+
+
+def filled(rows: Array) -> Array:
+    """Return viewed rows or centres without their marks: a gap then holds its column's mean."""
+    return rows[..., : rows.shape[-1] // 2]
+
+
+def filled_block(block: Block) -> Block:
+    """Return the block of the `filled` rows."""
+    stats = replace(block.stats, origin=filled(block.stats.origin), mean=filled(block.stats.mean))
+    return replace(block, X=filled(block.X), stats=stats)
+
+
+def _costs(rows: Array, centers: Array) -> Array:
+    """Return `sq_distances` over the columns that the rows have."""
+    d = rows.shape[-1] // 2
+    steps = namespace(rows).where(rows[..., d:-1] == 0, filled(rows) - filled(centers), 0.0)
+    steps *= steps
+    return ordered_sum(steps)
+
+
+def _all_costs(rows: Array, centers: Array) -> Array:
+    """Return the (batch, m, k) `_costs` of each row at each centre."""
+    costs = namespace(rows).empty((*rows.shape[:2], centers.shape[1]), dtype=rows.dtype)
+    for tile in tiles(rows, centers.shape[1] * rows.shape[2]):
+        costs[(*tile, ...)] = _costs(rows[(*tile, None, ...)], centers[tile[0], None, ...])
+    return costs
