@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from gpukmeans.methods.scores.score import silhouette_score as silhouette_score
     from gpukmeans.model.clustering import Clustering as Clustering
     from gpukmeans.model.clustering import load as load
+    from gpukmeans.model.drift import DriftWarning as DriftWarning
     from gpukmeans.model.history import Iteration as Iteration
     from gpukmeans.model.profiles import Profile as Profile
     from gpukmeans.model.results import ConvergenceWarning as ConvergenceWarning
@@ -57,6 +58,7 @@ _HOMES = {
         "silhouette_score",
     ],
     "model.clustering": ["Clustering", "load"],
+    "model.drift": ["DriftWarning"],
     "model.history": ["Iteration"],
     "model.profiles": ["Profile"],
     "model.results": ["ConvergenceWarning"],

@@ -82,6 +82,7 @@ def of_selection(selection: gk.Selection) -> Facts:
         "silhouette_rows": selection.sampled_rows,
         "best_k": selection.best_k,
         "elbow_k": selection.elbow_k,
+        "shows_clusters": selection.shows_clusters,
         "outlier_ks": [int(k) for k in selection.outlier_ks],
     }
 

@@ -10,6 +10,7 @@ import gpukmeans as gk
 from gpukmeans.backend.wording import counted, listing
 from gpukmeans.cli.printing import MOST_CLUSTERS, Facts, grid, labelled, paragraphs, width, written
 from gpukmeans.cli.tables.table import source_column
+from gpukmeans.methods.choose_k import NO_CLUSTERS
 
 # What a terminal shows comfortably. --json has everything.
 MOST_FEATURES = 60
@@ -140,8 +141,9 @@ def _selection(selection: gk.Selection) -> list[str]:
     verdict += f"{_estimated(selection.sampled_rows)}."
     if best == selection.ks[-1]:
         verdict += f" It is the largest tried, so try -k {best}-{2 * best} too."
+    doubt = [NO_CLUSTERS, "Any k only cuts one cloud into parts."] * (not selection.shows_clusters)
     lines = zip(grid(rows), marks, strict=True)
-    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict]
+    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict, *doubt]
 
 
 def _estimated(rows: int | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,7 +26,9 @@ from gpukmeans.lloyd.trimming import untrimmed_rows
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.scores import silhouette
+from gpukmeans.methods.scores.elbow import elbow
 from gpukmeans.methods.scores.score import mean_silhouettes
+from gpukmeans.methods.scores.valleys import has_valley
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.history import frozen
 from gpukmeans.model.results import to_model
@@ -44,6 +46,13 @@ OUTLIER_ROWS, OUTLIER_SHARE = 5, 0.05
 # One of up to this share may as well be a rare group, so it yields only to a silhouette this clear.
 RARE_SHARE, CLEAR_SILHOUETTE = 0.01, 0.5
 MOST_EXTRA_KS = 20  # beyond the usual ones, for the centres that outliers take
+# Valleys between clusters are sought among this many rows. More show shallower ones, in more time.
+VALLEY_ROWS = 5_000
+MOST_TESTED_K = 250  # more clusters would leave each too few of those rows
+DOUBTFUL_SILHOUETTE = 0.1  # below it, a valley must also show in rows that were not fitted
+NO_CLUSTERS = (
+    "The data show no clusters at these k: rows are about as dense between the centres as at them."
+)
 
 
 @public
@@ -59,7 +68,7 @@ class Selection:
     silhouette : float64 NumPy array
         The mean silhouette of each fit. NaN where the rows fall in one cluster, as at k = 1.
     elbow_k : int or None
-        Where the inertia bends most, on logarithmic axes. None with fewer than three `ks`.
+        Where a chart of the inertia bends. None with fewer than three `ks`.
     best_k : int
         The k of the highest silhouette outside `outlier_ks`, the smallest on a tie.
     best : Clustering
@@ -68,6 +77,9 @@ class Selection:
         How many random rows the silhouettes come from, or None if they are exact.
     outlier_ks : tuple of int
         The fits that were not ranked, because they only part a few outliers from all other rows.
+    shows_clusters : bool
+        False if the rows do not thin out between any centres of the best fit or the elbow's. Each
+        k then only cuts one cloud into parts.
     """
 
     ks: HostArray
@@ -78,6 +90,7 @@ class Selection:
     best: Clustering
     sampled_rows: int | None
     outlier_ks: tuple[int, ...] = ()
+    shows_clusters: bool = True
 
     def __post_init__(self) -> None:
         for array in (self.ks, self.inertia, self.silhouette):
@@ -95,6 +108,8 @@ class Selection:
         for k, inertia, score in zip(self.ks, self.inertia, self.silhouette, strict=True):
             shown = "-" if np.isnan(score) else f"{score:.4f}"
             lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {self._marks(k)}".rstrip())
+        if not self.shows_clusters:
+            lines.append(NO_CLUSTERS)
         if self.outlier_ks:
             lines.append("Not ranked: fits that only part a few outliers from all other rows.")
         if self.sampled_rows is not None:
@@ -196,6 +211,11 @@ def choose_k(
         solution = search(source, start, rules, observe=lambda s: bar.iterated(s.moved), **options)
         return replace(solution, labels=None)  # they take little time to find again
 
+    def trial(source: Source, k: int) -> Solution:
+        seeding = "auto" if k > 1 else "random"
+        start = functools.partial(starting_centers, seeding, problem, source, k, tick=bar.seeding)
+        return replace(search(source, start, rules, refine=bool(refine) and k > 1), labels=None)
+
     # For choosing kernels. The silhouette is worth many assignments to as many centres as rows.
     pairs = min(data.shape[1], AUTO_ROWS[1]) * silhouette.PASSES // counts[-1]
     passes = n_init * min(max_iter + 1, USUAL_PASSES) * len(counts) + pairs
@@ -207,20 +227,27 @@ def choose_k(
             with problem.source(counts[-1], passes) as source:
                 new = [fit(source, k) for k in counts[len(fits) :]]
                 found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])
+                fits = fits + new
+                scores = np.concatenate([scores, found])
+                if ks is USUAL_KS:
+                    counts = _extended(fits, present)
+                if len(fits) == len(counts):
+                    unranked = _only_outliers(fits, scores, present)
+                    best = int(np.argmax(np.where(unranked | np.isnan(scores), -np.inf, scores)))
+                    inertia = np.concatenate([f.inertia for f in fits])
+                    bend = _elbow(counts, inertia, functools.partial(trial, source, 1))
+                    named = [
+                        f for k, f in zip(counts, fits, strict=True) if k in (counts[best], bend)
+                    ]
+                    seed = rules.seed[0]
+                    shown = _shows_clusters(problem, source, named, scores[best], trial, seed)
             del source  # frees its caches for the next pass
-            fits = fits + new
-            scores = np.concatenate([scores, found])
-            if ks is USUAL_KS:
-                counts = _extended(fits, present)
-    unranked = _only_outliers(fits, scores, present)
-    best = int(np.argmax(np.where(unranked | np.isnan(scores), -np.inf, scores)))
     model = to_model(problem, fits[best], warn=empty != "keep")
-    inertia = np.concatenate([f.inertia for f in fits]) + problem.fixed_inertia
+    inertia += problem.fixed_inertia
     inertia[best] = model.inertia
     tried = np.array(counts)
-    elbow = _elbow(tried, inertia)
     outlier_ks = tuple(tried[unranked].tolist())
-    return Selection(tried, inertia, scores, elbow, counts[best], model, sampled, outlier_ks)
+    return Selection(tried, inertia, scores, bend, counts[best], model, sampled, outlier_ks, shown)
 
 
 def _check_ks(ks: Any, n: int) -> list[int]:
@@ -319,15 +346,35 @@ def _auto_rows(problem: Problem, source: Source) -> int:
     return min(count, max(LEAST_ROWS, int(room) // (8 * d)))
 
 
-def _elbow(ks: HostArray, inertia: HostArray) -> int | None:
-    """Return the k farthest below the line from the first fit to the last, on logarithmic axes.
+def _elbow(ks: list[int], inertia: HostArray, fit_one: Callable[[], Solution]) -> int | None:
+    """Return the elbow. A curve that starts at k = 2 could not bend there without k = 1."""
+    if ks[0] == 2 and len(ks) >= 3:
+        return elbow(np.array([1, *ks]), np.concatenate([fit_one().inertia, inertia]))
+    return elbow(np.array(ks), inertia)
 
-    Without clusters the inertia falls as a power of k, which is a straight line there.
-    """
-    if len(ks) < 3:
-        return None
-    if not inertia.all():
-        return int(ks[np.argmin(inertia)])
-    x, y = np.log(ks), np.log(inertia)
-    below = np.interp(x, x[[0, -1]], y[[0, -1]]) - y
-    return int(ks[1 + np.argmax(below[1:-1])])
+
+def _shows_clusters(
+    problem: Problem,
+    source: Source,
+    fits: list[Solution],
+    score: float,
+    refit: Callable[[Source, int], Solution],
+    seed: int,
+) -> bool:
+    """Return whether the rows thin out between the centres of one of these fits."""
+    ks = [fit.weights.shape[1] for fit in fits]
+    if not 1 < max(ks) <= MOST_TESTED_K:
+        return True
+    count = min(VALLEY_ROWS, _auto_rows(problem, source))
+    rows = silhouette.sample_rows(source.shape[1], problem.weights, count, seed)
+    sample = source.subset(None if rows is None else rows[None])
+    if not any(has_valley(sample, fit.centers) for fit in fits):
+        return False
+    n = min(sample.shape[1], _rows_with_weight(problem))
+    if not score < DOUBTFUL_SILHOUETTE or n < 2 * max(ks):
+        return True
+    # Among many columns, a fit finds valleys in noise too. Other rows do not share those.
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(np.flatnonzero(to_host(sample.block.weights)) if sample.weighted else n)
+    fitted, others = (sample.subset(np.sort(half)[None]) for half in np.array_split(order, 2))
+    return any(has_valley(others, refit(fitted, k).centers) for k in ks)

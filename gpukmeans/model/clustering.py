@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.interop import adopt, give_back
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
-from gpukmeans.data.budget import LABEL_BYTES
+from gpukmeans.data.budget import LABEL_BYTES, check_answer_fits
 from gpukmeans.data.categories import Category, categories_of, category_arrays, with_categories
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
@@ -24,7 +25,10 @@ from gpukmeans.data.support import Needs, check_support
 from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import metric_named
 from gpukmeans.model import profiles, storage
+from gpukmeans.model.drift import warn_of_drift
+from gpukmeans.model.exemplars import closest_rows
 from gpukmeans.model.history import Iteration, figure, frozen, iterations
+from gpukmeans.model.segments import Segments, measure_segments
 
 ARRAYS = ("centers", "labels", "sizes", "medoids")
 
@@ -78,6 +82,7 @@ class Clustering:
     columns: tuple[str, ...] | None = None
     medoids: Array | None = None
     _setup: Setup = field(default_factory=Setup, kw_only=True)
+    _usual: HostArray | None = field(default=None, kw_only=True)  # see `usual_range`
 
     def __post_init__(self) -> None:
         for name in ARRAYS:
@@ -122,8 +127,11 @@ class Clustering:
         the device that the model was fitted on. With `out`, the labels are written to that .npy
         file as they are found, and come back as a read-only memory map of it. A file that holds
         rows as wide as X's, such as one of its shards, is never replaced.
+
+        A `DriftWarning` names a column in which many rows lie far beyond the fitted ones.
         """
         data = self._as_input(X)
+        warn_of_drift(self._usual, data, self.columns)
         if out is None:
             return self._ask(queries.labels, data, device, LABEL_BYTES)[0]
         centers, setup = self._prepare(data, device)
@@ -150,32 +158,71 @@ class Clustering:
         indices, distances = self._ask(query, data, device, 12 * count)
         return indices, distances
 
-    def profile(self, data: Any, *, device: str | None = None) -> Any:
-        """Return a table that describes each cluster's rows of `data`, in the data's own units.
+    def exemplars(self, X: Any, n: int = 1, *, device: str | None = None) -> tuple[Array, Array]:
+        """Return the row numbers and distances, each (k, n), of each cluster's n nearest rows.
 
-        Its columns are "cluster", "size" and "share", then "<name>_center" and "<name>_spread" for
-        each column of the model. The spread is the standard deviation. A cosine model's centres
-        are only directions, so it gives the rows' means. A haversine model measures longitudes the
-        short way round from each centre. A data frame gives a frame of its own library;
-        other data gives a dictionary of arrays that prints as a table.
+        A row counts for the cluster that `predict` gives it. Rows are in order of distance, the
+        earliest first on a tie. A cluster with fewer is filled up with −1, at distance inf.
+        X is read once, and only the answer is held.
 
         Examples
         --------
-        >>> from gpukmeans import fit
-        >>> X = [[0.0], [1.0], [9.0], [13.0]]
-        >>> fit(X, 2, init=[[0.0], [9.0]]).profile(X)
-        cluster  size  share  x0_center  x0_spread
-              0     2    0.5        0.5        0.5
-              1     2    0.5         11          2
+        >>> model = Clustering.from_centers([[0.0], [10.0]])
+        >>> model.exemplars([[3.0], [9.0], [1.0], [-2.0]], 2)[0].tolist()
+        [[2, 3], [1, -1]]
         """
-        rows = self._as_input(data)
-        check_support("profile", Needs.COORDINATES, self._setup.metric)
-        profiles.check_profiled(rows)
-        labels = self.predict(rows, device=device)
-        with working_on(rows.choose_gpu(None)):
-            return profiles.profile(
-                data, rows, labels, self._centers, self.columns, self._setup.metric
-            )
+        data = self._as_input(X)
+        count = validation.check_count(n, "n")
+        centers, setup = self._prepare(data, device)
+        batch = data.shape[0]
+        k = centers.shape[1]
+        check_answer_fits((batch, k * count, 1), 16, None)
+        with working_on(setup.gpu):
+            answers = data.answers(queries.labels_and_costs, centers, setup)
+            indices, costs = closest_rows(answers, batch, k, count)
+            metric = setup.metric
+            distances = metric.distance.from_costs(costs / metric.inertia_share)
+            distances = np.where(indices < 0, np.inf, distances).astype(self._dtype(data))
+            return data.give_back(indices), data.give_back(distances)
+
+    def profile(
+        self,
+        data: Any,
+        *,
+        describe_by: Sequence[str] | None = None,
+        sample_weight: Any = None,
+        device: str | None = None,
+    ) -> Any:
+        """Return a table that describes each cluster's rows of `data`, in the data's own units.
+
+        It has a row for each cluster, with "cluster", "size", "share" and a "description" of what
+        sets it apart. A column of numbers gives "<name>_mean", "_median" and "_spread" (the
+        standard deviation) of those rows, "_overall_mean" and "_overall_median" of all clusters'
+        rows, and the model's "_center". A category gives its commonest value, "<name>_top", with
+        "_top_share" and "_top_overall_share". Gaps, and rows labelled −1, count towards nothing.
+
+        Parameters
+        ----------
+        data : anything that `predict` takes, for a single problem
+        describe_by : list of str, optional
+            More columns of a data frame, be they numbers or text, that the model does not use.
+        sample_weight : array of shape (n,), optional
+            It weights all figures but "size" and "share", and adds "weight_share".
+        device : str, optional
+            As in `predict`.
+
+        Returns
+        -------
+        A frame of `data`'s own library, or else a dictionary of arrays that prints as a table.
+
+        Examples
+        --------
+        >>> table = Clustering.from_centers([[0.0], [9.0]]).profile([[0.5], [1.5], [9.5], [13.5]])
+        >>> table["description"].tolist(), table["x0_mean"].tolist()
+        (['low x0', 'high x0'], [1.0, 11.5])
+        """
+        found = self._segments(data, describe_by, sample_weight, device)
+        return profiles.profile_table(found, data)
 
     def save(self, path: str | PathLike) -> None:
         """Write the model to `path`, atomically. `load` reads it on any machine."""
@@ -211,6 +258,25 @@ class Clustering:
     def _categories(self) -> tuple[Category, ...]:
         """Each category's name and values, and the span of its columns in a centre."""
         return categories_of(self.columns)
+
+    def _segments(
+        self, X: Any, describe_by: Sequence[str] | None, sample_weight: Any, device: str | None
+    ) -> Segments:
+        """Label X, and return what `profile` says of it."""
+        data = self._as_input(X)
+        check_support("profile", Needs.COORDINATES, self._setup.metric)
+        profiles.check_profiled(data)
+        names = self.columns or data.columns or tuple(f"x{j}" for j in range(data.shape[2]))
+        others = profiles.other_columns(X, describe_by, names)
+        weights = data.check_weights(sample_weight)
+        labels = to_host(adopt(self.predict(data, device=device), "labels"))
+        weights = None if weights is None else to_host(weights)[0]
+        centers = to_host(self._centers).astype(np.float64)
+        with working_on(data.choose_gpu(None)):
+            found = measure_segments(data, names, labels, weights, centers, self._setup)
+        for other in others:
+            found = found.with_columns(other, labels, weights)
+        return found
 
     def _as_input(self, X: Any) -> Input:
         data = as_input(X, self.columns)
@@ -255,6 +321,8 @@ class Clustering:
         table = np.array([[it.inertia, it.shift, it.moved] for it in self.history], np.float64)
         table = table.reshape(len(self.history), 3, *batch)
         arrays["history"] = np.moveaxis(table, 2, 0) if batch else table
+        if self._usual is not None:
+            arrays["usual"] = self._usual
         arrays["metric"] = np.array(self.metric)
         if self.columns is not None:
             arrays["columns"] = np.array(self.columns)
@@ -323,7 +391,7 @@ def model_of(centers: Any, metric: str, name: str, medoids: HostArray | None = N
 
 def stacked(models: list[Clustering], data: Input) -> Clustering:
     """Return the model of a batch, from that of each of its problems."""
-    each = [model._arrays() for model in models]
+    each = [replace(model, _usual=None)._arrays() for model in models]
     length = max(len(arrays["history"]) for arrays in each)
     for arrays in each:  # as in a batched `fit`, nothing moves once a problem has ended
         idle = np.tile([arrays["inertia"], 0, 0], (length - len(arrays["history"]), 1))
@@ -374,5 +442,6 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         if "columns" in arrays
         else None,
         medoids=arrays.get("medoids"),
+        _usual=None if batched else arrays.get("usual"),
         _setup=replace(setup, medoids=medoids),
     )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.arrays import Array, HostArray, to_host
 from gpukmeans.backend.errors import Data, Message
 from gpukmeans.backend.public import public
 from gpukmeans.backend.wording import counted
@@ -34,10 +34,8 @@ class DriftWarning(UserWarning):
     """Many new rows lie far beyond the rows that a model was fitted on."""
 
 
-def usual_range(
-    data: Input, metric: Metric, centers: HostArray, sizes: HostArray
-) -> HostArray | None:
-    """Return the (2, d) least and greatest usual values of the rows that gave (k, d) centres.
+def usual_range(data: Input, metric: Metric, centers: Array, sizes: Array) -> HostArray | None:
+    """Return the (2, d) least and greatest usual values of the rows that gave (1, k, d) centres.
 
     They are equal for a column that is not to be checked. Directions, places on the globe and
     given distances have no unit to change, and give None.
@@ -53,7 +51,7 @@ def usual_range(
     high = ordered[columns, known - 1 - tail].astype(np.float64)
     checked = (low < high) & (known >= FEWEST_FITTED) & ~is_encoded(data.columns, len(columns))
     # A cluster may be too rare to be among those rows.
-    usual = np.vstack([low, high, centers[sizes >= FEWEST_FITTED]])
+    usual = np.vstack([low, high, to_host(centers)[to_host(sizes) >= FEWEST_FITTED]])
     return np.where(checked, [usual.min(axis=0), usual.max(axis=0)], 0.0)
 
 

@@ -1,24 +1,25 @@
-"""Describe each cluster in the data's own units."""
+"""The table that describes each cluster in the data's own units."""
 
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
-from gpukmeans.backend.interop import adopt
+from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.public import public
+from gpukmeans.data.categories import source_names
+from gpukmeans.data.kinds import as_features
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import library_of
-from gpukmeans.kernels.choice import choose_kernels
-from gpukmeans.metrics.base import Metric
-from gpukmeans.model.summaries import Summaries
+from gpukmeans.data.validation import check_columns
+from gpukmeans.model.descriptions import descriptions
+from gpukmeans.model.segments import Numbers, Segments, Values
 
-PIECE_VALUES = 2**21  # measured at once; each piece also costs as much as its clusters' sums
-PASSES = 8  # for choosing kernels: array calls take as long as this many assignments
-SHOWN_COLUMNS, SHOWN_CLUSTERS = 11, 40
+SHOWN_COLUMNS = 10
+SHOWN_CLUSTERS = 40
 
 
 @public
@@ -28,10 +29,7 @@ class Profile(dict[str, HostArray]):
     def __repr__(self) -> str:
         """Lay the first columns and rows out as text."""
         columns = [
-            [
-                name,
-                *(f"{v:.6g}" if v % 1 else f"{v:.12g}" for v in values[:SHOWN_CLUSTERS].tolist()),
-            ]
+            [name, *map(_cell, values[:SHOWN_CLUSTERS].tolist())]
             for name, values in list(self.items())[:SHOWN_COLUMNS]
         ]
         padded = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in columns]
@@ -40,6 +38,12 @@ class Profile(dict[str, HostArray]):
         if len(self) > SHOWN_COLUMNS or k > SHOWN_CLUSTERS:
             lines.append(f"[the start of {k} rows and {len(self)} columns]")
         return "\n".join(lines)
+
+
+def _cell(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.6g}" if value % 1 else f"{value:.12g}"
 
 
 def check_profiled(data: Input) -> None:
@@ -51,31 +55,30 @@ def check_profiled(data: Input) -> None:
         )
 
 
-def profile(
-    given: Any,
-    data: Input,
-    labels: Array,
-    centers: Array,
-    columns: tuple[str, ...] | None,
-    metric: Metric,
-) -> Any:
-    """Return the table of `Clustering.profile`, for the caller's data and its checked form."""
-    labels = adopt(labels, "labels")
-    centers = to_host(adopt(centers, "centers"))
-    k, d = centers.shape
-    # The second pass measures from the means, so that an offset costs no digits.
-    centers = centers.astype(np.float64)
-    means = _summaries(data, labels, centers, metric, centers).means
-    found = _summaries(data, labels, means, metric, centers)
-    sizes, counts = found.sizes, np.where(found.sizes > 0, found.sizes, np.nan)[:, None]
-    means = np.where(counts > 0, found.means, np.nan)
-    spreads = np.sqrt(found.scatter / counts)
-    middles = means if metric.view.unit else centers  # a direction has no units
-    table = Profile(cluster=np.arange(k), size=sizes, share=sizes / sizes.sum())
-    for j, name in enumerate(columns or data.columns or [f"x{j}" for j in range(d)]):
-        while f"{name}_center" in table:
+def other_columns(X: Any, describe_by: Any, features: Sequence[str]) -> Iterator[Input]:
+    """Return the input of each of a frame's columns `describe_by` that is not in `features`."""
+    names = check_columns(describe_by, "describe_by") or ()
+    if names and library_of(X) is None:
+        raise TypeError(
+            f"describe_by={describe_by!r} picks from a data frame, and data is none. Pass a frame."
+        )
+    used = source_names(features)
+    return (as_features(X, [name]) for name in dict.fromkeys(names) if name not in used)
+
+
+def profile_table(segments: Segments, given: Any) -> Any:
+    """Return the table of `Clustering.profile`, in the library of the `given` rows."""
+    k = len(segments.sizes)
+    table = Profile(cluster=np.arange(k), size=segments.sizes, share=_shares(segments.sizes))
+    if segments.weights is not None:
+        table["weight_share"] = _shares(segments.weights)
+    table["description"] = np.array(descriptions(segments))
+    for column in segments.columns:
+        figures = _of_numbers(column) if isinstance(column, Numbers) else _of_values(column)
+        name = column.name
+        while any(f"{name}_{figure}" in table for figure in figures):
             name += "_"
-        table[f"{name}_center"], table[f"{name}_spread"] = middles[:, j], spreads[:, j]
+        table.update({f"{name}_{figure}": values for figure, values in figures.items()})
     library = library_of(given)
     if library is None:
         return table
@@ -83,17 +86,28 @@ def profile(
     return (module.table if library == "pyarrow" else module.DataFrame)(dict(table))
 
 
-def _summaries(
-    data: Input, labels: Array, points: HostArray, metric: Metric, centers: HostArray
-) -> Summaries:
-    """Return the figures of the clusters about these `centers`, measured from (k, d) points."""
-    found = Summaries.at(points)
-    start = 0
-    for rows in data.dense_pieces(PIECE_VALUES):
-        rows, stop = rows[None, ...], start + rows.shape[0]
-        kernels = choose_kernels("auto", rows, 1, PASSES, data.shape[1])
-        own = to_device_of(labels[None, start:stop], rows)
-        start = stop
-        rows = metric.unwrap(rows, centers, own)
-        found, _ = found.absorbed(kernels, rows, None, own)
-    return found
+def _shares(amounts: HostArray) -> HostArray:
+    shares: HostArray = amounts / (amounts.sum() or np.nan)
+    return shares
+
+
+def _of_numbers(column: Numbers) -> dict[str, HostArray]:
+    k = len(column.contrasts)
+    figures = {
+        "mean": column.means[:k],
+        "overall_mean": np.full(k, column.means[k]),
+        "median": column.medians[:k],
+        "overall_median": np.full(k, column.medians[k]),
+        "spread": column.spreads[:k],
+    }
+    return figures if column.centers is None else figures | {"center": column.centers}
+
+
+def _of_values(column: Values) -> dict[str, HostArray]:
+    top = column.top[:-1]
+    shares = column.shares[np.arange(len(top)), top]
+    return {
+        "top": np.where(shares > 0, np.array(column.values)[top], ""),
+        "top_share": shares,
+        "top_overall_share": np.where(shares > 0, column.shares[-1, top], np.nan),
+    }

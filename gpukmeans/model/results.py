@@ -21,6 +21,7 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.far_rows import max_cost
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.model.clustering import Clustering
+from gpukmeans.model.drift import usual_range
 from gpukmeans.model.history import figure, iterations
 
 
@@ -72,6 +73,7 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
         columns=data.columns,
         medoids=None if medoids is None else data.give_back(medoids),
         _setup=setup,
+        _usual=usual_range(data, setup.metric, solution.centers, solution.sizes),
     )
 
 

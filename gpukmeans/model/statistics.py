@@ -5,12 +5,15 @@ Arrays have a row for each of the k clusters, and a last one for all their rows 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, to_device_of, to_host
+from gpukmeans.backend.arrays import Array, HostArray, to_host
+from gpukmeans.backend.interop import is_sparse
 from gpukmeans.data.budget import default_budget
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
@@ -18,8 +21,10 @@ from gpukmeans.data.kinds.base import Input, Setup
 PIECE_VALUES = 2**20  # read or sorted at once
 LEAST_STRIP_BYTES = 2**25  # of whole columns that one pass gathers; more save passes
 STRIP_SHARE = 0.25  # of an array's size, or of the memory that a call may use for stored rows
-# The quantiles that stand for a cluster when it is compared with all rows. One is the median.
+# The quantiles that stand for a cluster when it is compared with all rows.
 LEVELS = (np.arange(25) + 0.5) / 25
+MEDIAN = 12
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
@@ -60,13 +65,13 @@ class _Sorted:
         average: HostArray = sums / np.where(totals > 0, totals, np.nan)
         return average
 
-    def moments(self, near: HostArray) -> tuple[HostArray, HostArray]:
-        """Return the means and standard deviations. Sums start `near` them, to keep the digits."""
-        gaps = self.values - near[:, None]
+    def moments(self, medians: HostArray) -> tuple[HostArray, HostArray]:
+        """Return the means and standard deviations. Sums about the medians keep the digits."""
+        gaps = self.values - medians[:, None]
         steps = self._average(gaps)
         gaps -= steps[:, None]
         gaps *= gaps
-        return near + steps, np.sqrt(self._average(gaps))
+        return medians + steps, np.sqrt(self._average(gaps))
 
     def quantiles(self) -> HostArray:
         """Return the (w, levels) quantiles. One that falls between two rows is halfway."""
@@ -76,7 +81,10 @@ class _Sorted:
         else:
             running = np.cumsum(self.weights, axis=1)
             places = np.array(
-                [[ends.searchsorted(LEVELS * ends[-1], side) for ends in running] for side in _SIDES]
+                [
+                    [ends.searchsorted(LEVELS * ends[-1], side) for ends in running]
+                    for side in _SIDES
+                ]
             )
         places = places.clip(0, self.values.shape[1] - 1)
         halfway: HostArray = self.values[np.arange(len(self.values))[:, None], places].mean(axis=0)
@@ -94,9 +102,6 @@ class _Sorted:
         return np.where(np.isnan(quantiles[:, 0]), np.nan, found)
 
 
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
-
-
 def column_figures(
     data: Input, labels: HostArray, weights: HostArray | None, centers: HostArray, setup: Setup
 ) -> Figures:
@@ -110,16 +115,72 @@ def column_figures(
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     del order
-    # Any periodic column is measured on one side: that of the largest cluster's centre.
+    # A periodic column is measured on one side, that of the largest cluster's centre.
     anchors = np.full((1, k), np.diff(edges).argmax())
-    turns = setup.metric.unwrap(centers[None], centers, anchors)[0] - centers
+    anchored = setup.metric.unwrap(centers[None], centers, anchors)[0]
+    dtype = "float64" if setup.view.embedding else data.dtype
     parts = []
-    for span, pieces in _strips(data, setup):
-        strip = np.empty((len(labels), span.stop - span.start), _dtype(data, setup))
+    for width, pieces in _strips(data, setup, np.dtype(dtype).itemsize):
+        strip = np.empty((len(labels), width), dtype)
         start = 0
         for piece in pieces:
             rows = slice(start, start + len(piece))
-            strip[places[rows]] = piece
+            strip[places[rows]] = setup.metric.unwrap(piece[None], anchored, labels[None, rows])[0]
             start = rows.stop
         parts.append(_strip_figures(strip, edges, weights))
-    return Figures(*(np.concatenate(same, axis=-1) for same in zip(*parts, strict=True)))
+        del strip  # before the next is made
+    figures = Figures(*(np.concatenate(same, axis=-1) for same in zip(*parts, strict=True)))
+    for middles in (figures.means, figures.medians):
+        middles[:k] -= anchored - centers
+    return figures
+
+
+def _strips(data: Input, setup: Setup, itemsize: int) -> Iterator[tuple[int, Iterator[HostArray]]]:
+    """Yield the width of some columns that memory holds, and their rows a piece at a time."""
+    _, n, d = data.shape
+    if data.kind == "array":
+        room = STRIP_SHARE * n * d * itemsize
+    elif is_sparse(data.original):
+        room = 0
+    else:  # each strip is a pass over the rows
+        room = STRIP_SHARE * (setup.memory_limit or default_budget(None))
+    width = max(2, int(max(room, LEAST_STRIP_BYTES) // (n * itemsize)))  # a place has two columns
+    matrix = data.original.tocsc() if is_sparse(data.original) else None
+    for start in range(0, d, width):
+        span = slice(start, min(start + width, d))
+        pieces: Iterator[Array]
+        if matrix is None:
+            pieces = (piece[:, span] for piece in data.dense_pieces(PIECE_VALUES))
+        else:
+            pieces = as_input(matrix[:, span]).dense_pieces(PIECE_VALUES)
+        yield span.stop - start, map(to_host, pieces)
+
+
+def _strip_figures(
+    strip: HostArray, edges: HostArray, weights: HostArray | None
+) -> tuple[HostArray, ...]:
+    """Return the fields of `Figures`, for (n, w) rows whose clusters lie between the `edges`."""
+    k = len(edges) - 1
+    w = strip.shape[1]
+    means, spreads = np.full((2, k + 1, w), np.nan)
+    quantiles = np.full((k + 1, w, len(LEVELS)), np.nan)
+    contrasts = np.full((k, w), np.nan)
+    whole, binary = np.zeros((2, w), bool)
+    for c, (first, end) in enumerate([*itertools.pairwise(edges), (0, edges[-1])]):
+        step = max(1, PIECE_VALUES // max(1, end - first))
+        for start in range(0, w, step) if end > first else ():
+            span = slice(start, start + step)
+            found = _Sorted(
+                strip[first:end, span].T, None if weights is None else weights[first:end]
+            )
+            quantiles[c, span] = found.quantiles()
+            means[c, span], spreads[c, span] = found.moments(quantiles[c, span, MEDIAN])
+            if c == k:
+                values = found.values
+                whole[span] = ~(np.floor(values) < values).any(axis=1)
+                binary[span] = whole[span] & ~((values < 0) | (values > 1)).any(axis=1)
+                for j in range(len(values)):
+                    contrasts[:, start + j] = found.contrasts(j, quantiles[:k, start + j])
+    # For 0 and 1 it is a difference of shares, which needs no quantiles.
+    contrasts = np.where(binary, means[:k] - means[k], contrasts)
+    return means, quantiles[..., MEDIAN].copy(), spreads, contrasts, whole, binary

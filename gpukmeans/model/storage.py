@@ -20,7 +20,7 @@ from gpukmeans.metrics import NAMES, metric_named
 
 FORMAT_VERSION = 3  # earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
-OPTIONAL = {"labels", "medoids", "trim", "max_cost", *FIGURES}
+OPTIONAL = {"labels", "medoids", "usual", "trim", "max_cost", *FIGURES}
 
 
 def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
@@ -98,6 +98,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "converged": (("bool",), []),
         "history": (("float64",), [None, 3]),
         "medoids": (("int64",), [k]),
+        "usual": (("float64",), [2, d]),
         "offset": (("float64",), [d]),
         "spread": (("float64",), [d]),
         "fill": (("float64",), [d]),
@@ -128,6 +129,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
             metric.check_centers(centers, "centers")
     except ValueError:
         return "centers"
+    usual = arrays.get("usual", np.zeros((2, d)))
     medoids = arrays.get("medoids", np.full(1, -1))
     valid = {
         "centers": np.isfinite(centers).all(),
@@ -135,6 +137,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         and labels.min() >= -(("gaps" in arrays) or ("trim" in arrays))
         and labels.max() < k,
         "medoids": not metric.takes_distances or 0 <= medoids.min() <= medoids.max() < d,
+        "usual": np.isfinite(usual).all() and np.all(np.diff(usual, axis=-2) >= 0),
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
     }

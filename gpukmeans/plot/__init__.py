@@ -2,5 +2,6 @@
 
 from gpukmeans.plot.curves import convergence, elbow, silhouette, silhouette_by_k
 from gpukmeans.plot.points import clusters
+from gpukmeans.plot.profiles import profile
 
-__all__ = ["clusters", "convergence", "elbow", "silhouette", "silhouette_by_k"]
+__all__ = ["clusters", "convergence", "elbow", "profile", "silhouette", "silhouette_by_k"]

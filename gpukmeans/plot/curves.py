@@ -36,6 +36,7 @@ def elbow(selection: Selection, ax: Axes | None = None) -> Axes:
     """
     _check(selection)
     ax = _against_k(ax, selection.ks, selection.inertia, "Elbow", selection.elbow_k)
+    _say_if_unclustered(ax, selection)
     ax.set_ylabel("Inertia")
     return ax
 
@@ -53,6 +54,7 @@ def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
     """
     _check(selection)
     ax = _against_k(ax, selection.ks, selection.silhouette, "Best", selection.best_k)
+    _say_if_unclustered(ax, selection)
     sampled = selection.sampled_rows
     ax.set_ylabel("Mean silhouette" + (f" (a sample of {sampled:,} rows)" if sampled else ""))
     return ax
@@ -61,6 +63,11 @@ def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
 def _check(selection: Selection) -> None:
     if not isinstance(selection, Selection):
         raise TypeError(f"selection is a {type(selection).__name__}. Pass what choose_k returned.")
+
+
+def _say_if_unclustered(ax: Axes, selection: Selection) -> None:
+    if not selection.shows_clusters:
+        ax.set_title("The data show no clusters at these k")
 
 
 def _against_k(ax: Axes | None, ks: HostArray, values: HostArray, word: str, k: int | None) -> Axes:

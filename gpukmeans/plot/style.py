@@ -20,10 +20,10 @@ def matplotlib(module: str = "") -> Any:
     return require(f"matplotlib.{module}".rstrip("."), "plot", "Plotting")
 
 
-def axes(ax: Axes | None) -> Axes:
-    """Return `ax`, or the axes of a new figure."""
+def axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
+    """Return `ax`, or the axes of a new figure of that size."""
     if ax is None:
-        new: Axes = matplotlib("pyplot").subplots(layout="constrained")[1]
+        new: Axes = matplotlib("pyplot").subplots(figsize=inches, layout="constrained")[1]
         return new
     if not hasattr(ax, "add_collection"):
         raise TypeError(f"ax is a {type(ax).__name__}. Pass one Matplotlib Axes, or None.")

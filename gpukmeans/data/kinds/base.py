@@ -189,6 +189,10 @@ class Input(ABC):
             m = block.shape[1]
             yield from (block[0, start : min(start + step, m), :] for start in range(0, m, step))
 
+    def glimpse(self, count: int) -> HostArray | None:
+        """Return up to `count` rows from all over a single problem, if they are cheap to get."""
+        return None
+
     def plan(self, setup: Setup, k: int, passes: int, naming: Naming) -> Plan:
         """Return the plan of a source in parts."""
         metric = functools.partial(setup.metric_for, k=k, passes=passes, n=self.shape[1])

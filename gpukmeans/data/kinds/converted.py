@@ -67,6 +67,9 @@ class ConvertedInput(DatasetInput):
             )
         return super().in_memory(limit, purpose)
 
+    def glimpse(self, count: int) -> HostArray | None:
+        return self._given.glimpse(count)
+
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
         return super().blocks(self._limited(setup))
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from gpukmeans.backend.arrays import Array, nbytes, to_device_of, to_host, with_device_of
+from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of, to_host, with_device_of
 from gpukmeans.backend.devices import choose_gpu, move
 from gpukmeans.backend.interop import give_back
 from gpukmeans.data import validation
@@ -156,6 +156,13 @@ class DenseInput(Input):
         for start in range(0, n, step):
             rows = move(self.rows[:, start : min(start + step, n), :], setup.gpu)
             yield rows, replace(self.naming, first=start)
+
+    def glimpse(self, count: int) -> HostArray | None:
+        if self.batched:
+            return None
+        step = -(-self.shape[1] // count) | 1  # an even one would miss every other kind of row
+        with with_device_of(self.rows):
+            return to_host(self.rows[0, ::step, :])
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
         for rows, naming in self.blocks(setup):

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from gpukmeans.backend.arrays import Array, to_device_of, to_host
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.backend.errors import Argument, Data, Message
 from gpukmeans.data import validation
 from gpukmeans.data.budget import block_rows, default_budget
@@ -20,6 +22,8 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import Naming
 from gpukmeans.data.sources.local import blocks_of, streamed
 from gpukmeans.data.sources.weights import normalized
+
+GLIMPSED_RUNS = 4  # more know a sorted file better, and read more of it
 
 
 class DatasetInput(Input):
@@ -82,6 +86,13 @@ class DatasetInput(Input):
             return dense.whole(weights, setup, k, passes, room - n * sizes.stored)
         plan = self.plan(setup, k, passes, self._naming)
         return streamed(self.dataset, weights, setup.gpu, plan, k, sizes, budget)
+
+    def glimpse(self, count: int) -> HostArray | None:
+        """Take a few runs, since a lone row may cost as much as its row group."""
+        n = self.shape[1]
+        length = min(count // GLIMPSED_RUNS, n)
+        starts = np.linspace(0, n - length, GLIMPSED_RUNS).astype(np.int64)
+        return self.dataset.take(np.unique(starts[:, None] + np.arange(length)))
 
     def answers(self, query: Query, centers: Array, setup: Setup) -> Iterator[tuple[Array, ...]]:
         for rows, naming in self.blocks(setup):

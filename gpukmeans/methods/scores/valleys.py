@@ -1,8 +1,8 @@
 """Whether clusters are parted by valleys in the density of the rows, or merely cut out of a cloud.
 
-No silhouette tells that: one even square of rows scores 0.4, and true groups of embeddings may score
-0.1. But along any tube through a Gaussian, uniform or other log-concave cloud, the density has a
-single peak. So rows are counted along the tube that joins each centre to its nearest.
+No silhouette tells that: one even square of rows scores 0.4, and true groups of embeddings may
+score 0.1. But along any tube through a Gaussian, uniform or other log-concave cloud, the density
+has a single peak. So rows are counted along the tube that joins neighbouring centres.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ from gpukmeans.backend.arrays import Array, HostArray, namespace, to_host
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.distance import L2
 
-MOST_DISTANCES = 2**20  # from rows to centres; more rows show shallower valleys, in more time
 FEWEST_ROWS = 50  # with fewer, even a clear valley could be chance
 MOST_PAIRS = 64  # of centres that are tried; one valley is enough
 TUBE_SHARE = 0.8  # of two clusters' rows lie in their tube; a wider one takes in other clusters
@@ -67,22 +66,29 @@ def _in_span(squares: HostArray, centers: HostArray) -> tuple[HostArray, HostArr
     return products @ (vectors[:, kept] / lengths), vectors[:, kept] * lengths
 
 
-def _neighbours(points: HostArray) -> set[tuple[int, int]]:
-    """Return the pairs of a point and the nearest that lies elsewhere."""
-    pairs = set()
-    for a, point in enumerate(points[:MOST_PAIRS]):
-        gaps = np.square(points - point).sum(axis=1)
-        apart = np.flatnonzero(gaps > 0)
-        if len(apart):
-            b = int(apart[gaps[apart].argmin()])
-            pairs.add((min(a, b), max(a, b)))
-    return pairs
+def _neighbours(points: HostArray) -> list[tuple[int, int]]:
+    """Return the longest edges of the points' minimum spanning tree, by Prim's method."""
+    edges = []
+    gaps = np.full(len(points), np.inf)
+    links = np.zeros(len(points), int)
+    outside = np.ones(len(points), bool)
+    latest = 0
+    for _ in points[1:]:
+        outside[latest] = False
+        new = np.square(points - points[latest]).sum(axis=1)
+        links[new < gaps] = latest
+        gaps = np.minimum(gaps, new)
+        latest = int(np.where(outside, gaps, np.inf).argmin())
+        edges.append((gaps[latest], int(links[latest]), latest))
+    return [(a, b) for gap, a, b in sorted(edges, reverse=True)[:MOST_PAIRS] if gap > 0]
 
 
 def _windows(along: HostArray, weights: HostArray) -> HostArray:
     """Return the weight about each step from 0 to 1, and below it the variance of that."""
     reach = WINDOW / STEPS / 2
-    bins = (np.histogram(along, STEPS + WINDOW, (-reach, 1 + reach), weights=weights**power)[0] for power in (1, 2))
+    edges = np.linspace(-reach, 1 + reach, STEPS + WINDOW + 1)
+    places = np.digitize(along, edges)
+    bins = [np.bincount(places, own, len(edges) + 1)[1:-1] for own in (weights, weights**2)]
     return np.array([np.convolve(counts, np.ones(WINDOW), "valid") for counts in bins])
 
 
