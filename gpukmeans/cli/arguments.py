@@ -43,7 +43,7 @@ def _build_parser() -> argparse.ArgumentParser:
         epilog=EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(weights=None, out=None, marks=None)  # which not every command has
+    parser.set_defaults(weights=None, keep=[], marks=None)  # which not every command has
     parser.add_argument("--version", action="version", version=f"gpukmeans {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -57,6 +57,9 @@ def _build_parser() -> argparse.ArgumentParser:
     _add_out(fit, "")
     fit.add_argument("--model", metavar="FILE", help="save the model for predict, as .npz")
     fit.add_argument("--plot", metavar="FILE", help="draw the clusters, as .png, .svg or .pdf")
+    fit.add_argument(
+        "--plot-profile", metavar="FILE", help="draw what sets each cluster apart, likewise"
+    )
     fit.add_argument(
         "--checkpoint", metavar="FILE", help="save progress there, and resume from it if it exists"
     )
@@ -102,6 +105,14 @@ def _add_out(parser: argparse.ArgumentParser, default: str) -> None:
         metavar="FILE",
         help="write the input with a cluster and a distance column, as .csv, .tsv, .xlsx or "
         f".parquet, or only the clusters, as .npy; - is standard output{default}",
+    )
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="the input's columns to write, named as in --columns; '*' is all "
+        "(default: all but vectors)",
     )
 
 

@@ -20,7 +20,6 @@ from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.errors import Data, Message, Part, Place, parts_of
 from gpukmeans.backend.wording import listing
 from gpukmeans.cli.cautions import cautions
-from gpukmeans.cli.outputs import labels_only
 from gpukmeans.cli.tables import features, formats, reading
 from gpukmeans.cli.tables.columns import Columns
 from gpukmeans.cli.tables.table import Hints, Table, array_table, position_name, source_column
@@ -134,10 +133,11 @@ def load(paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
         sources = set(map(source_column, start.columns))
         if not start.is_table and len(sources) == 1:
             return _streamed(gk.open_dataset(paths, columns=sources.pop()), paths, args, start)
-    return _from_table(reading.read_table(paths, _hints(args)), paths, args, model)
+    return _from_table(reading.read_table(paths, hints_of(args)), paths, args, model)
 
 
-def _hints(args: argparse.Namespace) -> Hints:
+def hints_of(args: argparse.Namespace) -> Hints:
+    """Return what the flags say about how to read a table."""
     na = tuple(word for words in args.na for word in words.split(",") if word)
     return Hints(
         args.encoding, args.delimiter, args.decimal, args.header, args.sheet, na, args.marks
@@ -211,14 +211,14 @@ def _from_array(
         rows = _from_table(array_table(X, name), paths, chosen, model)
         return dataclasses.replace(rows, is_table=False)
     # A table is a copy of X, and unless it is to be written it only numbers the rows.
-    table = array_table(X if args.out and not labels_only(args.out) else X[:, :1], name)
+    table = array_table(X if args.keep else X[:, :1], name)
     return _handle_missing(Rows(X, paths, None, table, np.arange(len(X))), args.missing, model)
 
 
 def _from_table(
     table: Table, paths: list[str], args: argparse.Namespace, model: gk.Clustering | None
 ) -> Rows:
-    columns = Columns(table, _hints(args))
+    columns = Columns(table, hints_of(args))
     notes = list(table.notes)
     chosen = features.find_columns(table, args.columns, "--columns")
     excluded = dict.fromkeys(features.find_columns(table, args.exclude, "--exclude"), "excluded")

@@ -38,6 +38,7 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
         _input(facts),
         _selection(selection) if selection else [],
         _clusters(facts),
+        _descriptions(facts),
         labelled(figures),
         _outliers(facts),
         written(facts),
@@ -119,6 +120,12 @@ def _clusters(facts: Facts) -> list[str]:
     hidden = [counted(len(sizes) - len(shown), "more cluster")] * (len(sizes) > len(shown))
     hidden += [counted(len(names) - d, "more feature")] * (len(names) > d)
     return [f"{title}:", *lines] + [f"--json has {' and '.join(hidden)}."] * bool(hidden)
+
+
+def _descriptions(facts: Facts) -> list[str]:
+    lines = (facts["descriptions"] or [])[:MOST_CLUSTERS]
+    numbered = [f"{c:>7}  {line}" for c, line in enumerate(lines)]
+    return ["What sets each cluster apart:", *numbered] if lines else []
 
 
 def _silhouette(score: float | None, sampled: int | None) -> str:

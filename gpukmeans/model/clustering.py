@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +13,7 @@ from array_api_compat import is_cupy_array, is_torch_array
 
 from gpukmeans.backend.arrays import Array, HostArray, to_host, with_device_of
 from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.errors import Data, Message
 from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.interop import adopt, give_back
 from gpukmeans.backend.public import public
@@ -25,7 +27,7 @@ from gpukmeans.data.support import Needs, check_support
 from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import metric_named
 from gpukmeans.model import profiles, storage
-from gpukmeans.model.drift import warn_of_drift
+from gpukmeans.model.drift import DriftWarning, drift_message
 from gpukmeans.model.exemplars import closest_rows
 from gpukmeans.model.history import Iteration, figure, frozen, iterations
 from gpukmeans.model.segments import Segments, measure_segments
@@ -100,7 +102,7 @@ class Clustering:
 
     @property
     def radius(self) -> Any:
-        """The distance from its centre beyond which `predict` gives a row −1; None without `trim`."""
+        """With `trim`, the distance from its centre beyond which `predict` gives a row −1."""
         setup = self._setup
         if setup.max_cost is None:
             return None
@@ -131,7 +133,9 @@ class Clustering:
         A `DriftWarning` names a column in which many rows lie far beyond the fitted ones.
         """
         data = self._as_input(X)
-        warn_of_drift(self._usual, data, self.columns)
+        drift = drift_message(self._usual, data, self.columns)
+        if drift is not None:
+            warnings.warn(Message(Data(), " ", drift), DriftWarning, stacklevel=2)
         if out is None:
             return self._ask(queries.labels, data, device, LABEL_BYTES)[0]
         centers, setup = self._prepare(data, device)

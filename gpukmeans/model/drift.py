@@ -5,13 +5,11 @@ Both are known by a few rows only, so that neither a fit nor a query takes anoth
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, to_host
-from gpukmeans.backend.errors import Data, Message
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, to_host
 from gpukmeans.backend.public import public
 from gpukmeans.backend.wording import counted
 from gpukmeans.data.categories import is_encoded
@@ -43,41 +41,40 @@ def usual_range(data: Input, metric: Metric, centers: Array, sizes: Array) -> Ho
     rows = None if metric.view or metric.takes_distances else data.glimpse(FITTED_ROWS)
     if rows is None or len(rows) < FEWEST_FITTED:
         return None
-    ordered = np.sort(rows.T)  # gaps come last
+    ordered = np.sort(as_float64(rows.T))  # gaps come last
     known = np.count_nonzero(ordered == ordered, axis=1)
     tail = (TAIL_SHARE * known).astype(int)
     columns = np.arange(len(ordered))
-    low = ordered[columns, tail].astype(np.float64)
-    high = ordered[columns, known - 1 - tail].astype(np.float64)
+    low = ordered[columns, tail]
+    high = ordered[columns, known - 1 - tail]
     checked = (low < high) & (known >= FEWEST_FITTED) & ~is_encoded(data.columns, len(columns))
     # A cluster may be too rare to be among those rows.
     usual = np.vstack([low, high, to_host(centers)[to_host(sizes) >= FEWEST_FITTED]])
     return np.where(checked, [usual.min(axis=0), usual.max(axis=0)], 0.0)
 
 
-def warn_of_drift(usual: HostArray | None, data: Input, names: Sequence[str] | None) -> None:
-    """Warn the caller's caller if some column of `data` lies far outside its `usual` range."""
+def drift_message(usual: HostArray | None, data: Input, names: Sequence[str] | None) -> str | None:
+    """Return a sentence without its subject, if a column lies far outside its `usual` range."""
     if usual is None or data.shape[1] < FEWEST_FAR or data.shape[2] != usual.shape[1]:
-        return
+        return None
     rows = data.glimpse(NEW_ROWS)
     if rows is None:
-        return
+        return None
+    rows = as_float64(rows)
     low, high = usual
     margin = WIDTHS * (high - low)
     far = (rows > high + margin) | (rows < low - margin) | ((rows > 0) & (rows < low / RATIO))
     needed = min(len(rows), FEWEST_FAR + FAR_SHARE * len(rows))
     if np.count_nonzero(far) < needed:
-        return
+        return None
     drifted = np.flatnonzero((far.sum(axis=0) >= needed) & (margin > 0))
     if not len(drifted):
-        return
+        return None
     j = drifted[0]
     values = np.sort(rows[far[:, j], j])
     others = f" So it is with {counted(len(drifted) - 1, 'more column')}." * (len(drifted) > 1)
-    message = Message(
-        Data(),
-        f" lies far from the fitted rows: column {names[j] if names else int(j)!r} has many values "
+    return (
+        f"lies far from the fitted rows: column {names[j] if names else int(j)!r} has many values "
         f"such as {values[len(values) // 2]:,.6g}, where the fit's ran from about {low[j]:,.6g} to "
-        f"{high[j]:,.6g}.{others} Check the units and the order of the columns, or fit again.",
+        f"{high[j]:,.6g}.{others} Check the units and the order of the columns, or fit again."
     )
-    warnings.warn(message, DriftWarning, stacklevel=3)

@@ -20,6 +20,7 @@ from gpukmeans.metrics import NAMES, metric_named
 
 FORMAT_VERSION = 3  # earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
+PER_CLUSTER = {"centers", "sizes", "medoids", "prices"}  # whose first axis is the clusters'
 OPTIONAL = {"labels", "medoids", "usual", "trim", "max_cost", *FIGURES}
 
 
