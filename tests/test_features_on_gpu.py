@@ -313,3 +313,27 @@ def test_datasets_that_are_loaded(X, fit, tmp_path):
     np.save(tmp_path / "x.npy", X)
     rows = gk.open_dataset(tmp_path / "x.npy")
     assert_same(fit(rows, K, device="cuda", **SEEDED), fit(X, K, **SEEDED))
+
+
+def test_profiles_and_exemplars(both, X, weights):
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K], scale="zscore")(put, device)
+        table = result.profile(put(X), sample_weight=put(weights))
+        figures = [table[name].tolist() for name in ("weight_share", "x1_median", "x2_mean")]
+        return *result.exemplars(put(X), 4), figures
+
+    both(call)
+
+
+def test_drift_and_a_cloud_without_clusters(both, X, rng):
+    cloud = rng.standard_normal((N, 40), np.float32)
+
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K])(put, device)
+        with pytest.warns(gk.DriftWarning):
+            labels = result.predict(put(100 * X))
+        found = [gk.choose_k(put(rows), [K], device=device, **SEEDED) for rows in (X, cloud)]
+        assert [selection.shows_clusters for selection in found] == [True, False]
+        return labels
+
+    both(call)

@@ -167,7 +167,7 @@ class Clustering:
 
         A row counts for the cluster that `predict` gives it. Rows are in order of distance, the
         earliest first on a tie. A cluster with fewer is filled up with −1, at distance inf.
-        X is read once, and only the answer is held.
+        A row with a gap, which would seem nearer than it is, is never chosen. X is read once.
 
         Examples
         --------
@@ -178,6 +178,7 @@ class Clustering:
         data = self._as_input(X)
         count = validation.check_count(n, "n")
         centers, setup = self._prepare(data, device)
+        setup = setup if self.missing == "error" else replace(setup, missing="skip")
         batch = data.shape[0]
         k = centers.shape[1]
         check_answer_fits((batch, k * count, 1), 16, None)

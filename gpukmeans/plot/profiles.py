@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,7 @@ CELL_INCHES = (1.05, 0.68)  # of a new figure, and at which text has its full si
 TEXT_POINTS = 11
 LINE_LETTERS = 40  # of a description
 CELL_LETTERS = 12
-PALEST = 0.72  # of the colour map's reach; beyond it, black text is hard to read
+DEPTH = 0.62  # of the colour map's reach; beyond it, black text is hard to read
 GREY = "#595959"
 
 
@@ -145,13 +146,14 @@ class _Chart:
         self._box(-NAMES_WIDTH, row + 0.05, 0.07, 0.9, style.colors(np.array(cluster)))
         self._text(left, row + 0.24, f"Cluster {cluster}", ha="left", weight="bold")
         self._text(-0.1, row + 0.24, size, 0.85, ha="right", color=GREY)
-        words = textwrap.wrap(description, LINE_LETTERS, max_lines=2, placeholder=" …")
+        unbroken = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", description)  # lines end with a phrase
+        words = textwrap.wrap(unbroken, LINE_LETTERS, max_lines=2, placeholder=" …")
         self._text(left, row + 0.45, "\n".join(words), 0.82, ha="left", va="top", linespacing=1.1)
 
     def cell(self, row: int, place: int, text: str, contrast: float) -> None:
         """Shade a cell by its contrast, from −1 to 1, and write its figure."""
         if not math.isnan(contrast):
-            shade = self._shades(0.5 + PALEST * contrast / 2)
+            shade = self._shades(0.5 + DEPTH * contrast / 2)
             self._box(place + 0.03, row + 0.05, 0.94, 0.9, shade)
         self._text(place + 0.5, row + 0.5, text, 0.88 if "\n" in text else 1.0)
 
@@ -207,8 +209,8 @@ def _key(columns: Sequence[Numbers | Values]) -> str:
     numbers = [column for column in columns if isinstance(column, Numbers)]
     shown = {
         "medians": any(not column.binary for column in numbers),
-        "shares of 1 (true)": any(column.binary for column in numbers),
+        "shares of 1s": any(column.binary for column in numbers),
         "commonest values": len(numbers) < len(columns),
     }
-    kinds = ", ".join(kind for kind, present in shown.items() if present)
+    kinds = " and ".join(kind for kind, present in shown.items() if present)
     return f"Cells show {kinds}.\nRed is higher or more common than among all rows, and blue less."

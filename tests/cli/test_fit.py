@@ -72,7 +72,8 @@ def test_flags_reach_fit(command, customers):
     expected = gk.fit(
         customers, 6, scale="minmax", metric="manhattan", empty="keep", random_state=4, **more
     )
-    assert (found["centers"], found["inertia"]) == (expected.centers.tolist(), expected.inertia)
+    assert sorted(found["centers"]) == sorted(expected.centers.tolist())
+    assert found["inertia"] == expected.inertia
 
 
 def test_columns_can_be_chosen_excluded_or_weights(command, customers):
@@ -165,10 +166,11 @@ def test_a_labelled_file_can_be_clustered_again(command, customers):
 def test_arrays_are_not_scaled_and_shards_are_in_natural_order(command, customers):
     for name, part in zip(("s2", "s10"), np.split(customers, [10]), strict=True):
         np.save(name, part)
-    found = command.json("fit s*.npy -k 3 --seed 0 --out o.parquet")
+    found = command.json("fit s*.npy -k 3 --seed 0 --out o.parquet --keep *")
     expected, out = gk.fit(customers, 3, random_state=0), pl.read_parquet("o.parquet")
     assert (found["scale"], found["inertia"]) == (None, expected.inertia)
-    np.testing.assert_array_equal(out[:, :4], np.c_[customers, expected.labels])
+    ranks = np.argsort(np.argsort(-expected.sizes, stable=True))
+    np.testing.assert_array_equal(out[:, :4], np.c_[customers, ranks[expected.labels]])
     assert command.json("fit s*.npy -k 3 --exclude 2")["columns"] == ["column_1", "column_3"]
 
 

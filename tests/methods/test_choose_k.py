@@ -154,3 +154,56 @@ def test_a_rare_group_yields_only_to_clear_groups(k, best):
     X = groups(2000, k)
     X[:15] += 5000
     assert gk.choose_k(X, range(2, 8), random_state=0).best_k == best
+
+
+@pytest.mark.parametrize("cloud", ["normal", "uniform", "lognormal"])
+@pytest.mark.parametrize("d", [1, 2, 8, 200])
+def test_one_cloud_shows_no_clusters(cloud, d):
+    X = getattr(np.random.default_rng(d), cloud)(size=(600, d))
+    found = gk.choose_k(X, range(2, 7), random_state=0)
+    assert not found.shows_clusters
+    assert "show no clusters" in str(found)
+
+
+def overlapping():
+    return np.random.default_rng(0).normal(size=(2000, 3)) + np.arange(2000)[:, None] % 2 * 2.1
+
+
+def faint_embeddings():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(900, 200)) + 0.4 * rng.normal(size=(4, 200))[np.arange(900) % 4]
+
+
+def with_gaps():
+    return np.where(np.random.default_rng(0).random((500, 4)) < 0.2, np.nan, groups(500, d=4))
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (overlapping, {}),
+        (faint_embeddings, {}),
+        (faint_embeddings, {"metric": "cosine", "sample_weight": np.arange(900) % 3}),
+        (with_gaps, {"missing": "partial"}),
+        (lambda: groups(15), {}),
+        (lambda: groups(60), {}),
+        (lambda: groups(900, 3), {"ks": [9, 12]}),
+        (lambda: groups(900), {"ks": [1]}),
+    ],
+)
+def test_true_groups_are_not_denied(make, options):
+    found = gk.choose_k(make(), **{"ks": range(2, 7)} | options, random_state=0)
+    assert found.shows_clusters
+    assert "no clusters" not in str(found)
+
+
+@pytest.mark.parametrize(
+    ("k", "ks"), [(2, range(2, 11)), (3, range(1, 20)), (8, [2, 4, 8, 16, 32])]
+)
+def test_the_elbow_is_at_the_corner(k, ks):
+    assert gk.choose_k(groups(480, k), ks, random_state=0).elbow_k == k
+
+
+def test_the_elbow_of_iris_is_at_its_three_species():
+    X = pytest.importorskip("sklearn.datasets").load_iris().data
+    assert [gk.choose_k(X, scale=s, random_state=0).elbow_k for s in (None, "zscore")] == [3, 3]

@@ -179,3 +179,43 @@ def test_wrong_arguments_are_named(ax, rng):
         gk.plot.clusters(result, X[0, :, :2], ax)
     with pytest.raises(ValueError, match="batch"):
         gk.plot.clusters(gk.fit(X, 2, random_state=0), X, ax)
+
+
+def texts(ax):
+    return [text.get_text().replace("\N{NO-BREAK SPACE}", " ") for text in ax.texts]
+
+
+def test_a_profile_shows_medians_and_commonest_values_from_the_largest_cluster(ax):
+    pd = pytest.importorskip("pandas")
+    spend = [1.0, 2, 3, 4, np.nan, 1000, 2000, 2400, 2500, 3000, 9000]
+    frame = pd.DataFrame({"$pend$": spend, "town": ["Leeds"] * 4 + ["York"] * 6 + ["Bath"]})
+    frame.loc[5, "$pend$"] = 1900
+    model = gk.fit(frame, 2, columns="$pend$", init=[[0], [2000]], missing="skip")
+    shown = texts(gk.plot.profile(model, frame[:-1], ax, describe_by="town"))
+    assert ax.get_title("left") == "9 rows in 2 clusters, and 1 in none"
+    assert shown[:5] == [
+        "Cluster 1",
+        "5 rows, 56%",
+        r"high \$pend\$, all York",
+        "2,400",
+        "York\n100%",
+    ]
+    assert shown[8:14] == ["2.5", "Leeds\n100%", "All", "9 rows", "1,900", "York\n56%"]
+    higher, lower = (ax.patches[i].get_facecolor() for i in (1, 4))
+    assert (higher[0] > higher[2], lower[0] > lower[2]) == (True, False)
+    ax.figure.savefig(io.BytesIO())
+
+
+def test_a_large_profile_keeps_the_largest_clusters_and_the_most_telling_columns(ax, rng):
+    X = rng.normal(size=(600, 30))
+    X[:, 27] += 20 * (np.arange(600) % 15)
+    gk.plot.profile(gk.fit(X, 15, random_state=0), X, ax)
+    assert "the 12 largest; the 10 most telling of 30 columns" in ax.get_title("left")
+    assert "x27" in texts(ax)
+    with pytest.raises(TypeError, match="Pass what fit returned"):
+        gk.plot.profile(X, X, ax)
+
+
+def test_the_curves_say_when_there_are_no_clusters(ax, rng):
+    selection = gk.choose_k(rng.normal(size=(300, 2)), [2, 3, 4], random_state=0)
+    assert "no clusters" in gk.plot.elbow(selection, ax).get_title()

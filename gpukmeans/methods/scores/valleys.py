@@ -34,7 +34,9 @@ def has_valley(source: MemorySource, centers: Array) -> bool:
         return True
     labels = squares.argmin(axis=1)
     filled = np.unique(labels[weights > 0])
-    rows, points = _in_span(squares[:, filled], to_host(centers)[0, filled].astype(np.float64))
+    rows = _in_span(squares[:, filled], to_host(centers)[0, filled].astype(np.float64))
+    # Means, since a centre on a sphere may lie far outside its rows.
+    points = np.array([np.average(rows[labels == c], 0, weights[labels == c]) for c in filled])
     pooled = np.zeros((2, 2))
     for a, b in _neighbours(points):
         line = points[b] - points[a]
@@ -53,8 +55,8 @@ def has_valley(source: MemorySource, centers: Array) -> bool:
     return bool(_fall_short(*pooled))  # many small clusters are telling only together
 
 
-def _in_span(squares: HostArray, centers: HostArray) -> tuple[HostArray, HostArray]:
-    """Return rows, known by their squared distances to centres, and those, in the centres' span.
+def _in_span(squares: HostArray, centers: HostArray) -> HostArray:
+    """Return the rows that have these squared distances to the centres, in the centres' span.
 
     Noise in the many other directions would make a tube too wide to keep other clusters out.
     """
@@ -62,8 +64,8 @@ def _in_span(squares: HostArray, centers: HostArray) -> tuple[HostArray, HostArr
     values, vectors = np.linalg.eigh(offsets @ offsets.T)
     kept = values > ROUNDING * values[-1]
     products = (squares[:, :1] - squares + np.vecdot(offsets, offsets)) / 2
-    lengths = np.sqrt(values[kept])
-    return products @ (vectors[:, kept] / lengths), vectors[:, kept] * lengths
+    rows: HostArray = products @ (vectors[:, kept] / np.sqrt(values[kept]))
+    return rows
 
 
 def _neighbours(points: HostArray) -> list[tuple[int, int]]:
