@@ -72,7 +72,9 @@ def write(
         return []
 
     def clusters() -> Any:
-        return writing.summary(np.bincount(labels, minlength=len(centers)), centers, rows.columns)
+        return writing.summary(
+            np.bincount(labels[labels >= 0], minlength=len(centers)), centers, rows.columns
+        )
 
     notes = []
     if _vectors(rows, _layout(rows)).difference(kept):

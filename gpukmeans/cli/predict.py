@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.cli import facts, inputs, labelled, models, outputs, printing, report
+from gpukmeans.cli import facts, inputs, labelled, models, outliers, outputs, printing, report
 from gpukmeans.cli.messages import complain
 from gpukmeans.model.drift import drift_message
 
@@ -34,18 +35,21 @@ def run(args: argparse.Namespace) -> None:
     if rows.X.shape[0]:  # every row may lack a value
         with inputs.placing(rows):
             drift = drift_message(model._usual, model._as_input(rows.X), rows.columns)
-            labels, distances = (a[:, 0] for a in model.nearest(rows.X, 1, device=args.device))
+            model = replace(model, _usual=None)  # so that it is said once, in the command's words
+            labels, distances = outliers.labels_and_distances(model, rows.X, args.device)
     k = len(model.centers)
+    measured = distances[labels >= 0]
     found: printing.Facts = facts.of_input(rows) | {
         "scale": model.scale,
         "metric": model.metric,
         "n_clusters": k,
-        "sizes": np.bincount(labels, minlength=k).tolist(),
+        "sizes": np.bincount(labels[labels >= 0], minlength=k).tolist(),
         "centers": model.centers.tolist(),
-        "mean_distance": float(distances.mean(dtype=np.float64)) if len(labels) else None,
         "drift": drift and f"The input {drift}",
+        "mean_distance": float(measured.mean(dtype=np.float64)) if len(measured) else None,
         "outputs": facts.of_outputs({"--out": out}),
     }
+    found |= facts.of_unlabelled(rows, model, labels, distances)
     if out:
         found["notes"] += labelled.write(out, rows, kept, model.centers, labels, distances)
     if found["drift"]:

@@ -65,7 +65,7 @@ def test_a_batch_is_refused():
 
 
 def assert_figures(table, name, values, labels, weights):
-    """Compare with NumPy on the rows that have a value and a cluster, each repeated by its weight."""
+    """Compare with NumPy on the rows that have a value and a cluster, repeated by weight."""
     kept = np.repeat(np.arange(len(values)), weights * (labels >= 0) * ~np.isnan(values))
     groups = [values[kept][labels[kept] == c] for c in range(labels.max() + 1)]
     for figure, measure in {"mean": np.mean, "median": np.median, "spread": np.std}.items():
