@@ -81,13 +81,14 @@ case("predict from Polars", ROWS)(functools.partial(_of_frame, "polars"))
 
 @case("profile", ROWS)
 def profile(n: int, _: Path) -> Contest:
-    """Each cluster's size, and each column's mean and spread."""
+    """Each cluster's size, and each column's mean, median and spread, beside the overall."""
     frame = _frame("pandas", n)
     ours, theirs = _models(frame)
 
     def grouped() -> Any:
         groups = frame.groupby(theirs.predict(frame))
-        return groups.size(), groups.mean(), groups.std(ddof=0)
+        overall = frame.mean(), frame.median()
+        return groups.size(), groups.mean(), groups.median(), groups.std(ddof=0), overall
 
     return Contest(_shape(n), lambda: ours.profile(frame), {"scikit-learn + pandas": grouped})
 

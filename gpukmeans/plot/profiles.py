@@ -12,7 +12,7 @@ import numpy as np
 
 from gpukmeans.backend.wording import counted
 from gpukmeans.model.clustering import Clustering
-from gpukmeans.model.descriptions import descriptions, strength
+from gpukmeans.model.descriptions import MOST_OTHERS, descriptions, strength
 from gpukmeans.model.segments import Numbers, Segments, Values
 from gpukmeans.plot import style
 
@@ -86,8 +86,7 @@ def draw_segments(segments: Segments, ax: Axes | None = None) -> Axes:
     """Draw the chart of `profile`."""
     k = len(segments.sizes)
     clusters = np.argsort(-segments.sizes, stable=True)[:MOST_CLUSTERS].tolist()
-    reach = [-strength(column)[clusters].max() for column in segments.columns]
-    columns = [segments.columns[j] for j in np.sort(np.argsort(reach, stable=True)[:MOST_COLUMNS])]
+    columns = _telling(segments, clusters)
     chart = _Chart(style.axes(ax, figure_size(segments)), len(clusters) + 1, len(columns))
     lines = descriptions(segments)
     for row, c in enumerate([*clusters, k]):
@@ -104,6 +103,14 @@ def draw_segments(segments: Segments, ax: Axes | None = None) -> Axes:
     parts += [f"the {len(columns)} most telling of {len(segments.columns):,} columns"] * hidden
     chart.finish(title + f" ({'; '.join(parts)})" * bool(parts), _key(columns))
     return chart.ax
+
+
+def _telling(segments: Segments, clusters: list[int]) -> list[Numbers | Values]:
+    """Return the columns in which these clusters stand out most, with room for some not fitted."""
+    columns = segments.columns
+    ranked = sorted(range(len(columns)), key=lambda j: -strength(columns[j])[clusters].max())
+    others = [j for j in ranked if not columns[j].is_feature][:MOST_OTHERS]
+    return [columns[j] for j in sorted(list(dict.fromkeys(others + ranked))[:MOST_COLUMNS])]
 
 
 class _Chart:
@@ -193,9 +200,11 @@ def _figure(column: Numbers, c: int) -> str:
     """Return a median with enough digits to tell the clusters apart."""
     value = float(column.medians[c])
     span = float(np.nanmax(column.medians) - np.nanmin(column.medians))
-    size = min(span or math.inf, max(abs(value), span / 100)) or 1.0
-    if abs(value) >= 1e9 or size < 1e-4:
+    size = min(span or math.inf, max(abs(value), span / 1e4)) or 1.0
+    if abs(value) >= 1e11 or size < 1e-4:
         return f"{value:.3g}"
+    if abs(value) >= 1e6 and size >= 1e6:
+        return f"{value / 1e6:,.1f}M"
     places = 0 if column.whole and value % 1 == 0 else max(0, 1 - math.floor(math.log10(size)))
     return f"{value:z,.{places}f}"
 
