@@ -376,7 +376,9 @@ def _handle_missing(rows: Rows, policy: str | None, model: gk.Clustering | None)
 def _means(rows: Rows, names: list[str], model: gk.Clustering | None) -> HostArray:
     """Return the columns' means. With a model they are its own, whatever rows come together."""
     if model is not None:
-        means = np.average(model.centers, axis=0, weights=model.sizes)
+        means = np.average(
+            model.centers, axis=0, weights=model.sizes if model.sizes.any() else None
+        )
     else:
         known = ~np.isnan(rows.X)
         shares = known if rows.weights is None else known * rows.weights[:, None]

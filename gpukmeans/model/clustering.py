@@ -22,6 +22,7 @@ from gpukmeans.data.budget import LABEL_BYTES, check_answer_fits
 from gpukmeans.data.categories import Category, categories_of, category_arrays, with_categories
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
+from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.queries import Query
 from gpukmeans.data.support import Needs, check_support
 from gpukmeans.kernels.views import FIGURES
@@ -122,14 +123,19 @@ class Clustering:
     def from_centers(cls, centers: Any, metric: str = "euclidean") -> Clustering:
         """Return the model of (k, d) centres that were found elsewhere.
 
-        It has fitted no rows, so `labels` is None, and `inertia` and `sizes` are 0.
+        It has fitted no rows, so `labels` is None, and `inertia` and `sizes` are 0. A data
+        frame gives it its `columns`, which queries then match by name.
 
         Examples
         --------
         >>> Clustering.from_centers([[0.0], [10.0]]).predict([[2.0], [7.0]]).tolist()
         [0, 1]
         """
-        return model_of(centers, metric, "centers")
+        if library_of(centers) is None:
+            return model_of(centers, metric, "centers")
+        table = from_frame(centers, name="centers")
+        metric_named(metric).check_columns(table.shape[2], table.columns)
+        return replace(model_of(table.rows[0], metric, "centers"), columns=table.columns)
 
     def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.

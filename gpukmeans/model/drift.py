@@ -16,8 +16,11 @@ from gpukmeans.data.categories import is_encoded
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.metrics.base import Metric
 
-FITTED_ROWS = 256  # that give the usual range; more cost a small fit time
-NEW_ROWS = 32  # that a query compares with it
+# The rows that give the usual range, and those that a query compares with it. More would be surer,
+# and cost a small call time. Wide rows take that much sooner, so a quarter as many serve.
+FITTED_ROWS = 256
+NEW_ROWS = 32
+WIDE = 128
 FEWEST_FITTED = 6  # fewer rows say little of a range, and a cluster of fewer may be typing errors
 TAIL_SHARE = 0.01  # of the rows at each end that are not usual
 WIDTHS = 2  # a value is far if it lies this many times the range's width beyond it,
@@ -32,16 +35,21 @@ class DriftWarning(UserWarning):
     """Many new rows lie far beyond the rows that a model was fitted on."""
 
 
+def _glimpse(data: Input, count: int) -> HostArray | None:
+    rows = data.glimpse(count if data.shape[2] < WIDE else count // 4)
+    return None if rows is None else as_float64(rows)
+
+
 def usual_range(data: Input, metric: Metric, centers: Array, sizes: Array) -> HostArray | None:
     """Return the (2, d) least and greatest usual values of the rows that gave (1, k, d) centres.
 
     They are equal for a column that is not to be checked. Directions, places on the globe and
     given distances have no unit to change, and give None.
     """
-    rows = None if metric.view or metric.takes_distances else data.glimpse(FITTED_ROWS)
+    rows = None if metric.view or metric.takes_distances else _glimpse(data, FITTED_ROWS)
     if rows is None or len(rows) < FEWEST_FITTED:
         return None
-    ordered = np.sort(as_float64(rows.T))  # gaps come last
+    ordered = np.sort(rows.T)  # gaps come last
     known = np.count_nonzero(ordered == ordered, axis=1)
     tail = (TAIL_SHARE * known).astype(int)
     columns = np.arange(len(ordered))
@@ -57,10 +65,9 @@ def drift_message(usual: HostArray | None, data: Input, names: Sequence[str] | N
     """Return a sentence without its subject, if a column lies far outside its `usual` range."""
     if usual is None or data.shape[1] < FEWEST_FAR or data.shape[2] != usual.shape[1]:
         return None
-    rows = data.glimpse(NEW_ROWS)
+    rows = _glimpse(data, NEW_ROWS)
     if rows is None:
         return None
-    rows = as_float64(rows)
     low, high = usual
     margin = WIDTHS * (high - low)
     far = (rows > high + margin) | (rows < low - margin) | ((rows > 0) & (rows < low / RATIO))

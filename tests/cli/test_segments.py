@@ -140,3 +140,21 @@ def test_streamed_vectors_go_only_to_parquet(command, vectors):
         assert "--keep names streamed" in command.error(
             f"fit {flags} --memory-limit 350kB --keep *"
         )
+
+
+def test_a_model_of_given_centres_fills_gaps_with_their_mean(command):
+    gk.Clustering.from_centers(pl.DataFrame({"a": [0.0, 8.0], "b": [0.0, 2.0]})).save("m.npz")
+    Path("t.csv").write_text("b,a\n2,\n0,1\n")
+    assert command.json("predict m.npz t.csv --missing mean")["sizes"] == [1, 1]
+
+
+def test_categories_gaps_and_trimmed_rows_are_described(command, shop):
+    flags = "--columns spend,visits,region --missing partial --scale power --trim 0.02"
+    found = command.json(f"{FIT} {flags} --model m.npz --out o.csv")
+    labels = pl.read_csv("o.csv")["cluster"].to_numpy()
+    assert np.bincount(labels + 1).tolist() == [2, *found["sizes"]]
+    assert found["sizes"] == sorted(found["sizes"], reverse=True)
+    assert {"all East", "low spend", "many visits"} < set(found["descriptions"][0].split(", "))
+    assert pl.read_csv("o.csv").columns == [*shop.columns, "cluster", "distance"]
+    shop.with_columns(pl.col("spend") * 100).write_csv("cents.csv")
+    assert command.run("predict m.npz cents.csv --json").err.count("warning") == 1

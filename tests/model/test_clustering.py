@@ -72,3 +72,14 @@ def test_editing_arrays_that_cannot_be_frozen_leaves_the_model(library, tmp_path
     result.save(tmp_path / "model")
     for name in names:
         assert getattr(gk.load(tmp_path / "model"), name).tolist() == getattr(twin, name).tolist()
+
+
+def test_centres_in_a_frame_are_matched_by_name():
+    pd = pytest.importorskip("pandas")
+    model = gk.Clustering.from_centers(pd.DataFrame({"lat": [0.0, 50.0], "lon": [50.0, 0.0]}))
+    assert model.columns == ("lat", "lon")
+    assert model.predict(pd.DataFrame({"lon": [1.0], "lat": [49.0]})).tolist() == [1]
+    listed = gk.Clustering.from_centers(pd.DataFrame({"e": [[1.0, 0.0], [0.0, 1.0]]}), "cosine")
+    assert listed.predict([[1.0, 9.0]]).tolist() == [1]
+    with pytest.raises(ValueError, match="latitude and then longitude"):
+        gk.Clustering.from_centers(pd.DataFrame({"lon": [1.0], "lat": [2.0]}), "haversine")

@@ -83,3 +83,14 @@ def test_a_file_may_lack_the_range_but_not_have_a_wrong_one(rng, tmp_path):
 def test_the_length_of_a_direction_does_not_drift(rng):
     X = rng.normal(size=(90, 3))
     gk.fit(X, 2, metric="cosine").predict(X * 1000)
+
+
+@pytest.mark.parametrize(
+    "fit", [gk.fit_medoids, gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr, gk.fit_balanced]
+)
+def test_the_other_fits(fit, rng):
+    X = rng.normal(50, 5, size=(90, 130))
+    model = fit(X, 2, random_state=0)
+    model.predict(rng.normal(50, 5, size=(90, 130)))
+    with pytest.warns(gk.DriftWarning):
+        model.predict(X * 100)

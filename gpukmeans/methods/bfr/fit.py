@@ -33,6 +33,7 @@ from gpukmeans.methods.bfr.sets import Limits, Sets
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.metrics.base import Metric
 from gpukmeans.model.clustering import Clustering, stacked
+from gpukmeans.model.drift import usual_range
 from gpukmeans.model.results import measure, warn_if_unfilled
 from gpukmeans.model.unlabelled import unlabelled_model
 
@@ -175,7 +176,8 @@ def fit_bfr(
             labels = data.give_back(labels)
         warn_if_unfilled(found.weights, sizes)
         model = unlabelled_model(problem, data, centers, inertia[0], sizes[0], 1, data.columns)
-    return replace(model, labels=labels, converged=bool(found.converged[0]))
+        usual = None if one_pass else usual_range(data, setup.metric, centers, sizes)
+    return replace(model, labels=labels, converged=bool(found.converged[0]), _usual=usual)
 
 
 def _stream_problem(
