@@ -9,11 +9,13 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.interop import adopt
 from gpukmeans.backend.wording import counted
+from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.labels import as_array, check_labels
 from gpukmeans.methods.choose_k import Selection
 from gpukmeans.methods.scores.score import silhouette_samples
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
+from gpukmeans.plot.points import drawn_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,7 +110,8 @@ def silhouette(
     ----------
     X : array or data frame of shape (n, d)
     labels : array of shape (n,), or Clustering
-        A `Clustering` gives its labels for X, and the defaults of `metric` and `scale`.
+        A `Clustering` gives its labels for X, less any of −1, and the defaults of `metric` and
+        `scale`.
     ax : matplotlib.axes.Axes, optional
     metric, scale, device
         As in `silhouette_samples`.
@@ -132,7 +135,12 @@ def silhouette(
         metric = metric or labels.metric
         scale = scale or labels.scale
         X = labels._as_input(X)
-        labels = labels.predict(X, device=device)
+        if labels.missing == "error" and not labels.trim:
+            labels = labels.predict(X, device=device)
+        else:
+            drawn = drawn_rows(labels, X, device)
+            X = DenseInput(np.concatenate(list(map(to_host, drawn.pieces()))), labels.columns)
+            labels = drawn.labels[drawn.labels >= 0]
     found = silhouette_samples(X, labels, metric=metric or "euclidean", scale=scale, device=device)
     values = to_host(adopt(found, "silhouette"))
     owners = check_labels(labels, len(values))

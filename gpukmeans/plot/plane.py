@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import (
     HOST_TILE,
+    Array,
     HostArray,
     as_float64,
     namespace,
@@ -37,14 +38,36 @@ class Plane:
     projected: bool = False
 
 
+@dataclass(frozen=True)
+class DrawnRows:
+    """The rows of `data` that have a cluster, each with its centre's values in its gaps."""
+
+    data: Input
+    labels: HostArray  # of all rows
+    centers: HostArray
+    has_gaps: bool
+
+    def pieces(self) -> Iterator[Array]:
+        """Yield the rows as `Input.dense_pieces` does."""
+        start = 0
+        for piece in self.data.dense_pieces():
+            own = self.labels[start : start + piece.shape[0]]
+            start += len(own)
+            if self.has_gaps or own.min() < 0:
+                rows = to_host(piece)
+                yield np.where(np.isnan(rows), self.centers[own], rows)[own >= 0]
+            else:
+                yield piece
+
+
 def along_columns(
-    data: Input, centers: HostArray, view: View, names: Sequence[str], columns: Sequence[int]
+    drawn: DrawnRows, centers: HostArray, view: View, names: Sequence[str], columns: Sequence[int]
 ) -> Plane:
     """Return these columns in the data's own units, or for cosine in those of unit rows."""
     on_globe, view = view.embedding is not None, view if view.unit else View()
     directions = np.zeros((len(names), len(columns)))
     directions[columns, range(len(columns))] = 1
-    points, _ = _project(data, view, np.zeros(len(names)), directions)
+    points, _ = _project(drawn, view, np.zeros(len(names)), directions)
     titles = [names[c] + " (rows at unit length)" * view.unit for c in columns]
     middles = view.apply(centers[None])[0][:, columns].T
     for axis in np.flatnonzero(np.equal(columns, 1) & on_globe):
@@ -56,21 +79,21 @@ def along_columns(
 
 
 def across_centers(
-    data: Input, centers: HostArray, view: View, names: Sequence[str] | None, sizes: HostArray
+    drawn: DrawnRows, centers: HostArray, view: View, names: Sequence[str] | None, sizes: HostArray
 ) -> Plane:
     """Return the plane in which the centres, as the model measures them, lie farthest apart."""
     centers = view.apply(centers[None])[0]
     origin = np.average(centers, axis=0, weights=sizes)
     directions = _principal((centers - origin) * np.sqrt(sizes)[:, None])
     if directions.shape[1] < 2:
-        each = itertools.chain.from_iterable(map(to_host, data.dense_pieces()))
+        each = itertools.chain.from_iterable(map(to_host, drawn.pieces()))
         count = min(RESIDUAL_ROWS, max(2, HOST_TILE // len(origin)))
         rows = view.apply(np.array(list(itertools.islice(each, count)))[None])[0] - origin
         spare = _principal(np.nan_to_num(rows - rows @ directions @ directions.T))
         directions = np.hstack([directions, spare, np.eye(len(origin), 2)])
         directions = np.linalg.qr(directions)[0][:, :2]
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
-    points, variance = _project(data, view, origin, directions)
+    points, variance = _project(drawn, view, origin, directions)
     titles = []
     for i, direction in enumerate(directions.T):
         share = points[i].var() / variance if variance > 0 else 0
@@ -98,16 +121,18 @@ def _leading(direction: HostArray, names: Sequence[str]) -> str:
 
 
 def _project(
-    data: Input, view: View, origin: HostArray, directions: HostArray
+    drawn: DrawnRows, view: View, origin: HostArray, directions: HostArray
 ) -> tuple[HostArray, float]:
     """Return the viewed rows' coordinates from `origin`, and their variance over all columns."""
-    n = data.shape[1]
+    data = drawn.data
+    n = np.count_nonzero(drawn.labels >= 0)
     if data.kind == "sparse":
         return _project_sparse(data.original, view.unit, origin, directions)
     points, start = np.empty((directions.shape[1], n)), 0
     total, squares = np.zeros(len(origin)), 0.0
-    for piece in data.dense_pieces():
-        xp, count = namespace(piece), piece.shape[0]
+    for piece in drawn.pieces():
+        xp = namespace(piece)
+        count = piece.shape[0]
         rows = view.apply(piece[None, ...])[0, ...] if view else as_float64(piece)
         rows = rows - to_device_of(origin, rows)
         points[:, start : start + count] = to_host(to_device_of(directions.T.copy(), rows) @ rows.T)

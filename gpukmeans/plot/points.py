@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.interop import adopt
-from gpukmeans.backend.wording import counted, quoted
+from gpukmeans.backend.wording import quoted
+from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.support import Needs, check_support
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
-from gpukmeans.plot.plane import Plane, across_centers, along_columns
+from gpukmeans.plot.plane import DrawnRows, Plane, across_centers, along_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +46,8 @@ def clusters(
     One column gives a histogram, and two are drawn as they are. More are projected on the two
     principal components of the centres, after the model's scaling. Over 20,000 rows are drawn as a
     density image, in which each cell mixes the colours of all its rows. Places under
-    `metric="haversine"` are drawn as a map, with longitude across.
+    `metric="haversine"` are drawn as a map, with longitude across. Rows labelled −1 are only
+    counted, and a gap is drawn at the centre's value.
 
     Parameters
     ----------
@@ -75,23 +78,22 @@ def clusters(
         raise ValueError(
             "A batch of problems cannot be drawn. Pass the model and the rows of one problem."
         )
-    labels = to_host(adopt(result.predict(data), "labels"))
-    centers = to_host(adopt(result.centers, "centers")).astype(np.float64)
-    (k, d), view, known = (
-        centers.shape,
-        result._setup.keeping_zeros().view,
-        result.columns or data.columns,
-    )
+    drawn = drawn_rows(result, data)
+    labels = drawn.labels[drawn.labels >= 0]
+    centers = drawn.centers
+    k, d = centers.shape
+    view = replace(result._setup.keeping_zeros().view, gap_marks=None)
+    known = result.columns or data.columns
     with working_on(data.choose_gpu(None)):
         if columns is None and d > 2:
-            plane = across_centers(data, centers, view, known, np.bincount(labels, minlength=k))
+            plane = across_centers(drawn, centers, view, known, np.bincount(labels, minlength=k))
         else:
             names = (
                 ["Latitude", "Longitude"] if view.embedding else [f"Column {j}" for j in range(d)]
             )
             usual = [1, 0] if view.embedding else list(range(d))
             chosen = usual if columns is None else _positions(columns, known or (), d)
-            plane = along_columns(data, centers, view, known or names, chosen)
+            plane = along_columns(drawn, centers, view, known or names, chosen)
 
     ax = style.axes(ax)
     colors = style.colors(_hues(plane.centers))
@@ -108,8 +110,17 @@ def clusters(
             ax.set_aspect("equal", adjustable="datalim")
         ax.set_ylabel(style.literal(plane.titles[1]), size=size)
     ax.set_xlabel(style.literal(plane.titles[0]), size=size)
-    ax.set_title(f"{counted(len(labels), 'row')} in {counted(k, 'cluster')}")
+    ax.set_title(style.census(len(labels), k, data.shape[1] - len(labels)))
     return ax
+
+
+def drawn_rows(result: Clustering, data: Input, device: str | None = None) -> DrawnRows:
+    """Label the rows, and return those that a picture shows."""
+    labels = to_host(adopt(result.predict(data, device=device), "labels"))
+    if labels.max() < 0:
+        raise ValueError("No row of X has a cluster: all are trimmed or skipped. Pass other rows.")
+    centers = to_host(adopt(result.centers, "centers")).astype(np.float64)
+    return DrawnRows(data, labels, centers, result.missing != "error")
 
 
 def _positions(columns: Any, names: Sequence[str], d: int) -> list[int]:

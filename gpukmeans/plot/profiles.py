@@ -96,8 +96,7 @@ def draw_segments(segments: Segments, ax: Axes | None = None) -> Axes:
     for place, column in enumerate(columns):
         chart.heading(place, column.name)
 
-    title = f"{counted(int(segments.sizes.sum()), 'row')} in {counted(k, 'cluster')}"
-    title += f", and {segments.n_unlabelled:,} in none" * (segments.n_unlabelled > 0)
+    title = style.census(int(segments.sizes.sum()), k, segments.n_unlabelled)
     parts = [f"the {len(clusters)} largest"] * (len(clusters) < k)
     hidden = len(segments.columns) > len(columns)
     parts += [f"the {len(columns)} most telling of {len(segments.columns):,} columns"] * hidden

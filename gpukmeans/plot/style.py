@@ -8,6 +8,7 @@ import numpy as np
 
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.backend.extras import require
+from gpukmeans.backend.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +41,12 @@ def colors(hues: HostArray) -> HostArray:
 def count_on(axis: Any) -> None:
     """Keep the ticks of an axis on whole numbers."""
     axis.set_major_locator(matplotlib("ticker").MaxNLocator("auto", integer=True, min_n_ticks=1))
+
+
+def census(n: int, k: int, unlabelled: int) -> str:
+    """Return such as "90 rows in 3 clusters, and 2 in none"."""
+    rest = f", and {unlabelled:,} in none" * (unlabelled > 0)
+    return f"{counted(n, 'row')} in {counted(k, 'cluster')}{rest}"
 
 
 def literal(name: str) -> str:

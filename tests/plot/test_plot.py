@@ -219,3 +219,21 @@ def test_a_large_profile_keeps_the_largest_clusters_and_the_most_telling_columns
 def test_the_curves_say_when_there_are_no_clusters(ax, rng):
     selection = gk.choose_k(rng.normal(size=(300, 2)), [2, 3, 4], random_state=0)
     assert "no clusters" in gk.plot.elbow(selection, ax).get_title()
+
+
+@pytest.mark.parametrize("missing", ["skip", "mean", "partial"])
+@pytest.mark.parametrize("columns", [None, [0, 1]])
+def test_rows_without_a_cluster_are_counted_and_not_drawn(ax, rng, missing, columns):
+    X = blobs(rng, 200, 4)
+    X[::10, 1] = np.nan
+    X[1, 0] = 1e4
+    model = gk.fit(X, 3, missing=missing, trim=0.01, scale="power", random_state=0)
+    n = model.sizes.sum()
+    rows, _ = drawn(gk.plot.clusters(model, X, ax, columns=columns))
+    assert (len(rows), np.abs(rows).max() < 100) == (n, True)
+    assert ax.get_title() == f"{n} rows in 3 clusters, and {200 - n} in none"
+    ax.clear()
+    ticks = gk.plot.silhouette(X, model, ax).get_yticklabels()
+    assert [tick.get_text() for tick in ticks] == ["0", "1", "2"]
+    with pytest.raises(ValueError, match="No row of X has a cluster"):
+        gk.plot.clusters(model, X[1:2], ax)
