@@ -46,7 +46,7 @@ def signature(name, function):
 def test_the_reference_has_every_public_name_with_its_signature():
     text = " ".join((ROOT / "docs" / "api.md").read_text("utf-8").split())
     records = {"Clustering", "ConvergenceWarning", "Dataset", "Iteration", "Quantized", "Selection"}
-    records.add("Profile")
+    records |= {"DriftWarning", "Profile"}
     for name in set(dir(gk)) - {"__version__", "plot"}:
         assert (f"`{name}`" if name in records else signature(name, getattr(gk, name))) in text
     for name, method in inspect.getmembers(gk.Clustering, inspect.isfunction):
