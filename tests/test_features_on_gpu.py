@@ -373,6 +373,16 @@ def test_size_limits(both, X, weights, metric, weighted):
     both(call)
 
 
+def test_profiles_and_exemplars(both, X, weights):
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K], scale="zscore")(put, device)
+        table = result.profile(put(X), sample_weight=put(weights))
+        figures = [table[name].tolist() for name in ("weight_share", "x1_median", "x2_mean")]
+        return *result.exemplars(put(X), 4), figures
+
+    both(call)
+
+
 def test_sparse_rows_made_dense(X):
     import cupy
     from cupyx.scipy.sparse import csr_matrix
@@ -380,3 +390,17 @@ def test_sparse_rows_made_dense(X):
     for options in ({"metric": "manhattan"}, {"scale": "zscore"}):
         model = gk.fit(csr_matrix(cupy.asarray(X)), K, init=X[:K], **options)
         assert_same(model, gk.fit(X, K, init=X[:K], **options), "cupy")
+
+
+def test_drift_and_a_cloud_without_clusters(both, X, rng):
+    cloud = rng.standard_normal((N, 40), np.float32)
+
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K])(put, device)
+        with pytest.warns(gk.DriftWarning):
+            labels = result.predict(put(100 * X))
+        found = [gk.choose_k(put(rows), [K], device=device, **SEEDED) for rows in (X, cloud)]
+        assert [selection.shows_clusters for selection in found] == [True, False]
+        return labels
+
+    both(call)

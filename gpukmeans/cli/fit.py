@@ -11,10 +11,12 @@ import numpy as np
 
 import gpukmeans as gk
 from gpukmeans.cli import (
+    describing,
     facts,
     inputs,
     labelled,
     models,
+    numbering,
     options,
     outliers,
     outputs,
@@ -27,9 +29,10 @@ def run(args: argparse.Namespace) -> None:
     """Cluster the input, write what the flags ask for, and report."""
     paths = inputs.expand(args.files)
     written = {"--out": args.out, "--model": args.model, "--plot": args.plot}
+    written["--plot-profile"] = args.plot_profile
     outputs.check_paths(written | {"--checkpoint": args.checkpoint}, [*paths, args.init])
     models.check_replaceable(args.model)
-    labelled.check_format(args.out)
+    labelled.check_format(args.out, args.keep)
     settings = options.early_options(args)
     k = args.k
     selection = None
@@ -41,7 +44,9 @@ def run(args: argparse.Namespace) -> None:
         # A new seed would make the next run another fit.
         settings |= {"checkpoint": args.checkpoint, "random_state": args.seed or 0}
     rows = inputs.load(paths, args)
-    labelled.check_format(args.out, rows)
+    kept = labelled.kept_columns(args.out, args.keep, rows)
+    if args.plot_profile and not rows.is_table:
+        raise ValueError("--plot-profile describes a table's columns, not vectors. Use --plot.")
     settings |= options.row_options(args, rows)
 
     if isinstance(k, int):
@@ -51,12 +56,16 @@ def run(args: argparse.Namespace) -> None:
     else:
         selection = options.select(k, rows, settings)
         result = selection.best
+    if isinstance(settings.get("init", ""), str):  # given centres keep their numbers
+        result = numbering.from_largest(result, rows.X)
     model = dataclasses.replace(result, columns=rows.model_columns)
     if args.model:
         models.save(model, rows, args)
 
     found = facts.of_input(rows) | facts.of_settings(settings, result)
     found |= facts.of_fit(rows, result)
+    segments = describing.segments_of(model, rows, args)
+    found |= describing.facts_of(segments)
     if selection is None:
         found |= _silhouette(rows, result, settings)
     else:
@@ -68,9 +77,15 @@ def run(args: argparse.Namespace) -> None:
         distances = outliers.labels_and_distances(result, rows.X)[1]
     found |= facts.of_unlabelled(rows, result, result.labels, distances)
     if args.out:
-        found["notes"] += labelled.write(args.out, rows, result.centers, result.labels, distances)
+        found["notes"] += labelled.write(
+            args.out, rows, kept, result.centers, result.labels, distances
+        )
     if args.plot:
         outputs.save_plot(args.plot, [functools.partial(gk.plot.clusters, model, rows.X)])
+    if args.plot_profile:
+        chart = gk.plot.profiles
+        draw = functools.partial(chart.draw_segments, segments)
+        outputs.save_plot(args.plot_profile, [draw], chart.figure_size(segments))
     found["outputs"] = facts.of_outputs(written)
     outputs.show(
         printing.as_json(found) if args.json else report.of_fit(found, selection), args.out

@@ -11,6 +11,7 @@ from gpukmeans.backend.wording import counted, listing
 from gpukmeans.cli.printing import MOST_CLUSTERS, Facts, grid, labelled, paragraphs, width, written
 from gpukmeans.cli.tables.table import source_column
 from gpukmeans.data.categories import Category
+from gpukmeans.methods.choose_k import NO_CLUSTERS
 
 # What a terminal shows comfortably. --json has everything.
 MOST_FEATURES = 60
@@ -44,6 +45,7 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
         _input(facts),
         _selection(selection) if selection else [],
         _clusters(facts),
+        _descriptions(facts),
         labelled(figures),
         _trimmed(facts),
         _outliers(facts),
@@ -134,6 +136,12 @@ def _clusters(facts: Facts) -> list[str]:
     return [f"{title}:", *lines] + [f"--json has {' and '.join(hidden)}."] * bool(hidden)
 
 
+def _descriptions(facts: Facts) -> list[str]:
+    lines = (facts["descriptions"] or [])[:MOST_CLUSTERS]
+    numbered = [f"{c:>7}  {line}" for c, line in enumerate(lines)]
+    return ["What sets each cluster apart:", *numbered] if lines else []
+
+
 def _silhouette(score: float | None, sampled: int | None) -> str:
     if score is None:
         return "not defined for these clusters"
@@ -154,8 +162,9 @@ def _selection(selection: gk.Selection) -> list[str]:
     verdict += f"{_estimated(selection.sampled_rows)}."
     if best == selection.ks[-1]:
         verdict += f" It is the largest tried, so try -k {best}-{2 * best} too."
+    doubt = [NO_CLUSTERS, "Any k only cuts one cloud into parts."] * (not selection.shows_clusters)
     lines = zip(grid(rows), marks, strict=True)
-    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict]
+    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict, *doubt]
 
 
 def _estimated(rows: int | None) -> str:

@@ -20,7 +20,8 @@ from gpukmeans.metrics import NAMES, metric_named
 
 FORMAT_VERSION = 3  # the earlier formats lack only arrays that are optional
 VERSION_KEY = "gpukmeans_format"
-OPTIONAL = {"labels", "medoids", "prices", "trim", "max_cost", *FIGURES}
+PER_CLUSTER = {"centers", "sizes", "medoids", "prices"}  # whose first axis is the clusters'
+OPTIONAL = {"labels", "medoids", "prices", "usual", "trim", "max_cost", *FIGURES}
 
 
 def write_model(path: str | PathLike, arrays: dict[str, HostArray]) -> None:
@@ -98,6 +99,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "converged": (("bool",), []),
         "history": (("float64",), [None, 3]),
         "medoids": (("int64",), [k]),
+        "usual": (("float64",), [2, d]),
         "prices": (("float64",), [k]),
         "offset": (("float64",), [d]),
         "spread": (("float64",), [d]),
@@ -129,6 +131,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
             metric.check_centers(centers, "centers")
     except ValueError:
         return "centers"
+    usual = arrays.get("usual", np.zeros((2, d)))
     medoids = arrays.get("medoids", np.full(1, -1))
     prices = arrays.get("prices")
     least = -1 if {"gaps", "trim"} & set(arrays) else 0
@@ -136,6 +139,7 @@ def _fault(arrays: dict[str, HostArray]) -> str | None:
         "centers": np.isfinite(centers).all(),
         "labels": labels.size and labels.min() >= least and labels.max() < k,
         "medoids": not metric.takes_distances or 0 <= medoids.min() <= medoids.max() < d,
+        "usual": np.isfinite(usual).all() and np.all(np.diff(usual, axis=-2) >= 0),
         "columns": isinstance(columns, np.ndarray)
         and (columns.dtype.kind, columns.shape) == ("U", (d,)),
         "prices": prices is None

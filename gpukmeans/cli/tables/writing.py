@@ -107,10 +107,10 @@ def write_table(
     return notes
 
 
-def extend_parquet(path: str, shards: list[str], added: pl.DataFrame) -> list[str]:
-    """Write Parquet `shards` that memory does not hold and the `added` columns as one file."""
-    rows = pl.scan_parquet(shards, glob=False)
-    added, notes = _renamed(added, rows.collect_schema().names())
+def extend_parquet(path: str, shards: list[str], kept: list[str], added: pl.DataFrame) -> list[str]:
+    """Write the `kept` columns of Parquet `shards` that memory does not hold, and the `added`."""
+    rows = pl.scan_parquet(shards, glob=False).select(pl.selectors.by_name(kept))
+    added, notes = _renamed(added, kept)
     with replacing(path) as file:
         pl.concat([rows, added.lazy()], how="horizontal").sink_parquet(file)
     return notes
