@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gpukmeans.images import Quantized as Quantized
     from gpukmeans.images import quantize as quantize
     from gpukmeans.methods.bfr.fit import fit_bfr as fit_bfr
-    from gpukmeans.methods.bisecting.fit import fit_bisecting as fit_bisecting
+    from gpukmeans.methods.hierarchical.bisecting import fit_bisecting as fit_bisecting
     from gpukmeans.methods.choose_k import Selection as Selection
     from gpukmeans.methods.choose_k import choose_k as choose_k
     from gpukmeans.methods.kmeans import fit as fit
@@ -44,7 +44,7 @@ _HOMES = {
     "estimators": ["BisectingKMeans", "KMeans", "KMedoids", "MiniBatchKMeans"],
     "images": ["Quantized", "quantize"],
     "methods.bfr.fit": ["fit_bfr"],
-    "methods.bisecting.fit": ["fit_bisecting"],
+    "methods.hierarchical.bisecting": ["fit_bisecting"],
     "methods.choose_k": ["Selection", "choose_k"],
     "methods.kmeans": ["fit"],
     "methods.medoids.fit": ["fit_medoids"],

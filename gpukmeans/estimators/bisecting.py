@@ -13,7 +13,7 @@ from gpukmeans.backend.public import public
 from gpukmeans.data import validation
 from gpukmeans.data.kinds.base import Input
 from gpukmeans.estimators.base import ALGORITHMS, Clusterer, writable
-from gpukmeans.methods.bisecting.fit import Tree, grow_tree
+from gpukmeans.methods.hierarchical.bisecting import Tree, grow_tree
 from gpukmeans.model.clustering import model_of
 
 STRATEGIES = {"biggest_inertia": "inertia", "largest_cluster": "size"}

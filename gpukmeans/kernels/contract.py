@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of
 from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.grid import Grid
-from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import Absorbed, Codebooks, Nodes, NodeSeeds, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
 # The memory promise: X's size, plus this much a row, plus a constant.
@@ -226,6 +226,23 @@ class Kernels(Protocol):
         """Return searches from `medoids` (runs, k), over candidates that come in that many groups.
 
         A run whose `left` is more than `groups` sits out the difference first.
+        """
+
+    def fit_nodes(
+        self, block: Block, nodes: Nodes, weights: HostArray, seeds: NodeSeeds, iterations: int
+    ) -> Codebooks:
+        """Run k-means in each node, on its `lattice`. The rows' (m,) weights are whole numbers.
+
+        Each seed in turn is the first candidate that lowers the weighted cost most, while one does.
+        An iteration rounds the means to the lattice, and a centre without rows stays.
+        """
+
+    def label_nodes(
+        self, block: Block, nodes: Nodes, books: Codebooks
+    ) -> tuple[HostArray, HostArray]:
+        """Return each listed row's nearest centre on its node's lattice, and its cost there.
+
+        The cost is `sq_distances` from the row as it is to origin + centre / scale.
         """
 
     def two_means(self, block: Block, dtype: str) -> TwoMeans | None:

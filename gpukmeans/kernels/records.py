@@ -1,9 +1,11 @@
-"""What crosses the contract for scores, summaries, medoids and splits."""
+"""What crosses the contract for scores, summaries, medoids, splits and trees."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 
@@ -88,3 +90,33 @@ class TwoMeans(Protocol):
 
     def __call__(self, rows: Array, centers: Array, allowed: float, max_iter: int) -> Split | None:
         """Split `rows`, until the summed squared shift is `allowed`. None if a side is empty."""
+
+
+class Nodes(NamedTuple):
+    """Disjoint sets of one problem's rows, on the host."""
+
+    rows: HostArray  # (m,) int64, one node's after another's
+    edges: HostArray  # (nodes + 1,) int64: where each node starts in `rows`, and then m
+
+
+class NodeSeeds(NamedTuple):
+    """What each node's centres are chosen from, on the host."""
+
+    candidates: HostArray  # (nodes, most) int64 places among the node's rows
+    offered: HostArray  # (nodes,) int64: how many of them count
+    wanted: HostArray  # (nodes,) int64 centres
+
+
+class Codebooks(NamedTuple):
+    """Each node's centres, on the host, as points of the node's own `lattice`."""
+
+    origins: HostArray  # (nodes, d) float64
+    scales: HostArray  # (nodes,) float64
+    centers: HostArray  # (nodes, most, d) whole numbers in float32, and zero past the count
+    counts: HostArray  # (nodes,) int64
+
+    @classmethod
+    def empty(cls, nodes: int, most: int, d: int) -> Codebooks:
+        """Return zeros for that many nodes."""
+        centers = np.zeros((nodes, most, d), np.float32)
+        return cls(np.zeros((nodes, d)), np.zeros(nodes), centers, np.zeros(nodes, np.int64))

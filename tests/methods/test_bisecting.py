@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukmeans as gk
-from gpukmeans.methods.bisecting.fit import grow_tree
+from gpukmeans.methods.hierarchical.bisecting import grow_tree
 from gpukmeans.model.results import ConvergenceWarning
 from tests.support.backends import COMPILED, CPU, host, only
 from tests.support.cases import WIDE_METRICS

@@ -23,7 +23,7 @@ from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.generic.column_stats import with_exponents
 from gpukmeans.kernels.generic.norms import NormPasses
-from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import Absorbed, Codebooks, Nodes, NodeSeeds, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.
@@ -108,6 +108,21 @@ class CpuKernels(GenericKernels):
         if distance.warp or not readable(block.X):
             return super().swaps(distance, block, medoids, left, groups)
         return CpuSwaps(distance.norm, block, medoids, left, groups)
+
+    def fit_nodes(
+        self, block: Block, nodes: Nodes, weights: HostArray, seeds: NodeSeeds, iterations: int
+    ) -> Codebooks:
+        from gpukmeans.kernels.cpu.nodes import fit_nodes
+
+        fit = fit_nodes if readable(block.X) else super().fit_nodes
+        return fit(block, nodes, weights, seeds, iterations)
+
+    def label_nodes(
+        self, block: Block, nodes: Nodes, books: Codebooks
+    ) -> tuple[HostArray, HostArray]:
+        from gpukmeans.kernels.cpu.nodes import label_nodes
+
+        return (label_nodes if readable(block.X) else super().label_nodes)(block, nodes, books)
 
     def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
         from gpukmeans.kernels.cpu.assign.two_means import CpuTwoMeans

@@ -18,6 +18,7 @@ from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.column_stats import column_stats, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
+from gpukmeans.kernels.generic.nodes import fit_nodes, label_nodes
 from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.generic.seeds import DenseSeedCosts, greedy_seeds
 from gpukmeans.kernels.generic.separation import Members, separations
@@ -26,7 +27,7 @@ from gpukmeans.kernels.generic.swaps import GenericSwaps
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.trees import descend
 from gpukmeans.kernels.generic.update import update
-from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import Absorbed, Codebooks, Nodes, NodeSeeds, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
 
@@ -106,6 +107,16 @@ class GenericKernels:
         self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> Swaps:
         return GenericSwaps(functools.partial(self.pairs, distance), block, medoids, left, groups)
+
+    def fit_nodes(
+        self, block: Block, nodes: Nodes, weights: HostArray, seeds: NodeSeeds, iterations: int
+    ) -> Codebooks:
+        return fit_nodes(block.X, nodes, weights, seeds, iterations)
+
+    def label_nodes(
+        self, block: Block, nodes: Nodes, books: Codebooks
+    ) -> tuple[HostArray, HostArray]:
+        return label_nodes(block.X, nodes, books)
 
     def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
         return None

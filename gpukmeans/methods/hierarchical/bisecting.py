@@ -28,7 +28,7 @@ from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.seeding import SEEDINGS
 from gpukmeans.lloyd.starts import is_drawn, starting_centers
 from gpukmeans.methods.batches import each_problem
-from gpukmeans.methods.bisecting.splitting import (
+from gpukmeans.methods.hierarchical.splitting import (
     STRATEGIES,
     Bisection,
     Starter,

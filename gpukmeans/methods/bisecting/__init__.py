@@ -1,1 +1,0 @@
-"""Bisecting k-means."""

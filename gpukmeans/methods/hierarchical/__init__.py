@@ -1,0 +1,1 @@
+"""Trees of clusters: hierarchical k-means, and bisecting k-means with its two branches."""
