@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gpukmeans.methods.hierarchical.bisecting import fit_bisecting as fit_bisecting
     from gpukmeans.methods.choose_k import Selection as Selection
     from gpukmeans.methods.choose_k import choose_k as choose_k
+    from gpukmeans.methods.hierarchical.fit import fit_hierarchical as fit_hierarchical
     from gpukmeans.methods.kmeans import fit as fit
     from gpukmeans.methods.medoids.fit import fit_medoids as fit_medoids
     from gpukmeans.methods.minibatch.fit import fit_minibatch as fit_minibatch
@@ -44,8 +45,9 @@ _HOMES = {
     "estimators": ["BisectingKMeans", "KMeans", "KMedoids", "MiniBatchKMeans"],
     "images": ["Quantized", "quantize"],
     "methods.bfr.fit": ["fit_bfr"],
-    "methods.hierarchical.bisecting": ["fit_bisecting"],
     "methods.choose_k": ["Selection", "choose_k"],
+    "methods.hierarchical.bisecting": ["fit_bisecting"],
+    "methods.hierarchical.fit": ["fit_hierarchical"],
     "methods.kmeans": ["fit"],
     "methods.medoids.fit": ["fit_medoids"],
     "methods.minibatch.fit": ["fit_minibatch"],

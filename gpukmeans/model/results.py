@@ -87,11 +87,11 @@ def measure(
     if source is not None and not (source.streamed or problem.setup.view):
         labels, costs = query(source.metric, source.subset(None).block, centers)
     else:
-        labels, costs = data.answer(query, centers, _last_pass(problem, True))
+        labels, costs = data.answer(query, centers, last_pass(problem, True))
     return Measures(labels, costs, *data.totals(labels, costs, problem.weights, centers.shape[1]))
 
 
-def _last_pass(problem: Problem, costed: bool) -> Setup:
+def last_pass(problem: Problem, costed: bool) -> Setup:
     """Return the setup for a pass whose results for all rows are held, within any limit."""
     setup = problem.setup
     batch, n, _ = problem.data.shape
@@ -103,7 +103,7 @@ def _last_pass(problem: Problem, costed: bool) -> Setup:
 
 def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
     if not problem.setup.view and len(solution.history[0]):  # the figures hold as they are
-        (labels,) = problem.data.answer(queries.labels, centers, _last_pass(problem, False))
+        (labels,) = problem.data.answer(queries.labels, centers, last_pass(problem, False))
         return replace(solution, labels=labels)
     labels, _, inertia, sizes = measure(problem, centers)
     history = solution.history.copy()

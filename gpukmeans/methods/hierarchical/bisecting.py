@@ -27,9 +27,9 @@ from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.seeding import SEEDINGS
 from gpukmeans.lloyd.starts import is_drawn, starting_centers
+from gpukmeans.lloyd.tree import STRATEGIES
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.hierarchical.splitting import (
-    STRATEGIES,
     Bisection,
     Starter,
     best_pair,

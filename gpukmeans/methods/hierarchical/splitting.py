@@ -19,7 +19,6 @@ from gpukmeans.lloyd.loop import Solution, conclude, iterate, lloyd
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.trace import Trace
 
-STRATEGIES = ("inertia", "size")
 # From the source, a cluster's rows in it and random numbers, two starting centres (1, 2, d).
 Starter = Callable[[MemorySource, Array, np.random.Generator], Array]
 # By default a split starts from the best pair of so many rows. More find a better split, at a

@@ -1,0 +1,179 @@
+"""`fit_hierarchical`: grow a tree, take its leaves' means, and label the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, to_host, with_entries
+from gpukmeans.backend.arrays import to_device_of
+from gpukmeans.backend.progress import Progress
+from gpukmeans.data import queries, validation
+from gpukmeans.data.budget import default_budget
+from gpukmeans.data.kinds import as_features
+from gpukmeans.data.kinds.base import joined
+from gpukmeans.data.problem import Problem, make_problem
+from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.ranking import top_distinct
+from gpukmeans.data.sources.tallies import tally
+from gpukmeans.data.support import Needs
+from gpukmeans.lloyd.nodes import Loader, centers_of
+from gpukmeans.lloyd.tree import STRATEGIES, Tree
+from gpukmeans.methods.batches import each_problem
+from gpukmeans.methods.hierarchical import pruning
+from gpukmeans.methods.kmeans import USUAL_PASSES
+from gpukmeans.model.clustering import Clustering, stacked
+from gpukmeans.model.history import iterations
+from gpukmeans.model.results import last_pass, warn_if_unfilled
+from gpukmeans.model.unlabelled import unlabelled_model
+
+NEEDS = Needs.COORDINATES | Needs.MEANS | Needs.DENSE
+# A leaf takes this many times less memory than a centre in Lloyd's loop, which a source allows for.
+LEAVES_A_CENTER = 8
+LOAD_SHARE = 0.5  # of the memory at hand; larger loads read a file fewer times
+
+
+@each_problem(stacked)
+def fit_hierarchical(
+    X: Any,
+    n_clusters: int,
+    *,
+    strategy: str = "inertia",
+    compute_labels: bool = True,
+    device: str | None = None,
+    metric: str = "euclidean",
+    scale: str | None = None,
+    columns: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    kernels: str = "auto",
+    memory_limit: int | str | None = None,
+    progress: bool | str = "auto",
+) -> Clustering:
+    """Find very many clusters: split the rows into a few, share the centres out, and go on down.
+
+    The time grows with log k, and the inertia is some percent above that of `fit`. A large node's
+    split is fitted to a sample of its rows. All rows then go down the tree, and each centre is the
+    mean of all that reach its leaf. Arguments not listed here are as in `fit`.
+
+    Parameters
+    ----------
+    X : array, table, dataset or Dask array of shape (n, d)
+    n_clusters : int
+    strategy : "inertia" or "size"
+        Share the centres out for the lowest inertia, or for clusters of about equal size (or
+        weight), as an index's lists should be.
+    compute_labels : bool
+        False skips the last pass, which gives each row its nearest centre. `labels` is then None,
+        and `inertia` and `sizes` count each row in its leaf.
+    metric : "euclidean", "cosine" or "haversine"
+
+    Returns
+    -------
+    Clustering
+        The centres are the leaves from left to right. `history` has a record for each level, whose
+        `moved` counts the rows that were split.
+
+    Examples
+    --------
+    >>> result = fit_hierarchical([[0.0], [1.0], [10.0], [11.0], [50.0]], 3, random_state=0)
+    >>> sorted(result.centers[:, 0].tolist()), result.inertia
+    ([0.5, 10.5, 50.0], 1.0)
+    """
+    data = as_features(X, columns)
+    k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
+    validation.check_option(strategy, "strategy", STRATEGIES)
+    validation.check_option(compute_labels, "compute_labels", (True, False))
+    validation.check_option(progress, "progress", ("auto", True, False))
+    rng = np.random.default_rng(validation.check_seed(random_state))
+    problem = make_problem(
+        "fit_hierarchical",
+        data,
+        NEEDS,
+        device=device,
+        metric=metric,
+        scale=scale,
+        sample_weight=sample_weight,
+        kernels=kernels,
+        memory_limit=memory_limit,
+    )
+    setup = problem.setup
+    with (
+        problem.source(-(-k // LEAVES_A_CENTER), USUAL_PASSES) as source,
+        closing(Progress(progress)) as bar,
+    ):
+        room = (setup.memory_limit or default_budget(setup.gpu)) if source.streamed else 0
+        loader = Loader(source, int(LOAD_SHARE * room))
+        tree = Tree(loader, strategy, rng)
+        tree.grow(k, bar.seeding)
+        centers = centers_of(loader, tree.leaves, None if compute_labels else tree.costs)
+        centers = setup.view.undo(centers, problem.data.dtype) if setup.view else centers
+        sizes = np.diff(tree.leaves.edges)
+        if len(sizes) < k:
+            sizes = np.pad(sizes, (0, k - len(sizes)))
+            warn_if_unfilled(sizes[None], sizes[None], stacklevel=4)
+            centers = take_rows(centers, np.arange(k)[None] % centers.shape[1])
+        unit = float(source.inertia_unit[0])
+        fixed = float(np.sum(problem.fixed_inertia))
+        inertia = float(tree.costs.sum()) * unit + fixed
+        history = np.array([[(cost * unit + fixed, 0.0, rows) for cost, rows in tree.levels]])
+        del tree, loader
+        labels = None
+        if compute_labels:
+            centers, labels, inertia, sizes = _labelled(problem, source, centers)
+        history[0, -1, 0] = inertia
+        figures = centers, inertia, sizes, history.shape[1]
+        model = unlabelled_model(problem, problem.data, *figures, problem.data.columns)
+        labels = None if labels is None else problem.data.give_back(labels)
+    return replace(model, labels=labels, converged=True, history=iterations(history, False))
+
+
+def _labelled(
+    problem: Problem, source: Source, centers: Array
+) -> tuple[Array, HostArray, float, HostArray]:
+    """Return the centres, labels, inertia and sizes, with each row at its nearest centre.
+
+    A centre that wins no row moves to one of the costliest, and only such centres are tried again.
+    """
+    view = problem.setup.view
+    k = centers.shape[1]
+    query: queries.Query = queries.labels_and_costs
+    if k >= pruning.LEAST_CENTERS and isinstance(centers, np.ndarray):
+        kernels = source.metric.kernels
+        query = pruning.Groups.of(kernels.view(centers, view, "float64") if view else centers, kernels)
+    labels, costs = _answer(problem, query, centers)
+    pulls = None if problem.pulls is None else to_host(problem.pulls)
+    before = k
+    while True:
+        sizes = tally(labels, None, k)[0]
+        empty = np.flatnonzero(sizes == 0)
+        if not 0 < len(empty) < before:
+            break
+        before = len(empty)
+        (rows,) = top_distinct(costs.copy() if pulls is None else costs * pulls, np.array([before]))
+        if not len(rows):
+            break
+        empty = empty[: len(rows)]
+        moved = view.undo(source.take(rows[None]), problem.data.dtype)
+        centers = with_entries(centers.mT, to_device_of(empty, centers), moved.mT).mT
+        found, new = _answer(problem, queries.labels_and_costs, moved)
+        found = empty.astype(np.int32)[found]
+        wins = pruning.beats(found, new, labels, costs)
+        labels[wins] = found[wins]
+        costs[wins] = new[wins]
+    if problem.weights is not None:
+        costs *= to_host(problem.weights)
+    return centers, labels, float(costs.sum()), sizes
+
+
+def _answer(problem: Problem, query: queries.Query, centers: Array) -> list[HostArray]:
+    """Return the answers of all rows, on the host."""
+    data = problem.data
+    setup = last_pass(problem, True)
+    if data.kind == "dask":
+        return list(joined(data.answers(query, centers, setup), data.shape[1]))
+    return [to_host(part) for part in data.answer(query, centers, setup)]
