@@ -4,34 +4,56 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, to_host
+from gpukmeans.backend.arrays import Array, HostArray, download, namespace, take_rows, to_host
 from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.kernels.contract import Kernels
+from gpukmeans.kernels.groups import group_order
 from gpukmeans.kernels.scatter import column_sums
-from gpukmeans.lloyd.moves import ward
 
 # The lighter of a cheap pair finds among its nearest a join that costs at most twice as much.
 NEIGHBOURS = 3
+# Neighbours are sought in groups of at most this many nearby points, so that the time is not
+# quadratic. Smaller groups miss more cheap joins.
+LARGEST_GROUP = 2**14
+
+
+def ward(first: Array, second: Array, sq_distances: Array, squared: bool) -> Array:
+    """Return the cost of joining clusters of these weights, or its like for an unsquared metric."""
+    reduced = first * (second / (first + second + 1e-300))
+    return reduced * (sq_distances if squared else sq_distances**0.5)
 
 
 def cheapest_partners(
-    points: Array, weights: HostArray, kernels: Kernels
+    points: Array, weights: HostArray, kernels: Kernels, squared: bool = True
 ) -> tuple[HostArray, HostArray]:
     """Return a partner for each of (1, m, d) points of (m,) weights, and the cost of joining it.
 
-    A partner is at least as heavy. Where no neighbour is, the cost is infinite. Unlike
-    refinement, which compares all pairs once a round, this looks at a few neighbours, since a
-    stream asks again after every few joins.
+    A partner is one of a few neighbours, and at least as heavy. Where none is, the cost is infinite.
     """
-    count = min(NEIGHBOURS + 1, len(weights))
     numbers = np.arange(len(weights))
-    found = kernels.nearest(make_block(points, None, kernels), points, count, points.dtype)
-    others, distances = (to_host(values)[0] for values in found)
-    costs = ward(weights[:, None], weights[others], distances**2, squared=True)
+    others, distances = _neighbours(points, min(NEIGHBOURS + 1, len(weights)), kernels)
+    costs = ward(weights[:, None], weights[others], distances**2, squared)
     # Two heavy points could each join a light one cheaply, and so end up together at a great cost.
     costs[(others == numbers[:, None]) | (weights[others] < weights[:, None])] = np.inf
     best = costs.argmin(axis=1)
     return others[numbers, best], costs[numbers, best]
+
+
+def _neighbours(points: Array, count: int, kernels: Kernels) -> tuple[HostArray, HostArray]:
+    """Return the (m, count) nearest points in each point's group, with itself, and how far."""
+    m = points.shape[1]
+    if m <= LARGEST_GROUP:
+        wide = namespace(points).float64
+        found = kernels.nearest(make_block(points, None, kernels), points, count, wide)
+        nearest, gaps = download(*found)
+        return nearest[0], gaps[0]
+    groups = -(-m // LARGEST_GROUP)
+    others = np.empty((m, count), np.int64)
+    distances = np.empty((m, count))
+    for own in np.array_split(to_host(group_order(points, -(-m // groups)))[0], groups):
+        nearest, distances[own] = _neighbours(take_rows(points, own[None]), count, kernels)
+        others[own] = own[nearest]
+    return others, distances
 
 
 def cheapest_groups(points: Array, weights: HostArray, joins: int, kernels: Kernels) -> HostArray:

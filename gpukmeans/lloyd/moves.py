@@ -29,6 +29,7 @@ from gpukmeans.kernels.choice import choose_kernels
 from gpukmeans.kernels.distance import L2
 from gpukmeans.lloyd.empty import nudges
 from gpukmeans.lloyd.loop import Solution, iterate
+from gpukmeans.lloyd.merging import cheapest_partners, ward
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.trace import Trace
 
@@ -40,6 +41,7 @@ WORTH_SPLITTING = 0.75
 SPLIT_STEP = 0.5  # in column spreads, from a centre to the first guesses at its halves
 # Up to here, differences are quicker than setting a product or a kernel up.
 FEW_DIFFERENCES, FEW_ON_GPU = 2**15, 2**27
+ALL_PAIRS = 2048  # clusters. Among more, each looks for a partner only among its neighbours
 SPLIT_RULES = Rules(max_iter=2, tol=0.0, empty="keep")  # each turns the cut to a wider direction
 
 
@@ -83,17 +85,18 @@ def make_moves(source: Source, solution: Solution, moves: list[list[Move]]) -> A
     return source.place(centers)
 
 
-def ward(first: Array, second: Array, sq_distances: Array, squared: bool) -> Array:
-    """Return the cost of joining clusters of these weights, or its like for an unsquared metric."""
-    reduced = first * (second / (first + second + 1e-300))
-    return reduced * (sq_distances if squared else sq_distances**0.5)
-
-
 def _merges(source: Source, solution: Solution, squared: bool) -> tuple[HostArray, HostArray]:
     """Return each cluster's (batch, k) cheapest partner, and the cost of joining the two."""
+    batch, k, _ = solution.centers.shape
+    if k > ALL_PAIRS:
+        kernels = choose_kernels(source.metric.kernels.name, solution.centers, k, 1)
+        found = [
+            cheapest_partners(solution.centers[b : b + 1, ...], weights, kernels, squared)
+            for b, weights in enumerate(solution.weights)
+        ]
+        return np.stack([own[0] for own in found]), np.stack([own[1] for own in found])
     points = as_float64(solution.centers)
     xp = namespace(points)
-    batch, k, _ = points.shape
     masses = to_device_of(solution.weights, points)
     numbers = xp.arange(k)
     partners, costs = np.empty((batch, k), np.int64), np.empty((batch, k))

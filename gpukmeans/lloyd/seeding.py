@@ -7,8 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, to_host
+from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.memory import MemorySource
+from gpukmeans.lloyd.merging import cheapest_groups, pooled
+from gpukmeans.lloyd.nodes import Loader, centers_of
+from gpukmeans.lloyd.tree import Tree
 
 Tick = Callable[[], None]
 Seeding = Callable[[Source, int, np.random.Generator, Tick], Array]
@@ -20,6 +24,14 @@ PLUSPLUS_BUDGET = 4e9
 # Values in a problem that may be streamed without a `memory_limit`. It is seeded as if it were, so
 # that the memory at hand changes no seed.
 LARGE_PASS = 2**26
+# A tree grows this many leaves a seed, and each round joins this share of them. More leaves and
+# more rounds give better seeds, and take longer.
+LEAVES_A_SEED = 4
+JOINED_SHARE = 0.3
+# "auto" takes the tree from this many clusters on. With more rows a cluster than this, seeding is
+# a small part of a fit, and k-means|| leaves the rows where they are.
+TREE_CLUSTERS = 512
+TREE_ROWS_A_CLUSTER = 1024
 
 
 def random_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
@@ -65,9 +77,53 @@ def farthest_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) 
     return source.take(source.farthest(middle, k))
 
 
+def hierarchical(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return the means of k clusters that Ward's cheapest joins make of a larger tree's leaves.
+
+    The joins reach across the tree's early cuts, which no split can mend.
+    """
+    if source.sparse:
+        raise ValueError("init='hierarchical' cannot be used with sparse X. Use init='auto'.")
+    if source.shape[0] > 1:
+        whole = source.subset(None)
+        seeds = []
+        for b in range(source.shape[0]):
+            weights = whole.block.weights[b : b + 1, :] if source.weighted else None
+            one = MemorySource.of(whole.block.X[b : b + 1, ...], weights, whole.metric, whole.dtype)
+            seeds.append(hierarchical(one, k, rng, tick))
+        return namespace(seeds[0]).concat(seeds, axis=0)
+    return joined_leaves(source, k, LEAVES_A_SEED * k, rng, tick)[0]
+
+
+def joined_leaves(
+    source: Source, k: int, leaves: int, rng: np.random.Generator, tick: Tick
+) -> tuple[Array, HostArray]:
+    """Return one problem's (1, k, d) `hierarchical` seeds from so many leaves, and their weights."""
+    loader = Loader(source)
+    tree = Tree(loader, "inertia", rng)
+    tree.grow(leaves, tick)
+    centers = centers_of(loader, tree.leaves)
+    points = to_host(centers)[0]
+    masses = tree.masses
+    while len(masses) > k:
+        joins = min(len(masses) - k, math.ceil(JOINED_SHARE * len(masses)))
+        groups = cheapest_groups(
+            to_device_of(points[None], centers), masses, joins, source.metric.kernels
+        )
+        points, masses = pooled(points, masses, groups)
+        tick()
+    means = to_device_of(points[None, np.arange(k) % len(points)], centers)
+    seeds = source.place(source.metric.with_centers(means, centers[:, :1, :]))
+    return seeds, np.pad(masses, (0, k - len(masses)))
+
+
 def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
-    """Return k-means++ seeds, unless its k passes over the rows would cost too much."""
+    """Return k-means++ seeds, or where its k passes would cost too much a tree's or k-means||'s."""
     batch, n, d = source.shape
+    plain = batch == 1 and not source.sparse and source.metric.distance.squared
+    # A GPU has fused kernels only for the other seedings.
+    if plain and suits_tree(n, k) and isinstance(source.place(np.ones((1, 1, d))), np.ndarray):
+        return hierarchical(source, k, rng, tick)
     costly = (
         source.streamed or n * d >= LARGE_PASS or (k >= 32 and batch * n * d * k >= PLUSPLUS_BUDGET)
     )
@@ -77,10 +133,16 @@ def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> A
     return (kmeans_parallel if costly else kmeans_plusplus)(source, k, rng, tick)
 
 
+def suits_tree(n: int, k: int) -> bool:
+    """Return whether a tree seeds k clusters of n dense rows on the CPU sooner and better."""
+    return k >= TREE_CLUSTERS and n <= TREE_ROWS_A_CLUSTER * k
+
+
 SEEDINGS: dict[str, Seeding] = {
     "auto": automatic,
     "k-means++": kmeans_plusplus,
     "k-means||": kmeans_parallel,
+    "hierarchical": hierarchical,
     "random": random_rows,
     "farthest": farthest_rows,
 }

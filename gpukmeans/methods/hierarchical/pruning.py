@@ -23,10 +23,10 @@ from gpukmeans.lloyd.nodes import Loader, centers_of
 from gpukmeans.lloyd.tree import Tree
 from gpukmeans.metrics.base import Metric
 
-LEAST_CENTERS = 2**14  # among fewer, the assigner's own pruning is quicker
+LEAST_CENTERS = 2**15  # among fewer, the assigner's own pruning is quicker
 GROUPS_A_ROOT = 0.5  # times √k. More groups leave fewer centres, but each row is tested against all
-# A row that cannot rule out this share of the groups meets all centres, in far fewer visits.
-CROWDED = 0.3
+# A visit costs a row as much as this many more centres, so one with too many meets all at once.
+VISIT_CENTERS = 256
 MOST_VISITED = 2**15  # centres at once
 VISITING_VALUES = 2**22  # of the rows that are copied for a visit
 TESTED_PAIRS = 2**18  # of rows and anchors, at once
@@ -86,8 +86,9 @@ class Groups:
             for start in range(edges[home], edges[home + 1], step):
                 span = slice(start, min(start + step, edges[home + 1]))
                 wanted[:, span] = self._rivals(search, rows[span], home).T
-        crowded = wanted.sum(axis=0, dtype=np.uint16) > CROWDED * count
-        search.visit(rows[crowded], np.arange(search.centers.shape[1]))
+        k = search.centers.shape[1]
+        crowded = wanted.sum(axis=0, dtype=np.uint16) > k / (k / count + VISIT_CENTERS)
+        search.visit(rows[crowded], np.arange(k))
         wanted &= ~crowded
         for visitors, members in zip(wanted, self.members, strict=True):
             search.visit(rows[np.flatnonzero(visitors)], members)

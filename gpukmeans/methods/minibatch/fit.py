@@ -24,14 +24,16 @@ from gpukmeans.lloyd import sampling
 from gpukmeans.lloyd.loop import Solution, lloyd
 from gpukmeans.lloyd.restarts import better
 from gpukmeans.lloyd.rules import Rules, check_rules
+from gpukmeans.lloyd.seeding import TREE_CLUSTERS, suits_tree
 from gpukmeans.lloyd.starts import check_init, is_drawn
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.minibatch.coreset import coreset, far_share
-from gpukmeans.methods.minibatch.options import NEEDS, check_options
+from gpukmeans.methods.minibatch.options import NEEDS, Options, check_options
 from gpukmeans.methods.minibatch.steps import (
     Means,
     Outcome,
     assignment_of,
+    grown,
     reseeded,
     sample_size,
     step,
@@ -46,6 +48,10 @@ CPU_BATCH, GPU_BATCH = 2048, 65536
 BATCH_A_CENTER = 16
 # A batch of all rows has no noise, so every step improves a little. Less than this does not count.
 WHOLE_BATCH_GAIN = 1e-3
+# A tree leaves steps little to gain, and a few epochs of them outlast a whole fit, whose bounds skip
+# most rows. So there are at least this many batches in an epoch, and only larger gains count.
+BATCHES_AFTER_TREE = 16
+GAIN_AFTER_TREE = 0.02
 SPARSE_BATCH = 10  # stored values in a batch, for each column
 FEW_BATCHES = 4  # of sparse rows are taken as one, whose sums need only follow the rows that move
 # Among few clusters one poor merge costs much, and beside many rows a restart costs little.
@@ -105,7 +111,8 @@ def fit_minibatch(
         Where a batch holds all rows, a fall of under 0.1% does not count.
     init_size : int, optional
         Rows in the sample that is clustered to give the starting centres. The default grows with n,
-        from 1,024 or 8 a cluster. A small X is taken whole.
+        from 1,024 or 8 a cluster. A small X is taken whole. From 512 clusters on, the CPU by
+        default starts from a tree on all rows instead, and then takes few steps.
     reassignment_ratio : float, optional
         A centre with less than this share of the heaviest one's weight moves to a random row,
         which also destroys real clusters that small. By default only centres without rows move,
@@ -164,7 +171,10 @@ def fit_minibatch(
     if problem.data.kind == "sparse":  # the dense centres are then most of the work
         usual = max(usual, SPARSE_BATCH * d * n // max(1, data.original.nnz))
         usual = n if n <= FEW_BATCHES * usual else usual
-    size = min(n, int(batch_size or max(usual, BATCH_A_CENTER * k)))
+    tree = _takes_tree(problem, options, compute_labels)
+    by_centers = min(BATCH_A_CENTER * k, n // BATCHES_AFTER_TREE) if tree else BATCH_A_CENTER * k
+    size = min(n, int(batch_size or max(usual, by_centers)))
+    gain = GAIN_AFTER_TREE if tree else WHOLE_BATCH_GAIN * (size == n)
     seen = min(n, options.init_size or sample_size(k, n, d))
     passes = 2 + USUAL_STEPS * (options.n_init * seen + size) // n
 
@@ -173,18 +183,34 @@ def fit_minibatch(
         closing(Progress(progress)) as bar,
     ):
         run = _Run(
-            problem, source, size, options.reassignment_ratio, max_no_improvement, rules, bar
+            problem, source, size, options.reassignment_ratio, max_no_improvement, gain, rules, bar
         )
-        state = run.descend(options.start(problem, source, seen, bar.seeding))
+        if tree:
+            state = run.descend(grown(source, k, options.seed, bar.seeding))
+        else:
+            state = run.descend(options.start(problem, source, seen, bar.seeding))
         if not compute_labels:
             return run.estimate(state)
         best, costs = run.label(state)
-        if options.refine and not (seen == n and is_drawn(init)):
+        if options.refine and not (tree or (seen == n and is_drawn(init))):
             best = run.rescue(best, costs, min(n, CORESET * seen))
     if reassignment_ratio != 0:
         warn_if_unfilled(best.weights, best.sizes)
     with working_on(problem.setup.gpu):
         return as_model(problem, best)
+
+
+def _takes_tree(problem: Problem, options: Options, labelled: bool) -> bool:
+    """Return whether the centres start from a tree on all rows, in place of a fit to a sample.
+
+    Among many clusters, that takes about as long as labelling an array does.
+    """
+    data = problem.data
+    auto = isinstance(options.init, str) and options.init == "auto"
+    default = auto and options.init_size is None and options.n_init == 1
+    cheap = labelled and data.kind == "array" and options.k >= TREE_CLUSTERS
+    plain = problem.setup.gpu is None and data.kind != "sparse"
+    return default and plain and (cheap or suits_tree(data.shape[1], options.k))
 
 
 @dataclass
@@ -196,6 +222,7 @@ class _Run:
     size: int
     ratio: float | None
     patience: int | None
+    least_gain: float  # the share of the cost that a step must save to count as an improvement
     rules: Rules
     bar: Progress
     outcomes: list[Outcome] = field(default_factory=list)
@@ -218,7 +245,7 @@ class _Run:
                 last = self.outcomes[-1].cost
                 outcome = Outcome(last + smoothing * (outcome.cost - last), *outcome[1:])
             if number:
-                improved = outcome.cost < best * (1 - WHOLE_BATCH_GAIN * (self.size == n))
+                improved = outcome.cost < best * (1 - self.least_gain)
                 best, stale = (outcome.cost, 0) if improved else (best, stale + 1)
             self.outcomes.append(outcome)
             self.bar.iterated(np.array([outcome.rows]))

@@ -15,12 +15,11 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic import GenericKernels
-from gpukmeans.lloyd.merging import cheapest_groups, cheapest_partners, pooled
-from gpukmeans.lloyd.moves import ward
+from gpukmeans.lloyd.merging import cheapest_groups, cheapest_partners, pooled, ward
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.sampling import sample
 from gpukmeans.lloyd.search import search
-from gpukmeans.lloyd.seeding import Tick, kmeans_plusplus
+from gpukmeans.lloyd.seeding import Tick, automatic, joined_leaves, kmeans_plusplus, suits_tree
 from gpukmeans.metrics.base import Metric
 
 # A larger sample finds a better minimum, and clustering it takes some 20 passes over it.
@@ -31,6 +30,8 @@ FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed
 # Closer convergence would only fit the sample's noise. A rule on the shift would stop at once if
 # one cluster were far off.
 SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
+# Among many clusters a tree on all rows takes the place of that fit, with fewer leaves than `fit`'s.
+LEAVES_A_CENTER = 2
 RUNNING = np.ones(1, bool)
 COVERING, SAMPLING = 9, 10  # purposes of random numbers
 # A small batch gets no room for pruning caches, which one step cannot repay. A large one keeps it,
@@ -93,13 +94,22 @@ def seeded(
     return Means(as_float64(found.centers), counts, np.zeros(len(counts), np.int64))
 
 
+def grown(source: Source, k: int, seed: tuple[int, ...], tick: Tick) -> Means:
+    """Return the state after a tree on all rows."""
+    rng = np.random.default_rng((*seed, SAMPLING))
+    centers, masses = joined_leaves(source, k, LEAVES_A_CENTER * k, rng, tick)
+    counts = masses * (source.shape[1] / masses.sum())
+    return Means(as_float64(centers), counts, np.zeros(k, np.int64))
+
+
 def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
     """Return the state after the better of two fits to `rows`: from `centers`, and from afresh."""
     starts = [centers]
     k = centers.shape[1]
+    seeding = automatic if suits_tree(rows.shape[1], k) else kmeans_plusplus
 
     def draw(rows: Source, rng: np.random.Generator) -> Array:
-        return starts.pop() if starts else kmeans_plusplus(rows, k, rng, tick)
+        return starts.pop() if starts else seeding(rows, k, rng, tick)
 
     return seeded(rows, rows.shape[1], draw, 2, True, rules.seed, tick)
 
