@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from gpukmeans.images import Quantized as Quantized
     from gpukmeans.images import quantize as quantize
     from gpukmeans.methods.bfr.fit import fit_bfr as fit_bfr
-    from gpukmeans.methods.hierarchical.bisecting import fit_bisecting as fit_bisecting
     from gpukmeans.methods.choose_k import Selection as Selection
     from gpukmeans.methods.choose_k import choose_k as choose_k
+    from gpukmeans.methods.hierarchical.bisecting import fit_bisecting as fit_bisecting
     from gpukmeans.methods.hierarchical.fit import fit_hierarchical as fit_hierarchical
     from gpukmeans.methods.kmeans import fit as fit
     from gpukmeans.methods.medoids.fit import fit_medoids as fit_medoids

@@ -106,7 +106,7 @@ def test_refinement_mends_a_poor_start(both, X, metric):
 
 
 @pytest.mark.parametrize("k", [1, K])
-@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "farthest"])
+@pytest.mark.parametrize("init", ["auto", "k-means||", "hierarchical", "random", "farthest"])
 def test_seedings(both, X, init, k):
     both(fitting(gk.fit, X, k, init=init, n_init=2))
 
@@ -184,7 +184,9 @@ def test_medoids(both, X, weights, metric, sampled):
     both(fitting(gk.fit_medoids, X, metric=metric, **extra))
 
 
-@pytest.mark.parametrize("fit", [gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr])
+@pytest.mark.parametrize(
+    "fit", [gk.fit_bisecting, gk.fit_hierarchical, gk.fit_minibatch, gk.fit_bfr]
+)
 @pytest.mark.parametrize("plain", [True, False])
 def test_other_fits(both, X, weights, fit, plain):
     extra = {} if plain else {"metric": "cosine", "scale": "zscore", "sample_weight": weights}

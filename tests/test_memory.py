@@ -67,6 +67,7 @@ def test_a_large_batch(shape, options, rng):
         (gk.fit, {"metric": "manhattan", "max_iter": 2}),
         (gk.fit, {"metric": "chebyshev", "max_iter": 2}),
         (gk.fit_bisecting, {"max_iter": 2}),
+        (gk.fit_hierarchical, {}),
         (gk.fit_medoids, {"sample_size": 300}),
     ],
 )
@@ -163,4 +164,21 @@ def test_on_the_gpu(backend, n, d, k, dtype, init, weighted, rng):
 
     with cupy.cuda.using_allocator(allocate):
         exercise(backend, X, k, init, weights)
+    assert 4 * n <= peak <= promise(X)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k", "dtype"),
+    [(6_000_000, 1, 100, np.uint8), (200_000, 32, 40_000, np.float32)],
+    ids=["many rows", "many centres"],
+)
+def test_a_tree(n, d, k, dtype, rng):
+    X = rng.integers(0, 256, (n, 1), np.uint8) + rng.integers(0, 4, (n, d), np.uint8).astype(dtype)
+    gk.fit_hierarchical(X[:2000], 8, kernels="fused")  # compiling is not working memory
+    tracemalloc.start()
+    try:
+        gk.fit_hierarchical(X, k, kernels="fused", random_state=0)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
     assert 4 * n <= peak <= promise(X)

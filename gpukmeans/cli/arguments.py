@@ -60,6 +60,17 @@ def _build_parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--checkpoint", metavar="FILE", help="save progress there, and resume from it if it exists"
     )
+    fit.add_argument(
+        "--method",
+        choices=("lloyd", "hierarchical"),
+        default="lloyd",
+        help="hierarchical finds thousands of clusters far sooner, at a higher inertia",
+    )
+    fit.add_argument(
+        "--strategy",
+        choices=("inertia", "size"),
+        help="what --method hierarchical aims at: the lowest inertia (default), or even sizes",
+    )
     _add_input(fit)
     _add_fitting(fit)
 
@@ -172,7 +183,8 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     add("--weights", "--sample-weight", metavar="COLUMN", help="the column of the rows' weights")
     add(
         "--init",
-        help="auto, k-means++, 'k-means||', random, farthest, or a model or .npy file of centres",
+        help="auto, k-means++, 'k-means||', hierarchical, random, farthest, or a model or .npy "
+        "file of centres",
     )
     add("--n-init", type=_count, metavar="N", help="runs, of which the best is kept (default: 1)")
     add(

@@ -52,6 +52,12 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
     n = int(sizes.sum())
     k = len(sizes)
     few = min(max(FEW_ROWS, min(FEW_SHARE * n, FEW_AT_MOST)), n / k / SMALLER_BY)
+    small = (sizes > 0) & (sizes <= few)
+    members = np.flatnonzero(small[result.labels])
+    members = members[np.argsort(result.labels[members], kind="stable")]
+    outliers = zip(
+        np.flatnonzero(small).tolist(), np.split(members, sizes[small].cumsum()), strict=False
+    )
     return {
         "n_clusters": k,
         "inertia": result.inertia,
@@ -60,14 +66,14 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
         "n_iter": result.n_iter,
         "converged": result.converged,
         "outlier_clusters": [
-            {"cluster": c, "size": int(sizes[c]), "places": _places(rows, result.labels == c)}
-            for c in np.flatnonzero((sizes > 0) & (sizes <= few)).tolist()
+            {"cluster": c, "size": int(sizes[c]), "places": _places(rows, own)}
+            for c, own in outliers
         ],
     }
 
 
 def _places(rows: Rows, members: HostArray) -> list[str]:
-    first = np.flatnonzero(members)[:PLACES_SHOWN]
+    first = members[:PLACES_SHOWN]
     if rows.table is None or rows.used is None:
         return [f"row {row + 1}" for row in first]
     return [rows.table.place(row, briefly=True) for row in rows.used[first]]

@@ -20,6 +20,7 @@ def run(args: argparse.Namespace) -> None:
     outputs.check_paths(written | {"--checkpoint": args.checkpoint}, [*paths, args.init])
     models.check_replaceable(args.model)
     labelled.check_format(args.out)
+    fit = options.method(args)
     settings = options.early_options(args)
     k = args.k
     selection = None
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     if isinstance(k, int):
         options.check_rows_suffice(k, rows)
         with inputs.placing(rows):
-            result = gk.fit(rows.X, k, **settings)
+            result = fit(rows.X, k, **settings)
     else:
         selection = options.select(k, rows, settings)
         result = selection.best

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,26 @@ from gpukmeans.methods.choose_k import USUAL_KS
 SILHOUETTE_ROWS = 10_000  # beyond which it is estimated, since it takes time in their square
 
 _PASSED = ["device", "metric", "n_init", "refine", "max_iter", "tol", "stop", "empty", "kernels"]
-_PASSED += ["memory_limit", "progress"]
+_PASSED += ["memory_limit", "progress", "strategy"]
+_LLOYD_ONLY = ["init", "n_init", "refine", "max_iter", "tol", "stop", "empty", "checkpoint"]
+
+
+def method(args: argparse.Namespace) -> Callable[..., gk.Clustering]:
+    """Return the function that --method names, or refuse the flags that it cannot follow."""
+    if args.method == "lloyd":
+        if args.strategy is not None:
+            raise ValueError("--strategy belongs to --method hierarchical. Add that, or drop it.")
+        return gk.fit
+    if not isinstance(args.k, int):
+        raise ValueError("--method hierarchical does not choose k. Give one number with -k.")
+    given = [name for name in _LLOYD_ONLY if getattr(args, name) is not None]
+    given += ["verbose"] * args.verbose
+    if given:
+        raise ValueError(
+            f"--{given[0].replace('_', '-')} cannot be used with --method hierarchical. Drop it, "
+            "or use --init hierarchical in place of --method."
+        )
+    return gk.fit_hierarchical
 
 
 def early_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -13,7 +13,17 @@ from typing import Any, Protocol
 from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of
 from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.grid import Grid
-from gpukmeans.kernels.records import Absorbed, Codebooks, Nodes, NodeSeeds, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import (
+    Absorbed,
+    Codebooks,
+    Nodes,
+    NodeSeeds,
+    Partition,
+    Separation,
+    Swaps,
+    Totaller,
+    TwoMeans,
+)
 from gpukmeans.kernels.views import View
 
 # The memory promise: X's size, plus this much a row, plus a constant.

@@ -15,6 +15,9 @@ NEIGHBOURS = 3
 # Neighbours are sought in groups of at most this many nearby points, so that the time is not
 # quadratic. Smaller groups miss more cheap joins.
 LARGEST_GROUP = 2**14
+# A join that another has ruled out gives way to one of up to this many times the cost. A higher
+# limit needs fewer rounds, but may join real clusters while pieces of one are left.
+DEARER_JOIN = 1.1
 
 
 def ward(first: Array, second: Array, sq_distances: Array, squared: bool) -> Array:
@@ -28,7 +31,8 @@ def cheapest_partners(
 ) -> tuple[HostArray, HostArray]:
     """Return a partner for each of (1, m, d) points of (m,) weights, and the cost of joining it.
 
-    A partner is one of a few neighbours, and at least as heavy. Where none is, the cost is infinite.
+    A partner is one of a few neighbours, and at least as heavy. Where none is, the cost is
+    infinite.
     """
     numbers = np.arange(len(weights))
     others, distances = _neighbours(points, min(NEIGHBOURS + 1, len(weights)), kernels)
@@ -76,6 +80,24 @@ def cheapest_groups(points: Array, weights: HostArray, joins: int, kernels: Kern
     while (roots != roots[roots]).any():
         roots = roots[roots]
     return np.unique(roots, return_inverse=True)[1]
+
+
+def cheapest_pairs(points: Array, weights: HostArray, joins: int, kernels: Kernels) -> HostArray:
+    """Return each point's group after up to `joins` cheap joins, none of which builds on another.
+
+    In a chain, as `cheapest_groups` allows, each join would cost more than it does alone.
+    """
+    partners, costs = cheapest_partners(points, weights, kernels)
+    order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
+    order = order[costs[order] <= DEARER_JOIN * costs[order[:joins][-1]]]
+    groups = list(range(len(weights)))
+    joined: set[int] = set()
+    for point, partner in zip(order.tolist(), partners[order].tolist(), strict=True):
+        if point not in joined and groups[partner] == partner and joins:
+            groups[point] = partner
+            joined.add(partner)
+            joins -= 1
+    return np.unique(groups, return_inverse=True)[1]
 
 
 def pooled(points: HostArray, weights: HostArray, groups: HostArray) -> tuple[HostArray, HostArray]:

@@ -25,7 +25,7 @@ class Loader:
     """Gives kernels the rows that a tree lists. Rows in memory stay where they are."""
 
     def __init__(self, source: Source, room: int | None = None) -> None:
-        """A load of streamed rows takes `room` bytes, or by default as much as a part does."""
+        """Let a load of streamed rows take `room` bytes, or by default as much as a part does."""
         self.source = source
         if isinstance(source, PartedSource):
             self.block = source.block

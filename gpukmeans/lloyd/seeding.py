@@ -10,7 +10,7 @@ import numpy as np
 from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.memory import MemorySource
-from gpukmeans.lloyd.merging import cheapest_groups, pooled
+from gpukmeans.lloyd.merging import cheapest_pairs, pooled
 from gpukmeans.lloyd.nodes import Loader, centers_of
 from gpukmeans.lloyd.tree import Tree
 
@@ -98,7 +98,7 @@ def hierarchical(source: Source, k: int, rng: np.random.Generator, tick: Tick) -
 def joined_leaves(
     source: Source, k: int, leaves: int, rng: np.random.Generator, tick: Tick
 ) -> tuple[Array, HostArray]:
-    """Return one problem's (1, k, d) `hierarchical` seeds from so many leaves, and their weights."""
+    """Return one problem's (1, k, d) `hierarchical` seeds from so many leaves, with weights."""
     loader = Loader(source)
     tree = Tree(loader, "inertia", rng)
     tree.grow(leaves, tick)
@@ -107,7 +107,7 @@ def joined_leaves(
     masses = tree.masses
     while len(masses) > k:
         joins = min(len(masses) - k, math.ceil(JOINED_SHARE * len(masses)))
-        groups = cheapest_groups(
+        groups = cheapest_pairs(
             to_device_of(points[None], centers), masses, joins, source.metric.kernels
         )
         points, masses = pooled(points, masses, groups)

@@ -149,7 +149,9 @@ class Tree:
         # Rounding up adds at most one for each row.
         weights = np.ceil(weights * (TOTAL_WEIGHT / 2))
         seeds = _seeds(sample, offered, branches)
-        books = kernels.fit_nodes(block, sample, weights, seeds, STRATEGIES[self._strategy].iterations)
+        books = kernels.fit_nodes(
+            block, sample, weights, seeds, STRATEGIES[self._strategy].iterations
+        )
         keys = owners(nodes, np.uint16) * np.uint16(BRANCHES)
         for span, piece in pieces(nodes, loader.rows):
             del block  # before the next is read

@@ -64,8 +64,9 @@ def fit(
     metric : "euclidean", "cosine", "manhattan", "chebyshev" or "haversine"
         "haversine" takes two columns, latitude and then longitude, in degrees. Its distances are
         great-circle kilometres, and its inertia adds up squared chords in kilometres.
-    init : "auto", "k-means++", "k-means||", "random", "farthest", array or callable
-        "auto" is greedy k-means++, or k-means|| where k passes over X would cost too much. An
+    init : "auto", "k-means++", "k-means||", "hierarchical", "random", "farthest", array or callable
+        "auto" is greedy k-means++. Where k passes over X would cost too much it is k-means||, or
+        for many clusters on the CPU "hierarchical", which joins the leaves of a tree of splits. An
         array holds the starting centres. A callable returns them from
         ``init(X, n_clusters, random_state=numpy.random.RandomState)``.
     n_init : int

@@ -245,6 +245,9 @@ def test_bad_outputs_and_devices_fail_before_the_input_is_read(command, flags, m
         ("fit customers.csv -k 0", "argument -k"),
         ("fit customers.csv -k 9-2", "rising range"),
         (FIT + " --tol -1", "--tol -1"),
+        (FIT + " --strategy size", "--strategy belongs to --method hierarchical"),
+        (FIT + " --method hierarchical --no-refine", "--refine cannot be used with --method"),
+        ("fit customers.csv --method hierarchical", "Give one number with -k"),
         (FIT + " --init best", "--init best"),
         (FIT + " --memory-limit lots", "--memory-limit lots"),
         (FIT + " --exclude age,spend,visits", "no column of measurements"),
@@ -257,3 +260,12 @@ def test_bad_outputs_and_devices_fail_before_the_input_is_read(command, flags, m
 )
 def test_errors_are_one_line_in_the_commands_terms(command, customers, line, message):
     assert message in command.error(line)
+
+
+def test_the_hierarchical_method(command, rng):
+    X = rng.normal(size=(500, 4)).astype(np.float32)
+    np.save("x.npy", X)
+    found = command.json("fit x.npy -k 70 --method hierarchical --strategy size --seed 1 -o l.npy")
+    expected = gk.fit_hierarchical(X, 70, strategy="size", random_state=1)
+    np.testing.assert_array_equal(np.load("l.npy"), expected.labels)
+    assert found["inertia"] == expected.inertia

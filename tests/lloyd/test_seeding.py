@@ -20,7 +20,7 @@ def seeds(backend, init, X, k, weights=None, seed=0):
 
 
 @only(*COMPILED)
-@pytest.mark.parametrize("init", ["k-means++", "k-means||"])
+@pytest.mark.parametrize("init", ["k-means++", "k-means||", "hierarchical"])
 @pytest.mark.parametrize(
     "name",
     ["separated_blobs", "rare_cluster", "exactly_k_distinct", "zero_weight_outliers", "k_equals_n"],

@@ -87,12 +87,13 @@ def _on_kernels(kernels):
         yield f"sparse score {metric}", case(scored, gk.silhouette_samples, SPARSE, metric=metric)
         small = {"metric": metric, "batch_size": 64, "init_size": 100}
         yield f"minibatch {metric}", case(queried, gk.fit_minibatch, X, 6, **small)
+        yield f"hierarchical {metric}", case(queried, gk.fit_hierarchical, X, 70, metric=metric)
         yield f"stream {metric}", case(streamed, metric=metric)
         yield f"bfr {metric}", case(queried, gk.fit_bfr, np.tile(X, (12, 1)), 6, metric=metric)
         one_pass = case(queried, gk.fit_bfr, X, 6, metric=metric, compute_labels=False)
         yield f"one pass {metric}", one_pass
         yield f"disk {metric}", case(from_disk, gk.fit, metric=metric, memory_limit="150kB")
-    for init in ("k-means++", "k-means||", "random", "farthest"):
+    for init in ("k-means++", "k-means||", "hierarchical", "random", "farthest"):
         yield f"init {init}", case(queried, gk.fit, X, 12, init=init, n_init=2)
         yield f"disk {init}", case(from_disk, gk.fit, init=init, memory_limit="150kB")
     for scale in ("zscore", "minmax", "robust"):

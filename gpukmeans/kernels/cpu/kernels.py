@@ -23,7 +23,17 @@ from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.generic.column_stats import with_exponents
 from gpukmeans.kernels.generic.norms import NormPasses
-from gpukmeans.kernels.records import Absorbed, Codebooks, Nodes, NodeSeeds, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import (
+    Absorbed,
+    Codebooks,
+    Nodes,
+    NodeSeeds,
+    Partition,
+    Separation,
+    Swaps,
+    Totaller,
+    TwoMeans,
+)
 from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.

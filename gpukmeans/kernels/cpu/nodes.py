@@ -1,4 +1,4 @@
-"""Small k-means problems on the `lattice`. A thread takes a whole node, which stays in its cache."""
+"""Small k-means problems on the `lattice`. A thread keeps a whole node in its cache."""
 
 from __future__ import annotations
 
@@ -164,7 +164,7 @@ def _pack(job: Job, thread: int, c: int, point: I32, norm: int) -> None:
 
 @routine
 def _measure(job: Job, thread: int, first: int, count: int, slot: int) -> None:
-    """Set the distances of a tile, from `slot` on, from that of points at `first` to the centres."""
+    """Measure the tile of points at `first` against the centres, into distances from `slot` on."""
     points = _point(job, thread, first)
     norms = simd.advance(job.norms, thread * job.length + first)
     for c in range(0, count, WIDTH):

@@ -27,7 +27,17 @@ from gpukmeans.kernels.generic.swaps import GenericSwaps
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.trees import descend
 from gpukmeans.kernels.generic.update import update
-from gpukmeans.kernels.records import Absorbed, Codebooks, Nodes, NodeSeeds, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import (
+    Absorbed,
+    Codebooks,
+    Nodes,
+    NodeSeeds,
+    Partition,
+    Separation,
+    Swaps,
+    Totaller,
+    TwoMeans,
+)
 from gpukmeans.kernels.views import View
 
 

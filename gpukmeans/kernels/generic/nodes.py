@@ -116,7 +116,9 @@ def _seeds(points: Array, masses: Array, seeds: NodeSeeds) -> tuple[Array, Array
     numbers = np.arange(seeds.offered.max())
     places = seeds.candidates[:, numbers]
     # A repeat of the first candidate never wins.
-    candidates = take_rows(points, np.where(numbers < seeds.offered[:, None], places, places[:, :1]))
+    candidates = take_rows(
+        points, np.where(numbers < seeds.offered[:, None], places, places[:, :1])
+    )
     distances = sq_norms(candidates) + sq_norms(points).mT - 2.0 * (candidates @ points.mT)
     nearest = xp.full(masses.shape, float(FARTHEST), dtype=xp.float64)
     picks = []

@@ -9,26 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, to_host, with_entries
-from gpukmeans.backend.arrays import to_device_of
+from gpukmeans.backend.arrays import take_rows
 from gpukmeans.backend.progress import Progress
-from gpukmeans.data import queries, validation
+from gpukmeans.data import validation
 from gpukmeans.data.budget import default_budget
 from gpukmeans.data.kinds import as_features
-from gpukmeans.data.kinds.base import joined
-from gpukmeans.data.problem import Problem, make_problem
-from gpukmeans.data.sources.base import Source
-from gpukmeans.data.sources.ranking import top_distinct
-from gpukmeans.data.sources.tallies import tally
+from gpukmeans.data.problem import make_problem
 from gpukmeans.data.support import Needs
 from gpukmeans.lloyd.nodes import Loader, centers_of
 from gpukmeans.lloyd.tree import STRATEGIES, Tree
 from gpukmeans.methods.batches import each_problem
-from gpukmeans.methods.hierarchical import pruning
+from gpukmeans.methods.hierarchical.labelling import labelled
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.model.clustering import Clustering, stacked
 from gpukmeans.model.history import iterations
-from gpukmeans.model.results import last_pass, warn_if_unfilled
+from gpukmeans.model.results import warn_if_unfilled
 from gpukmeans.model.unlabelled import unlabelled_model
 
 NEEDS = Needs.COORDINATES | Needs.MEANS | Needs.DENSE
@@ -122,58 +117,9 @@ def fit_hierarchical(
         inertia = float(tree.costs.sum()) * unit + fixed
         history = np.array([[(cost * unit + fixed, 0.0, rows) for cost, rows in tree.levels]])
         del tree, loader
-        labels = None
-        if compute_labels:
-            centers, labels, inertia, sizes = _labelled(problem, source, centers)
-        history[0, -1, 0] = inertia
         figures = centers, inertia, sizes, history.shape[1]
         model = unlabelled_model(problem, problem.data, *figures, problem.data.columns)
-        labels = None if labels is None else problem.data.give_back(labels)
-    return replace(model, labels=labels, converged=True, history=iterations(history, False))
-
-
-def _labelled(
-    problem: Problem, source: Source, centers: Array
-) -> tuple[Array, HostArray, float, HostArray]:
-    """Return the centres, labels, inertia and sizes, with each row at its nearest centre.
-
-    A centre that wins no row moves to one of the costliest, and only such centres are tried again.
-    """
-    view = problem.setup.view
-    k = centers.shape[1]
-    query: queries.Query = queries.labels_and_costs
-    if k >= pruning.LEAST_CENTERS and isinstance(centers, np.ndarray):
-        kernels = source.metric.kernels
-        query = pruning.Groups.of(kernels.view(centers, view, "float64") if view else centers, kernels)
-    labels, costs = _answer(problem, query, centers)
-    pulls = None if problem.pulls is None else to_host(problem.pulls)
-    before = k
-    while True:
-        sizes = tally(labels, None, k)[0]
-        empty = np.flatnonzero(sizes == 0)
-        if not 0 < len(empty) < before:
-            break
-        before = len(empty)
-        (rows,) = top_distinct(costs.copy() if pulls is None else costs * pulls, np.array([before]))
-        if not len(rows):
-            break
-        empty = empty[: len(rows)]
-        moved = view.undo(source.take(rows[None]), problem.data.dtype)
-        centers = with_entries(centers.mT, to_device_of(empty, centers), moved.mT).mT
-        found, new = _answer(problem, queries.labels_and_costs, moved)
-        found = empty.astype(np.int32)[found]
-        wins = pruning.beats(found, new, labels, costs)
-        labels[wins] = found[wins]
-        costs[wins] = new[wins]
-    if problem.weights is not None:
-        costs *= to_host(problem.weights)
-    return centers, labels, float(costs.sum()), sizes
-
-
-def _answer(problem: Problem, query: queries.Query, centers: Array) -> list[HostArray]:
-    """Return the answers of all rows, on the host."""
-    data = problem.data
-    setup = last_pass(problem, True)
-    if data.kind == "dask":
-        return list(joined(data.answers(query, centers, setup), data.shape[1]))
-    return [to_host(part) for part in data.answer(query, centers, setup)]
+        if compute_labels:
+            model = labelled(model, problem, source, centers)
+    history[0, -1, 0] = model.inertia
+    return replace(model, converged=True, history=iterations(history, False))

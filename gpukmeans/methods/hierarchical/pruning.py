@@ -18,7 +18,6 @@ from gpukmeans.data import queries
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.kernels.contract import Block, Kernels
 from gpukmeans.kernels.distance import L2
-from gpukmeans.kernels.records import Nodes
 from gpukmeans.lloyd.nodes import Loader, centers_of
 from gpukmeans.lloyd.tree import Tree
 from gpukmeans.metrics.base import Metric

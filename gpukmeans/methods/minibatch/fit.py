@@ -27,6 +27,7 @@ from gpukmeans.lloyd.rules import Rules, check_rules
 from gpukmeans.lloyd.seeding import TREE_CLUSTERS, suits_tree
 from gpukmeans.lloyd.starts import check_init, is_drawn
 from gpukmeans.methods.batches import each_problem
+from gpukmeans.methods.hierarchical.labelling import labelled
 from gpukmeans.methods.minibatch.coreset import coreset, far_share
 from gpukmeans.methods.minibatch.options import NEEDS, Options, check_options
 from gpukmeans.methods.minibatch.steps import (
@@ -48,9 +49,9 @@ CPU_BATCH, GPU_BATCH = 2048, 65536
 BATCH_A_CENTER = 16
 # A batch of all rows has no noise, so every step improves a little. Less than this does not count.
 WHOLE_BATCH_GAIN = 1e-3
-# A tree leaves steps little to gain, and a few epochs of them outlast a whole fit, whose bounds skip
-# most rows. So there are at least this many batches in an epoch, and only larger gains count.
-BATCHES_AFTER_TREE = 16
+# A tree leaves steps little to gain, and a few epochs of them outlast a whole fit, whose bounds
+# skip most rows. So there are at least this many batches in an epoch, and only larger gains count.
+BATCHES_AFTER_TREE = 32
 GAIN_AFTER_TREE = 0.02
 SPARSE_BATCH = 10  # stored values in a batch, for each column
 FEW_BATCHES = 4  # of sparse rows are taken as one, whose sums need only follow the rows that move
@@ -191,8 +192,11 @@ def fit_minibatch(
             state = run.descend(options.start(problem, source, seen, bar.seeding))
         if not compute_labels:
             return run.estimate(state)
+        if tree:
+            warn_if_unfilled(state.counts[None], state.counts[None])
+            return labelled(run.estimate(state), problem, source, run.centers(state))
         best, costs = run.label(state)
-        if options.refine and not (tree or (seen == n and is_drawn(init))):
+        if options.refine and not (seen == n and is_drawn(init)):
             best = run.rescue(best, costs, min(n, CORESET * seen))
     if reassignment_ratio != 0:
         warn_if_unfilled(best.weights, best.sizes)
@@ -200,7 +204,7 @@ def fit_minibatch(
         return as_model(problem, best)
 
 
-def _takes_tree(problem: Problem, options: Options, labelled: bool) -> bool:
+def _takes_tree(problem: Problem, options: Options, compute_labels: bool) -> bool:
     """Return whether the centres start from a tree on all rows, in place of a fit to a sample.
 
     Among many clusters, that takes about as long as labelling an array does.
@@ -208,7 +212,8 @@ def _takes_tree(problem: Problem, options: Options, labelled: bool) -> bool:
     data = problem.data
     auto = isinstance(options.init, str) and options.init == "auto"
     default = auto and options.init_size is None and options.n_init == 1
-    cheap = labelled and data.kind == "array" and options.k >= TREE_CLUSTERS
+    default = default and options.reassignment_ratio is None
+    cheap = compute_labels and data.kind == "array" and options.k >= TREE_CLUSTERS
     plain = problem.setup.gpu is None and data.kind != "sparse"
     return default and plain and (cheap or suits_tree(data.shape[1], options.k))
 
@@ -262,12 +267,16 @@ class _Run:
         drawn = sampling.batches(self.source, self.size, rng, self.problem.setup.memory_limit)
         return ((batch, assignment_of(batch, k)) for batch in drawn)
 
+    def centers(self, state: Means) -> Array:
+        """Return the centres in the data's units."""
+        centers = self.source.metric.center_of(state.means)
+        return self.problem.setup.view.undo(centers, self.problem.data.dtype)
+
     def estimate(self, state: Means) -> Clustering:
         """Return the model whose figures come from the batches alone."""
         problem = self.problem
         history, n_iter = self._history()
-        centers = self.source.metric.center_of(state.means)
-        centers = problem.setup.view.undo(centers, problem.data.dtype)
+        centers = self.centers(state)
         ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
         sizes = np.diff(ends.astype(np.int64), prepend=0)
         figures = centers, history[0, -1, 0], sizes, n_iter

@@ -30,7 +30,8 @@ FREE_WORK = 4_000_000  # rows × columns × centres, which the iterations' fixed
 # Closer convergence would only fit the sample's noise. A rule on the shift would stop at once if
 # one cluster were far off.
 SAMPLE_RULES = Rules(max_iter=200, tol=2e-3, stop="inertia")
-# Among many clusters a tree on all rows takes the place of that fit, with fewer leaves than `fit`'s.
+# Among many clusters a tree on all rows takes the place of that fit, with fewer leaves than
+# `fit`'s.
 LEAVES_A_CENTER = 2
 RUNNING = np.ones(1, bool)
 COVERING, SAMPLING = 9, 10  # purposes of random numbers
