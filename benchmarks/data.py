@@ -27,6 +27,8 @@ COLOR_PHOTOS = (
 )
 GREY_PHOTOS = ("camera", "brick", "grass", "gravel", "moon", "coins")
 MIXTURE_COMPONENTS = 200
+# Their token embeddings have 384 columns: 30,522 rows in a download of 90 MB, and 250,037 in 470 MB.
+MODELS = {"minilm": "all-MiniLM-L6-v2", "multilingual": "paraphrase-multilingual-MiniLM-L12-v2"}
 
 Sampler = Callable[[int], Array]  # a row count -> that many new rows, shape (rows, d)
 
@@ -157,12 +159,12 @@ def _album(channels: int) -> tuple[Array, Array, Array, Array]:
 
 
 def _table(source: str) -> Array:
-    """Load a data set of fixed size. "minilm" is downloaded once (90 MB)."""
-    if source == "minilm":
+    """Load a data set of fixed size. A model is downloaded once."""
+    if source in MODELS:
         from huggingface_hub import hf_hub_download
         from safetensors import safe_open
 
-        path = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+        path = hf_hub_download(f"sentence-transformers/{MODELS[source]}", "model.safetensors")
         with safe_open(path, "np") as tensors:
             return tensors.get_tensor("embeddings.word_embeddings.weight")
     from sklearn import datasets

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 class Workload:
     """``batch`` independent problems of ``n`` rows, ``d`` columns and ``k`` clusters.
 
-    ``source`` is "photos", "mixture", "noise", "minilm", "iris" or "digits".
+    ``source`` is "photos", "mixture", "noise", "minilm", "multilingual", "iris" or "digits".
     """
 
     n: int

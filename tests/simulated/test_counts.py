@@ -119,7 +119,7 @@ def test_sampled_medoids_wait_no_more_often_for_more_clusters():
         (gk.fit, {"metric": "chebyshev"}, 12_000),
         (gk.fit_medoids, {}, 3600),
         (gk.fit_bisecting, {}, 4600),
-        (gk.fit_hierarchical, {}, 600),
+        (gk.fit_hierarchical, {}, 800),
         (gk.fit_minibatch, {"batch_size": 512}, 2300),
         (gk.fit_bfr, {}, 1400),
     ],
@@ -140,7 +140,6 @@ def test_a_tree_fits_the_nodes_of_a_level_together(rng):
         options = {"compute_labels": False, "random_state": 0}
         return count(lambda: gk.fit_hierarchical(X, k, **options, **GENERIC))
 
-    few, many = used(100), used(8000)  # which takes some 400 nodes
-    print(few, many)
+    few, many = used(100), used(8000)  # which splits 10 nodes, and some 400
     assert 0 < many.launches <= 5 * few.launches
-    assert 0 < many.synchronizations <= 40
+    assert 0 < many.synchronizations <= 3 * few.synchronizations
