@@ -27,7 +27,8 @@ COLOR_PHOTOS = (
 )
 GREY_PHOTOS = ("camera", "brick", "grass", "gravel", "moon", "coins")
 MIXTURE_COMPONENTS = 200
-# Their token embeddings have 384 columns: 30,522 rows in a download of 90 MB, and 250,037 in 470 MB.
+# Their token embeddings have 384 columns: 30,522 rows in a download of 90 MB, and 250,037 in 470
+# MB.
 MODELS = {"minilm": "all-MiniLM-L6-v2", "multilingual": "paraphrase-multilingual-MiniLM-L12-v2"}
 
 Sampler = Callable[[int], Array]  # a row count -> that many new rows, shape (rows, d)

@@ -56,7 +56,11 @@ def _compare(w: Workload, fits: dict[str, Callable[[np.ndarray, int], np.ndarray
     judged = X[:: math.ceil(len(X) / JUDGED_ROWS)]
     cells, inertias = [], []
     for name, fit in fits.items():
-        seconds, centers = _timed(functools.partial(fit, X, w.k))
+        try:
+            seconds, centers = _timed(functools.partial(fit, X, w.k))
+        except RuntimeError:  # as FAISS raises where a first-level cluster is due no centre
+            cells.append(f"{name}: fails")
+            continue
         distances = gk.Clustering.from_centers(centers).nearest(judged)[1]
         inertias.append(np.square(distances, dtype=np.float64).sum())
         cells.append(f"{name}: {seconds:.3g} s, {inertias[-1] / inertias[0]:.3f}")

@@ -9,6 +9,8 @@ import numpy as np
 from array_api_compat import is_cupy_array
 
 from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, to_device_of, to_host
+from gpukmeans.data.budget import default_budget
+from gpukmeans.data.kinds.base import Setup
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.parted import PartedSource
 from gpukmeans.kernels.contract import Block, Totals
@@ -18,20 +20,21 @@ MOST_ROWS = 2**18  # that are listed at once, at some hundred bytes each
 # Rows that are copied to be summed. The CPU wants them in cache; a GPU wants few launches.
 HOST_COPY_VALUES = 2**20
 GPU_COPY_VALUES = 2**23
+LOAD_SHARE = 0.5  # of the memory at hand; larger loads read a file fewer times
 LEAF_ROWS = 8  # a leaf's exact sums take as much memory as this many rows
 
 
 class Loader:
     """Gives kernels the rows that a tree lists. Rows in memory stay where they are."""
 
-    def __init__(self, source: Source, room: int | None = None) -> None:
+    def __init__(self, source: Source, room: int = 0) -> None:
         """Let a load of streamed rows take `room` bytes, or by default as much as a part does."""
         self.source = source
         if isinstance(source, PartedSource):
             self.block = source.block
             weights = source.weights
             # As they are read, put in order and viewed, and with their lists.
-            self.rows = (room or 0) // (24 * source.shape[2] + 128)
+            self.rows = room // (3 * np.dtype(source.plan.dtype).itemsize * source.shape[2] + 128)
             self.rows = self.rows or int(np.diff(source.parts.edges).max())
         else:
             self.block = source.subset(None).block
@@ -55,6 +58,11 @@ class Loader:
         X = block.X if self.source.streamed else take_rows(block.X, numbers[None])
         weights = None if self.weights is None else to_device_of(self.weights[None, rows], X)
         return replace(block, X=X, weights=weights, limit=None)
+
+
+def load_room(setup: Setup) -> int:
+    """Return the bytes for a load, while a source holds no rows of its own."""
+    return int(LOAD_SHARE * (setup.memory_limit or default_budget(setup.gpu)))
 
 
 def runs(sizes: HostArray, most: int) -> Iterator[slice]:

@@ -28,10 +28,6 @@ LARGE_PASS = 2**26
 # more rounds give better seeds, and take longer.
 LEAVES_A_SEED = 4
 JOINED_SHARE = 0.3
-# "auto" takes the tree from this many clusters on. With more rows a cluster than this, seeding is
-# a small part of a fit, and k-means|| leaves the rows where they are.
-TREE_CLUSTERS = 512
-TREE_ROWS_A_CLUSTER = 1024
 
 
 def random_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
@@ -77,10 +73,12 @@ def farthest_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) 
     return source.take(source.farthest(middle, k))
 
 
-def hierarchical(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+def hierarchical(
+    source: Source, k: int, rng: np.random.Generator, tick: Tick, room: int = 0
+) -> Array:
     """Return the means of k clusters that Ward's cheapest joins make of a larger tree's leaves.
 
-    The joins reach across the tree's early cuts, which no split can mend.
+    The joins reach across the tree's early cuts, which no split can mend. See `Loader` for `room`.
     """
     if source.sparse:
         raise ValueError("init='hierarchical' cannot be used with sparse X. Use init='auto'.")
@@ -92,14 +90,14 @@ def hierarchical(source: Source, k: int, rng: np.random.Generator, tick: Tick) -
             one = MemorySource.of(whole.block.X[b : b + 1, ...], weights, whole.metric, whole.dtype)
             seeds.append(hierarchical(one, k, rng, tick))
         return namespace(seeds[0]).concat(seeds, axis=0)
-    return joined_leaves(source, k, LEAVES_A_SEED * k, rng, tick)[0]
+    return joined_leaves(Loader(source, room), k, LEAVES_A_SEED * k, rng, tick)[0]
 
 
 def joined_leaves(
-    source: Source, k: int, leaves: int, rng: np.random.Generator, tick: Tick
+    loader: Loader, k: int, leaves: int, rng: np.random.Generator, tick: Tick
 ) -> tuple[Array, HostArray]:
     """Return one problem's (1, k, d) `hierarchical` seeds from so many leaves, with weights."""
-    loader = Loader(source)
+    source = loader.source
     tree = Tree(loader, "inertia", rng)
     tree.grow(leaves, tick)
     centers = centers_of(loader, tree.leaves)
@@ -118,12 +116,8 @@ def joined_leaves(
 
 
 def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
-    """Return k-means++ seeds, or where its k passes would cost too much a tree's or k-means||'s."""
+    """Return k-means++ seeds, unless its k passes over the rows would cost too much."""
     batch, n, d = source.shape
-    plain = batch == 1 and not source.sparse and source.metric.distance.squared
-    # A GPU has fused kernels only for the other seedings.
-    if plain and suits_tree(n, k) and isinstance(source.place(np.ones((1, 1, d))), np.ndarray):
-        return hierarchical(source, k, rng, tick)
     costly = (
         source.streamed or n * d >= LARGE_PASS or (k >= 32 and batch * n * d * k >= PLUSPLUS_BUDGET)
     )
@@ -131,11 +125,6 @@ def automatic(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> A
         costly and k > ROUNDS and not source.sparse and (source.streamed or n >= 4 * ROUNDS * k)
     )
     return (kmeans_parallel if costly else kmeans_plusplus)(source, k, rng, tick)
-
-
-def suits_tree(n: int, k: int) -> bool:
-    """Return whether a tree seeds k clusters of n dense rows on the CPU sooner and better."""
-    return k >= TREE_CLUSTERS and n <= TREE_ROWS_A_CLUSTER * k
 
 
 SEEDINGS: dict[str, Seeding] = {

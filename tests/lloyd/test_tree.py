@@ -112,3 +112,15 @@ def test_fewer_distinct_rows_than_seeds(rng, fit):
     X = np.repeat(rng.normal(size=(100, 3)), 7, axis=0)
     with pytest.warns(gk.ConvergenceWarning, match="only 100 distinct rows"):
         assert fit(X, 512, **FUSED).inertia == 0
+
+
+def test_the_memory_at_hand_changes_no_seed_but_a_limit_spares_the_file(rng, tmp_path, monkeypatch):
+    X = rng.normal(size=(30_000, 8))
+    np.save(tmp_path / "x.npy", X)
+    dataset = gk.open_dataset(tmp_path / "x.npy")
+    options = FUSED | {"max_iter": 1}
+    expected = gk.fit(X, 512, **options)
+    limited = gk.fit(dataset, 512, memory_limit=3_000_000, **options)
+    assert_array_equal(limited.centers, gk.fit(X, 512, init="k-means||", **options).centers)
+    monkeypatch.setattr("gpukmeans.data.budget.host_bytes", lambda: 6_000_000)
+    assert_array_equal(gk.fit(dataset, 512, **options).centers, expected.centers)

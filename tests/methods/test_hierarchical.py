@@ -1,3 +1,4 @@
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -23,8 +24,7 @@ def pruned(monkeypatch):
         "LEAST_CENTERS": 1,
         "GROUPS_A_ROOT": 1.5,
         "VISIT_CENTERS": 1,
-        "MOST_VISITED": 50,
-        "HELD_PAIRS": 20_000,
+        "ROOM": 60_000,
         "TESTED_PAIRS": 1000,
     }.items():
         monkeypatch.setattr(pruning, name, value)
@@ -189,3 +189,17 @@ def test_batches_and_sparse_rows_are_taken_as_dense_problems(rng):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         gk.fit_hierarchical(np.eye(4), **{"n_clusters": 2} | options)
+
+
+def test_a_file_is_fitted_within_its_limit(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(pruning, "LEAST_CENTERS", 1)
+    np.save(tmp_path / "x.npy", rng.random((200_000, 3), np.float32).repeat(20, axis=1))
+    dataset = gk.open_dataset(tmp_path / "x.npy")
+    gk.fit_hierarchical(dataset[:1000], 100, **FUSED)  # compiling is not working memory
+    tracemalloc.start()
+    try:
+        gk.fit_hierarchical(dataset, 6000, memory_limit="30MB", **FUSED)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 200_000 * 4 < peak <= 30e6

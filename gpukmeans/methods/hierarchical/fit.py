@@ -12,11 +12,10 @@ import numpy as np
 from gpukmeans.backend.arrays import take_rows
 from gpukmeans.backend.progress import Progress
 from gpukmeans.data import validation
-from gpukmeans.data.budget import default_budget
 from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import make_problem
 from gpukmeans.data.support import Needs
-from gpukmeans.lloyd.nodes import Loader, centers_of
+from gpukmeans.lloyd.nodes import Loader, centers_of, load_room
 from gpukmeans.lloyd.tree import STRATEGIES, Tree
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.hierarchical.labelling import labelled
@@ -29,7 +28,6 @@ from gpukmeans.model.unlabelled import unlabelled_model
 NEEDS = Needs.COORDINATES | Needs.MEANS | Needs.DENSE
 # A leaf takes this many times less memory than a centre in Lloyd's loop, which a source allows for.
 LEAVES_A_CENTER = 8
-LOAD_SHARE = 0.5  # of the memory at hand; larger loads read a file fewer times
 
 
 @each_problem(stacked)
@@ -101,8 +99,7 @@ def fit_hierarchical(
         problem.source(-(-k // LEAVES_A_CENTER), USUAL_PASSES) as source,
         closing(Progress(progress)) as bar,
     ):
-        room = (setup.memory_limit or default_budget(setup.gpu)) if source.streamed else 0
-        loader = Loader(source, int(LOAD_SHARE * room))
+        loader = Loader(source, load_room(setup) if source.streamed else 0)
         tree = Tree(loader, strategy, rng)
         tree.grow(k, bar.seeding)
         centers = centers_of(loader, tree.leaves, None if compute_labels else tree.costs)

@@ -17,6 +17,10 @@ from gpukmeans.methods.hierarchical import pruning
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.results import last_pass
 
+PRUNING_SHARE = (
+    0.2  # of a `memory_limit`. Blocks of rows take half, and the centres much of the rest
+)
+
 
 def labelled(model: Clustering, problem: Problem, source: Source, centers: Array) -> Clustering:
     """Return the model with each row at its nearest of the (1, k, d) centres, in X's units.
@@ -28,9 +32,11 @@ def labelled(model: Clustering, problem: Problem, source: Source, centers: Array
     query: queries.Query = queries.labels_and_costs
     if k >= pruning.LEAST_CENTERS and isinstance(centers, np.ndarray):
         kernels = source.metric.kernels
-        query = pruning.Groups.of(
-            kernels.view(centers, view, "float64") if view else centers, kernels
-        )
+        limit = problem.setup.memory_limit
+        room = pruning.ROOM if limit is None else min(pruning.ROOM, int(PRUNING_SHARE * limit))
+        viewed = kernels.view(centers, view, "float64") if view else centers
+        query = pruning.Groups.of(viewed, kernels, room)
+        del viewed
     labels, costs = _answer(problem, query, centers)
     pulls = None if problem.pulls is None else to_host(problem.pulls)
     before = k

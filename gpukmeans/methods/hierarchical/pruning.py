@@ -26,10 +26,12 @@ LEAST_CENTERS = 2**15  # among fewer, the assigner's own pruning is quicker
 GROUPS_A_ROOT = 0.5  # times √k. More groups leave fewer centres, but each row is tested against all
 # A visit costs a row as much as this many more centres, so one with too many meets all at once.
 VISIT_CENTERS = 256
-MOST_VISITED = 2**15  # centres at once
-VISITING_VALUES = 2**22  # of the rows that are copied for a visit
 TESTED_PAIRS = 2**18  # of rows and anchors, at once
-HELD_PAIRS = 2**25  # of rows and groups, a byte each. With more, each visit takes more rows
+# Bytes of scratch, unless a limit leaves fewer. With more, each visit takes more rows. Half hold a
+# flag for each row and group, and a visit has a value of its rows or its centres for so many.
+ROOM = 2**26
+ROOM_A_ROW_VALUE = 16
+ROOM_A_CENTER_VALUE = 128
 SLACK = 1e-6  # relative; far above the rounding of float64 `Kernels.pairs`
 UNDERFLOW = 1e-290
 
@@ -42,9 +44,10 @@ class Groups:
     anchors: HostArray  # (1, groups, d)
     margins: HostArray  # (homes, groups) at most f at any of the group's centres
     slopes: HostArray  # (homes, groups) at least that of f
+    room: int
 
     @classmethod
-    def of(cls, centers: HostArray, kernels: Kernels) -> Groups:
+    def of(cls, centers: HostArray, kernels: Kernels, room: int = ROOM) -> Groups:
         """Group (1, k, d) viewed centres by the top of a tree."""
         source = MemorySource.of(centers, None, Metric(kernels), "float64")
         loader = Loader(source)
@@ -58,16 +61,18 @@ class Groups:
             sides = squares * (1 - SLACK) - squares[:, group, None] * (1 + SLACK)
             margins[:, group] = sides.min(axis=0) - UNDERFLOW
         spans = kernels.pairs(L2, replace(source.block, X=anchors), anchors, np.float64)[0]
-        return cls(members, anchors, margins, 2 * (1 + SLACK) * (spans + math.sqrt(UNDERFLOW)))
+        return cls(
+            members, anchors, margins, 2 * (1 + SLACK) * (spans + math.sqrt(UNDERFLOW)), room
+        )
 
     def __call__(self, metric: Metric, block: Block, centers: Array) -> tuple[Array, ...]:
         """Return each row's label, and what it adds to the inertia at a weight of 1."""
         if not isinstance(block.X, np.ndarray):  # a Dask worker's GPU would be bound by launches
             return queries.labels_and_costs(metric, block, centers)
-        search = _Search(metric, block, centers)
+        search = _Search(metric, block, centers, self.room)
         (homes,) = queries.labels(metric, block, self.anchors)
         order = np.argsort(homes[0].astype(np.uint16), kind="stable")
-        step = HELD_PAIRS // len(self.members)
+        step = max(1, self.room // (2 * len(self.members)))
         for start in range(0, len(order), step):
             rows = order[start : start + step]
             self._label(search, rows, homes[0, rows])
@@ -107,7 +112,9 @@ class Groups:
 class _Search:
     """Each row's best centre so far."""
 
-    def __init__(self, metric: Metric, block: Block, centers: HostArray) -> None:
+    def __init__(self, metric: Metric, block: Block, centers: HostArray, room: int) -> None:
+        self._most_rows = max(1, room // (ROOM_A_ROW_VALUE * centers.shape[2]))
+        self._most_centers = max(1, room // (ROOM_A_CENTER_VALUE * centers.shape[2]))
         self.metric = metric
         self.block = block
         self.centers = centers
@@ -116,12 +123,11 @@ class _Search:
 
     def visit(self, rows: HostArray, members: HostArray) -> None:
         """Let these centres win these rows."""
-        step = max(1, VISITING_VALUES // self.centers.shape[2])
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
+        for start in range(0, len(rows), self._most_rows):
+            some = rows[start : start + self._most_rows]
             block = _block_of(self.block, some)
-            for first in range(0, len(members), MOST_VISITED):
-                own = members[first : first + MOST_VISITED]
+            for first in range(0, len(members), self._most_centers):
+                own = members[first : first + self._most_centers]
                 centers = take_rows(self.centers, own[None])
                 assigner = self.metric.assigner(block, len(own))
                 assigner.assign(centers)

@@ -22,10 +22,16 @@ from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
 from gpukmeans.data.sources.tallies import cluster_sums
 from gpukmeans.lloyd import sampling
 from gpukmeans.lloyd.loop import Solution, lloyd
+from gpukmeans.lloyd.nodes import Loader, load_room
 from gpukmeans.lloyd.restarts import better
 from gpukmeans.lloyd.rules import Rules, check_rules
-from gpukmeans.lloyd.seeding import TREE_CLUSTERS, suits_tree
-from gpukmeans.lloyd.starts import check_init, is_drawn
+from gpukmeans.lloyd.starts import (
+    TREE_CLUSTERS,
+    TREE_ROWS_A_CLUSTER,
+    check_init,
+    is_drawn,
+    reads_scattered_rows,
+)
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.hierarchical.labelling import labelled
 from gpukmeans.methods.minibatch.coreset import coreset, far_share
@@ -187,7 +193,8 @@ def fit_minibatch(
             problem, source, size, options.reassignment_ratio, max_no_improvement, gain, rules, bar
         )
         if tree:
-            state = run.descend(grown(source, k, options.seed, bar.seeding))
+            loader = Loader(source, load_room(problem.setup) if source.streamed else 0)
+            state = run.descend(grown(loader, k, options.seed, bar.seeding))
         else:
             state = run.descend(options.start(problem, source, seen, bar.seeding))
         if not compute_labels:
@@ -213,9 +220,11 @@ def _takes_tree(problem: Problem, options: Options, compute_labels: bool) -> boo
     auto = isinstance(options.init, str) and options.init == "auto"
     default = auto and options.init_size is None and options.n_init == 1
     default = default and options.reassignment_ratio is None
-    cheap = compute_labels and data.kind == "array" and options.k >= TREE_CLUSTERS
-    plain = problem.setup.gpu is None and data.kind != "sparse"
-    return default and plain and (cheap or suits_tree(data.shape[1], options.k))
+    quick = (compute_labels and data.kind == "array") or data.shape[
+        1
+    ] <= TREE_ROWS_A_CLUSTER * options.k
+    at_hand = problem.setup.gpu is None and reads_scattered_rows(problem)
+    return default and quick and at_hand and options.k >= TREE_CLUSTERS
 
 
 @dataclass

@@ -16,10 +16,12 @@ from gpukmeans.data.sources.memory import MemoryAssignment, MemorySource
 from gpukmeans.kernels.contract import Block
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.lloyd.merging import cheapest_groups, cheapest_partners, pooled, ward
+from gpukmeans.lloyd.nodes import Loader
 from gpukmeans.lloyd.rules import Rules
 from gpukmeans.lloyd.sampling import sample
 from gpukmeans.lloyd.search import search
-from gpukmeans.lloyd.seeding import Tick, automatic, joined_leaves, kmeans_plusplus, suits_tree
+from gpukmeans.lloyd.seeding import Tick, hierarchical, joined_leaves, kmeans_plusplus
+from gpukmeans.lloyd.starts import suits_tree
 from gpukmeans.metrics.base import Metric
 
 # A larger sample finds a better minimum, and clustering it takes some 20 passes over it.
@@ -95,11 +97,11 @@ def seeded(
     return Means(as_float64(found.centers), counts, np.zeros(len(counts), np.int64))
 
 
-def grown(source: Source, k: int, seed: tuple[int, ...], tick: Tick) -> Means:
+def grown(loader: Loader, k: int, seed: tuple[int, ...], tick: Tick) -> Means:
     """Return the state after a tree on all rows."""
     rng = np.random.default_rng((*seed, SAMPLING))
-    centers, masses = joined_leaves(source, k, LEAVES_A_CENTER * k, rng, tick)
-    counts = masses * (source.shape[1] / masses.sum())
+    centers, masses = joined_leaves(loader, k, LEAVES_A_CENTER * k, rng, tick)
+    counts = masses * (loader.source.shape[1] / masses.sum())
     return Means(as_float64(centers), counts, np.zeros(k, np.int64))
 
 
@@ -107,7 +109,7 @@ def reseeded(rows: Source, centers: Array, rules: Rules, tick: Tick) -> Means:
     """Return the state after the better of two fits to `rows`: from `centers`, and from afresh."""
     starts = [centers]
     k = centers.shape[1]
-    seeding = automatic if suits_tree(rows.shape[1], k) else kmeans_plusplus
+    seeding = hierarchical if suits_tree(rows, k) else kmeans_plusplus
 
     def draw(rows: Source, rng: np.random.Generator) -> Array:
         return starts.pop() if starts else seeding(rows, k, rng, tick)
