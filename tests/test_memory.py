@@ -168,16 +168,20 @@ def test_on_the_gpu(backend, n, d, k, dtype, init, weighted, rng):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "k", "dtype"),
-    [(6_000_000, 1, 100, np.uint8), (200_000, 32, 40_000, np.float32)],
-    ids=["many rows", "many centres"],
+    ("n", "d", "k", "dtype", "kernels"),
+    [
+        (6_000_000, 1, 100, np.uint8, "fused"),
+        (200_000, 32, 40_000, np.float32, "fused"),
+        (6000, 1536, 64, np.float32, "generic"),
+    ],
+    ids=["many rows", "many centres", "long rows"],
 )
-def test_a_tree(n, d, k, dtype, rng):
+def test_a_tree(n, d, k, dtype, kernels, rng):
     X = rng.integers(0, 256, (n, 1), np.uint8) + rng.integers(0, 4, (n, d), np.uint8).astype(dtype)
     gk.fit_hierarchical(X[:2000], 8, kernels="fused")  # compiling is not working memory
     tracemalloc.start()
     try:
-        gk.fit_hierarchical(X, k, kernels="fused", random_state=0)
+        gk.fit_hierarchical(X, k, kernels=kernels, random_state=0)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

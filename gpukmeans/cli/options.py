@@ -20,7 +20,7 @@ SILHOUETTE_ROWS = 10_000  # beyond which it is estimated, since it takes time in
 
 _PASSED = ["device", "metric", "n_init", "refine", "max_iter", "tol", "stop", "empty", "kernels"]
 _PASSED += ["memory_limit", "progress", "strategy"]
-_LLOYD_ONLY = ["init", "n_init", "refine", "max_iter", "tol", "stop", "empty", "checkpoint"]
+_LLOYD_ONLY = ["init", "n_init", "refine", "tol", "stop", "empty", "checkpoint"]
 
 
 def method(args: argparse.Namespace) -> Callable[..., gk.Clustering]:

@@ -28,6 +28,7 @@ LARGE_PASS = 2**26
 # more rounds give better seeds, and take longer.
 LEAVES_A_SEED = 4
 JOINED_SHARE = 0.3
+POOLED_VALUES = 2**20  # at once, since each takes several float64 temporaries
 
 
 def random_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
@@ -103,15 +104,20 @@ def joined_leaves(
     centers = centers_of(loader, tree.leaves)
     points = to_host(centers)[0]
     masses = tree.masses
+    first = source.place(centers[:, :1, :])
+    del tree, centers
     while len(masses) > k:
         joins = min(len(masses) - k, math.ceil(JOINED_SHARE * len(masses)))
         groups = cheapest_pairs(
-            to_device_of(points[None], centers), masses, joins, source.metric.kernels
+            to_device_of(points[None], first), masses, joins, source.metric.kernels
         )
-        points, masses = pooled(points, masses, groups)
+        slabs = np.array_split(points, -(-points.size // POOLED_VALUES), axis=1)
+        points = np.hstack([pooled(slab, masses, groups)[0] for slab in slabs if slab.size])
+        masses = np.bincount(groups, masses)
+        del slabs
         tick()
-    means = to_device_of(points[None, np.arange(k) % len(points)], centers)
-    seeds = source.place(source.metric.with_centers(means, centers[:, :1, :]))
+    means = to_device_of(points[None, np.arange(k) % len(points)], first)
+    seeds = source.place(source.metric.with_centers(means, first))
     return seeds, np.pad(masses, (0, k - len(masses)))
 
 

@@ -23,6 +23,10 @@ from gpukmeans.lloyd.nodes import MOST_ROWS, Loader, owners, pieces, runs
 BRANCHES = 64
 SAMPLED_A_BRANCH = 96  # rows, to which a large node's centres are fitted
 CANDIDATES_A_BRANCH = 6
+# Kernels copy a sample a few times in float64, so that of long rows has only so many values, or
+# this share of all rows.
+SAMPLED_VALUES = 2**21
+SAMPLED_SHARE = 0.1
 # In many columns a centre saves about one row's cost, whatever the leaf's size, so shares also grow
 # with this power of the mean cost. It has its half at this many columns.
 MEAN_COST_POWER = 0.6
@@ -168,6 +172,10 @@ class Tree:
         """
         sampled, candidates, _ = STRATEGIES[self._strategy]
         sizes = np.diff(nodes.edges)
+        _, n, d = self._loader.source.shape
+        offered = CANDIDATES_A_BRANCH * branches
+        most = np.maximum(offered, max(SAMPLED_VALUES / d, SAMPLED_SHARE * n))
+        kinds = (sampled, np.minimum(SAMPLED_A_BRANCH * branches, most)), (candidates, offered)
         found = []
         for span, piece in pieces(nodes, MOST_ROWS):
             lengths = np.diff(piece.edges)
@@ -175,8 +183,8 @@ class Tree:
             by_weight = weights / np.repeat(self.masses[leaves], lengths)
             excess = self.costs[piece.rows] / np.repeat(self._inertias[leaves], lengths) - by_weight
             chances = []
-            for share, each in ((sampled, SAMPLED_A_BRANCH), (candidates, CANDIDATES_A_BRANCH)):
-                counts = np.where(sizes > each * branches, each * branches, math.inf)
+            for share, wanted in kinds:
+                counts = np.where(sizes > wanted, wanted, math.inf)
                 chance = (by_weight + share * excess) * np.repeat(counts, lengths)
                 chance[piece.edges[:-1][nodes.edges[:-1] == span.start + piece.edges[:-1]]] = 1.0
                 chances.append(chance)

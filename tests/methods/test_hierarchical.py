@@ -83,6 +83,16 @@ def test_each_strategy_wins_on_its_own_count(rng):
     assert low.inertia < 1.15 * gk.fit(X, 200, max_iter=20, **FUSED).inertia
 
 
+def test_iterations_after_the_tree_are_those_of_lloyd(rng):
+    X = mixture(3000, 6, 10).X
+    options = FUSED | {"sample_weight": rng.integers(3, size=3000) * 1.0}
+    start = gk.fit_hierarchical(X, 100, strategy="size", max_iter=0, **options)
+    result = gk.fit_hierarchical(X, 100, strategy="size", **options)
+    expected = gk.fit(X, 100, init=start.centers, max_iter=2, tol=0, **options)
+    assert_array_equal(result.centers, expected.centers)
+    assert result.n_iter == start.n_iter + 2
+
+
 def test_without_labels_the_figures_count_each_row_in_its_leaf():
     X = mixture(3000, 6, 10).X
     full = gk.fit_hierarchical(X, 100, **FUSED)
@@ -145,7 +155,7 @@ def test_a_centre_that_wins_no_row_is_moved(monkeypatch):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_streamed_rows_give_the_same_bits(kind, weighted, rng, tmp_path, pruned):
     X = mixture(6000, 16, 10).X
-    options = FUSED | {"sample_weight": rng.random(6000) if weighted else None}
+    options = FUSED | ({"sample_weight": rng.random(6000), "max_iter": 1} if weighted else {})
     rows = X
     if kind == "file":
         np.save(tmp_path / "x.npy", X)
@@ -181,6 +191,7 @@ def test_batches_and_sparse_rows_are_taken_as_dense_problems(rng):
     ("options", "message"),
     [
         ({"strategy": "even"}, "strategy='even'"),
+        ({"max_iter": -1}, "max_iter=-1"),
         ({"n_clusters": 9}, "n_clusters=9"),
         ({"compute_labels": "no"}, "compute_labels='no'"),
         ({"metric": "manhattan"}, "fit_hierarchical cannot be used with metric='manhattan'"),

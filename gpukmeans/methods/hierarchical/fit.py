@@ -16,9 +16,9 @@ from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import make_problem
 from gpukmeans.data.support import Needs
 from gpukmeans.lloyd.nodes import Loader, centers_of, load_room
-from gpukmeans.lloyd.tree import STRATEGIES, Tree
+from gpukmeans.lloyd.tree import STRATEGIES, Level, Tree
 from gpukmeans.methods.batches import each_problem
-from gpukmeans.methods.hierarchical.labelling import labelled
+from gpukmeans.methods.hierarchical.labelling import iterated, labelled
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.model.clustering import Clustering, stacked
 from gpukmeans.model.history import iterations
@@ -28,6 +28,8 @@ from gpukmeans.model.unlabelled import unlabelled_model
 NEEDS = Needs.COORDINATES | Needs.MEANS | Needs.DENSE
 # A leaf takes this many times less memory than a centre in Lloyd's loop, which a source allows for.
 LEAVES_A_CENTER = 8
+# A tree's early cuts part some rows from their neighbours, which costs an index recall.
+ITERATIONS = {"inertia": 0, "size": 2}
 
 
 @each_problem(stacked)
@@ -37,6 +39,7 @@ def fit_hierarchical(
     *,
     strategy: str = "inertia",
     compute_labels: bool = True,
+    max_iter: int | None = None,
     device: str | None = None,
     metric: str = "euclidean",
     scale: str | None = None,
@@ -63,13 +66,16 @@ def fit_hierarchical(
     compute_labels : bool
         False skips the last pass, which gives each row its nearest centre. `labels` is then None,
         and `inertia` and `sizes` count each row in its leaf.
+    max_iter : int, optional
+        Lloyd's iterations over all centres that follow the tree, each as long as the last pass. By
+        default none, or for "size" two, which bring an index's recall to that of flat k-means.
     metric : "euclidean", "cosine" or "haversine"
 
     Returns
     -------
     Clustering
-        The centres are the leaves from left to right. `history` has a record for each level, whose
-        `moved` counts the rows that were split.
+        The centres are the leaves from left to right. `history` has a record for each level and
+        iteration, whose `moved` counts the rows that took part.
 
     Examples
     --------
@@ -80,6 +86,10 @@ def fit_hierarchical(
     data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
     validation.check_option(strategy, "strategy", STRATEGIES)
+    if max_iter is None:
+        max_iter = ITERATIONS[strategy]
+    elif max_iter != 0:
+        max_iter = validation.check_count(max_iter, "max_iter")
     validation.check_option(compute_labels, "compute_labels", (True, False))
     validation.check_option(progress, "progress", ("auto", True, False))
     rng = np.random.default_rng(validation.check_seed(random_state))
@@ -105,15 +115,22 @@ def fit_hierarchical(
         centers = centers_of(loader, tree.leaves, None if compute_labels else tree.costs)
         centers = setup.view.undo(centers, problem.data.dtype) if setup.view else centers
         sizes = np.diff(tree.leaves.edges)
+        costs = tree.costs
+        levels = tree.levels
+        del tree
         if len(sizes) < k:
             sizes = np.pad(sizes, (0, k - len(sizes)))
             warn_if_unfilled(sizes[None], sizes[None], stacklevel=4)
             centers = take_rows(centers, np.arange(k)[None] % centers.shape[1])
+        for _ in range(int(max_iter) if sizes.all() else 0):
+            centers, sizes = iterated(problem, loader, centers, costs)
+            levels.append(Level(float(costs.sum()), int(sizes.sum())))
+            bar.seeding()
         unit = float(source.inertia_unit[0])
         fixed = float(np.sum(problem.fixed_inertia))
-        inertia = float(tree.costs.sum()) * unit + fixed
-        history = np.array([[(cost * unit + fixed, 0.0, rows) for cost, rows in tree.levels]])
-        del tree, loader
+        inertia = float(costs.sum()) * unit + fixed
+        history = np.array([[(cost * unit + fixed, 0.0, rows) for cost, rows in levels]])
+        del costs, loader
         figures = centers, inertia, sizes, history.shape[1]
         model = unlabelled_model(problem, problem.data, *figures, problem.data.columns)
         if compute_labels:

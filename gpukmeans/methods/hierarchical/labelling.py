@@ -1,4 +1,4 @@
-"""The last pass of a fit that started from a tree: exact labels, and no empty cluster."""
+"""Passes over all of a tree's centres: exact labels, with no cluster left empty."""
 
 from __future__ import annotations
 
@@ -6,13 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host, with_entries
+from gpukmeans.backend.arrays import (
+    Array,
+    HostArray,
+    take_rows,
+    to_device_of,
+    to_host,
+    with_entries,
+)
 from gpukmeans.data import queries
 from gpukmeans.data.kinds.base import joined
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.ranking import top_distinct
 from gpukmeans.data.sources.tallies import tally
+from gpukmeans.kernels.records import Nodes
+from gpukmeans.lloyd.nodes import Loader, centers_of
 from gpukmeans.methods.hierarchical import pruning
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.results import last_pass
@@ -23,7 +32,47 @@ PRUNING_SHARE = (
 
 
 def labelled(model: Clustering, problem: Problem, source: Source, centers: Array) -> Clustering:
-    """Return the model with each row at its nearest of the (1, k, d) centres, in X's units.
+    """Return the model with each row at its nearest of the (1, k, d) centres, in X's units."""
+    centers, labels, costs, sizes = _nearest(problem, source, centers)
+    if problem.weights is not None:
+        costs *= to_host(problem.weights)
+    give_back = problem.data.give_back
+    return replace(
+        model,
+        centers=give_back(centers),
+        labels=give_back(labels),
+        inertia=float(costs.sum()),
+        sizes=give_back(sizes[None]),
+    )
+
+
+def iterated(
+    problem: Problem, loader: Loader, centers: Array, costs: HostArray
+) -> tuple[Array, HostArray]:
+    """Return the centres and sizes after one of Lloyd's iterations, and renew the rows' `costs`.
+
+    Unlike the loop, this never holds the exact sums of all clusters at once.
+    """
+    centers, labels = _nearest(problem, loader.source, centers)[:2]
+    rows = np.argsort(labels[0], kind="stable")
+    if loader.weights is not None:
+        rows = rows[loader.weights[rows] > 0]
+    sizes = tally(labels[:, rows], None, centers.shape[1])[0]
+    filled = np.flatnonzero(sizes)
+    means = centers_of(loader, Nodes(rows, np.append(0, sizes[filled].cumsum())), costs)
+    return _with_centers(problem, centers, filled, means), sizes
+
+
+def _with_centers(problem: Problem, centers: Array, places: HostArray, viewed: Array) -> Array:
+    """Return the centres, in X's units, with the `viewed` ones at these rising places."""
+    new = problem.setup.view.undo(viewed, problem.data.dtype)
+    return with_entries(centers.mT, to_device_of(places, centers), new.mT).mT
+
+
+def _nearest(
+    problem: Problem, source: Source, centers: Array
+) -> tuple[Array, HostArray, HostArray, HostArray]:
+    """Return the centres, each row's exact label and unweighted cost, and the sizes.
 
     A centre that wins no row moves to one of the costliest, and only such centres are tried again.
     """
@@ -50,23 +99,14 @@ def labelled(model: Clustering, problem: Problem, source: Source, centers: Array
         if not len(rows):
             break
         empty = empty[: len(rows)]
-        moved = view.undo(source.take(rows[None]), problem.data.dtype)
-        centers = with_entries(centers.mT, to_device_of(empty, centers), moved.mT).mT
+        centers = _with_centers(problem, centers, empty, source.take(rows[None]))
+        moved = take_rows(centers, empty[None])
         found, new = _answer(problem, queries.labels_and_costs, moved)
         found = empty.astype(np.int32)[found]
         wins = pruning.beats(found, new, labels, costs)
         labels[wins] = found[wins]
         costs[wins] = new[wins]
-    if problem.weights is not None:
-        costs *= to_host(problem.weights)
-    give_back = problem.data.give_back
-    return replace(
-        model,
-        centers=give_back(centers),
-        labels=give_back(labels),
-        inertia=float(costs.sum()),
-        sizes=give_back(sizes[None]),
-    )
+    return centers, labels, costs, sizes
 
 
 def _answer(problem: Problem, query: queries.Query, centers: Array) -> list[HostArray]:
