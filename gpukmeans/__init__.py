@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from gpukmeans.images import quantize as quantize
     from gpukmeans.methods.balanced.fit import fit_balanced as fit_balanced
     from gpukmeans.methods.bfr.fit import fit_bfr as fit_bfr
-    from gpukmeans.methods.bisecting.fit import fit_bisecting as fit_bisecting
     from gpukmeans.methods.choose_k import Selection as Selection
     from gpukmeans.methods.choose_k import choose_k as choose_k
+    from gpukmeans.methods.hierarchical.bisecting import fit_bisecting as fit_bisecting
+    from gpukmeans.methods.hierarchical.fit import fit_hierarchical as fit_hierarchical
     from gpukmeans.methods.kmeans import fit as fit
     from gpukmeans.methods.medoids.fit import fit_medoids as fit_medoids
     from gpukmeans.methods.minibatch.fit import fit_minibatch as fit_minibatch
@@ -48,8 +49,9 @@ _HOMES = {
     "images": ["Quantized", "quantize"],
     "methods.balanced.fit": ["fit_balanced"],
     "methods.bfr.fit": ["fit_bfr"],
-    "methods.bisecting.fit": ["fit_bisecting"],
     "methods.choose_k": ["Selection", "choose_k"],
+    "methods.hierarchical.bisecting": ["fit_bisecting"],
+    "methods.hierarchical.fit": ["fit_hierarchical"],
     "methods.kmeans": ["fit"],
     "methods.medoids.fit": ["fit_medoids"],
     "methods.minibatch.fit": ["fit_minibatch"],

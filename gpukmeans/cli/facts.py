@@ -47,6 +47,12 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
     """Return the clusters and their figures."""
     sizes = result.sizes
     lone = lone_clusters(sizes)
+    small = small_clusters(sizes)
+    members = np.flatnonzero(small[result.labels] & (result.labels >= 0))
+    members = members[np.argsort(result.labels[members], kind="stable")]
+    outliers = zip(
+        np.flatnonzero(small).tolist(), np.split(members, sizes[small].cumsum()), strict=False
+    )
     return {
         "n_clusters": len(sizes),
         "inertia": result.inertia,
@@ -55,13 +61,8 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
         "n_iter": result.n_iter,
         "converged": result.converged,
         "outlier_clusters": [
-            {
-                "cluster": c,
-                "size": int(sizes[c]),
-                "lone": bool(lone[c]),
-                "places": _places(rows, result.labels == c),
-            }
-            for c in np.flatnonzero(small_clusters(sizes)).tolist()
+            {"cluster": c, "size": int(sizes[c]), "lone": bool(lone[c]), "places": _places(rows, own)}
+            for c, own in outliers
         ],
     }
 
@@ -82,7 +83,7 @@ def of_unlabelled(
 
 
 def _places(rows: Rows, members: HostArray) -> list[str]:
-    first = np.flatnonzero(members)[:PLACES_SHOWN]
+    first = members[:PLACES_SHOWN]
     if rows.table is None or rows.used is None:
         return [f"row {row + 1}" for row in first]
     return [rows.table.place(row, briefly=True) for row in rows.used[first]]

@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
     outputs.check_paths(written | {"--checkpoint": args.checkpoint}, [*paths, args.init])
     models.check_replaceable(args.model)
     labelled.check_format(args.out, args.keep)
+    fit = options.method(args)
     settings = options.early_options(args)
     k = args.k
     selection = None
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     if isinstance(k, int):
         options.check_rows_suffice(k, rows)
         with inputs.placing(rows):
-            result = gk.fit(rows.features, k, **settings)
+            result = fit(rows.features, k, **settings)
     else:
         selection = options.select(k, rows, settings)
         result = selection.best
