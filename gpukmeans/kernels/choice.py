@@ -50,6 +50,11 @@ def choose_kernels(kernels: str, X: Array, k: int, passes: int, n: int | None = 
     return GenericKernels()
 
 
+def host_kernels(kernels: Kernels, X: Array) -> Kernels:
+    """Return the set for work on a copy of X on the host, where `kernels` work on X itself."""
+    return choose_kernels("auto", np.empty((0, 0, 0)), 1, 1) if is_cupy_array(X) else kernels
+
+
 def sparse_kernels(kernels: str, on_gpu: bool) -> Kernels:
     """Return the set for sparse rows. Wide centres make even a few worth the CPU's fused one."""
     if kernels != "generic" and not on_gpu:

@@ -13,6 +13,8 @@ from typing import Any, Protocol
 from gpukmeans.backend.arrays import Array, HostArray, nbytes, to_device_of
 from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.grid import Grid
+from gpukmeans.kernels.intervals import Intervals, SortedValues
+from gpukmeans.kernels.local_search import Optima, Table
 from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
@@ -203,6 +205,19 @@ class Kernels(Protocol):
         self, distance: Distance, block: Block, partitions: Sequence[Partition]
     ) -> list[Separation]:
         """Return the `Separation` of one problem's rows under each partition."""
+
+    def cut_intervals(
+        self, rows: SortedValues, problems: HostArray, penalties: HostArray
+    ) -> Intervals:
+        """Cut the numbered `problems` at the least inertia plus each one's penalty an interval."""
+
+    def local_search(
+        self, table: Table, problems: HostArray, starts: HostArray, k: int, tolerance: float
+    ) -> Optima:
+        """Search the numbered `problems` for k clusters, each from its (m, d) `starts`, m ≥ k.
+
+        Sweeps end once one gains at most `tolerance` of the inertia.
+        """
 
     def totaller(self, block: Block, k: int) -> Totaller:
         """Return a fresh totaller for k clusters."""

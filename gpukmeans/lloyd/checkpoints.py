@@ -12,13 +12,14 @@ import numpy as np
 from gpukmeans.backend.arrays import Array, HostArray, to_device_of, to_host
 from gpukmeans.backend.files import PathLike, check_writable, open_archive, remove_drafts, replacing
 from gpukmeans.data.sources.base import Source
+from gpukmeans.lloyd.crossover import Parents
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.search import State
 from gpukmeans.lloyd.trace import Trace
 
 FORMAT_VERSION = 1
 VERSION_KEY = "gpukmeans_checkpoint"
-_RECORDS = {"best": Solution, "solution": Solution, "trace": Trace}
+_RECORDS = {"best": Solution, "solution": Solution, "parents": Parents, "trace": Trace}
 _LISTS = ("shifts", "moved", "drops")
 
 
@@ -94,7 +95,7 @@ def _unflatten(kind: Any, arrays: dict[str, HostArray], prefix: str, like: Array
     values: dict[str, Any] = {}
     for name in (field.name for field in fields(kind)):
         value: Any = arrays.get(prefix + name)
-        if name in _RECORDS and f"{name}.n_iter" in arrays:
+        if name in _RECORDS and any(key.startswith(f"{name}.") for key in arrays):
             value = _unflatten(_RECORDS[name], arrays, f"{name}.", like)
         elif value is not None and name == "centers":
             value = to_device_of(value, like)

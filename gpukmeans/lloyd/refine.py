@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,9 @@ from gpukmeans.lloyd.moves import Move, find_moves, make_moves
 from gpukmeans.lloyd.regrouping import regrouped
 from gpukmeans.lloyd.restarts import followed
 from gpukmeans.lloyd.rules import Rules
+from gpukmeans.lloyd.tables import improved
+
+Round = Callable[[Source, Solution, HostArray, Rules], tuple[Solution, HostArray, HostArray]]
 
 TRIAL_ITERATIONS = 3  # in which moves must pay; nearly all of a local move's gain comes at once
 LEAST_GAIN = 1e-6  # relative; anything less may be rounding, which differs between devices
@@ -48,6 +52,17 @@ def regroup_once(
     if wins.any():
         solution, wins, _ = _tried(source, solution, centers, wins, rules)
     return solution, wins, active & (solution.weights.shape[1] > 2)
+
+
+def search_table(
+    source: Source, solution: Solution, active: HostArray, rules: Rules
+) -> tuple[Solution, HostArray, HostArray]:
+    """As `refine_once`, for the only round that a small table takes."""
+    centers, costs = improved(source, solution.centers, active, rules.generator())
+    wins = active & (costs * source.inertia_unit < (1 - LEAST_GAIN) * solution.inertia)
+    if wins.any():
+        solution, wins, _ = _tried(source, solution, source.place(centers), wins, rules)
+    return solution, wins, np.zeros_like(wins)
 
 
 def _tried(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray
 from gpukmeans.data.sources.base import Assignment, Source
-from gpukmeans.lloyd.hartigan import hartigan_move
+from gpukmeans.lloyd.crossover import Parents, child, child_runs, with_run
 from gpukmeans.lloyd.loop import Solution, conclude, iterate
-from gpukmeans.lloyd.refine import refine_once, regroup_once
+from gpukmeans.lloyd.refine import Round, refine_once, regroup_once, search_table
 from gpukmeans.lloyd.regrouping import can_regroup
 from gpukmeans.lloyd.restarts import better, followed
 from gpukmeans.lloyd.rules import Rules
+from gpukmeans.lloyd.tables import is_table
 from gpukmeans.lloyd.trace import Trace
 
 MOST_ROUNDS = 12  # of refinement; each makes many moves at once, and takes about ten passes
@@ -27,6 +29,7 @@ class State:
 
     restart: int = 0
     best: Solution | None = None  # of the restarts before
+    parents: Parents | None = None  # likewise, if children are to follow
     solution: Solution | None = None  # of this restart, once Lloyd's algorithm has converged
     round: int = 0
     active: HostArray | None = None  # problems that get another round
@@ -60,16 +63,20 @@ def search(
 ) -> Solution:
     """Return the best of `n_init` runs, each from the centres that `start` draws.
 
+    With `refine`, runs from the children of the best of them follow.
     `save` is called whenever `state`, from which the search goes on, could be resumed.
     """
     run = _Run(source, state or State(), refine, observe, save)
     while True:
-        own = replace(rules, seed=(*rules.seed, run.state.restart))
-        solution = run.solve(start, own)
+        restart, parents = run.state.restart, run.state.parents
+        if restart >= n_init and parents is not None:
+            start = functools.partial(child, source, parents)
+        solution = run.solve(start, replace(rules, seed=(*rules.seed, restart)))
         best = solution if run.state.best is None else better(run.state.best, solution)
-        if run.state.restart + 1 >= n_init:
+        children = child_runs(source, solution.weights.shape[1], n_init) if refine else 0
+        if restart + 1 >= n_init + children:
             return best
-        run.state = State(run.state.restart + 1, best)
+        run.state = State(restart + 1, best, with_run(parents, solution) if children else None)
 
 
 @dataclass
@@ -89,19 +96,19 @@ class _Run:
             everyone = np.ones(self.source.shape[0], bool)
             state.solution = self._converge(rules, everyone, done=0)
             k = state.solution.weights.shape[1]
-            movable = self.refine and (k > 2 or can_regroup(self.source, k))
+            movable = self.refine and (k > 2 or bool(self._first_rounds(k)))
             state.active = state.solution.converged & (state.solution.inertia > 0) & movable
             state.improved = ~everyone
         assert state.active is not None
         assert state.improved is not None
-        few = can_regroup(self.source, state.solution.weights.shape[1])
+        first = self._first_rounds(state.solution.weights.shape[1])
         # A round counts as an iteration, and leaves one for converging.
         while np.count_nonzero(
             active := state.active & (state.solution.n_iter < rules.max_iter - 1)
         ):
             self._saved()
             own = replace(rules, seed=(*rules.seed, REFINING, state.round))
-            improve = regroup_once if few and state.round == 0 else refine_once
+            improve = first[state.round] if state.round < len(first) else refine_once
             state.solution, won, again = improve(self.source, state.solution, active, own)
             state.round += 1
             state.active, state.improved = again & (state.round < MOST_ROUNDS), state.improved | won
@@ -116,6 +123,12 @@ class _Run:
             state.centers = state.solution.centers
         done = int(state.solution.n_iter[state.improved].max())
         return followed(state.solution, self._converge(rules, state.improved, done), state.improved)
+
+    def _first_rounds(self, k: int) -> list[Round]:
+        """Return the rounds that come before any of merges and splits."""
+        if is_table(self.source, k):
+            return [search_table]
+        return [regroup_once] if can_regroup(self.source, k) else []
 
     def _converge(self, rules: Rules, running: HostArray, done: int) -> Solution:
         """Run Lloyd's algorithm from the state's centres, after `done` iterations."""
@@ -149,12 +162,6 @@ class _Run:
             assert learn is not None
             learn(state.learnt)
         centers = iterate(source, assignment, state.centers, rules, trace, watching)
-        while self.refine and len(trace) + 1 < rules.max_iter:
-            if (found := hartigan_move(source, centers, running & ~trace.running)) is None:
-                break
-            centers, trace.running = found
-            assignment.step(centers)
-            centers = iterate(source, assignment, centers, rules, trace, watching)
         state.centers = state.trace = state.learnt = None
         return conclude(source, assignment, centers, rules, trace, by_cluster=self.refine)
 

@@ -19,6 +19,7 @@ from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.one_column import optimal_centers
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
@@ -179,8 +180,10 @@ def choose_k(
     )
 
     def fit(source: Source, k: int) -> Solution:
-        start = functools.partial(starting_centers, init, problem, source, k, tick=bar.seeding)
+        seeding = optimal.get(k, init)
+        start = functools.partial(starting_centers, seeding, problem, source, k, tick=bar.seeding)
         options: dict[str, Any] = {"n_init": n_init, "refine": bool(refine)}
+        options |= {"n_init": 1, "refine": False} if optimal else {}
         solution = search(source, start, rules, observe=lambda s: bar.iterated(s.moved), **options)
         return replace(solution, labels=None)  # they take little time to find again
 
@@ -191,6 +194,7 @@ def choose_k(
     scores, present = np.empty(0), _rows_with_weight(problem)
     with closing(Progress(progress)) as bar:
         while len(fits) < len(counts):
+            optimal = optimal_centers(problem, init, bool(refine), counts[len(fits) :], bar.seeding)
             with problem.source(counts[-1], passes) as source:
                 new = [fit(source, k) for k in counts[len(fits) :]]
                 found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])

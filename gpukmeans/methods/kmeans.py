@@ -18,6 +18,7 @@ from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.batches import groups, united
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.one_column import optimal_centers
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import Step, search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
@@ -154,13 +155,13 @@ def fit(
             from gpukmeans.lloyd.fingerprint import fingerprint
 
             state = saved.resume(source, fingerprint(problem, source, given))
-        start = init if given is None else given
+        start = optimal[k][span] if optimal else init if given is None else given
         return search(
             source,
             lambda rng: starting_centers(start, group, source, k, rng, bar.seeding),
             replace(rules, seed=(*rules.seed, span.start)) if span.start else rules,
-            n_init=n_init,
-            refine=refine,
+            n_init=1 if optimal else n_init,
+            refine=refine and not optimal,
             observe=observe if bar.may_show or callback is not None else None,
             state=state,
             save=None if saved is None else saved.save,
@@ -170,6 +171,7 @@ def fit(
     together = callback is not None or saved is not None or callable(init)  # each sees all of X
     solutions = []
     with closing(Progress(progress)) as bar:
+        optimal = optimal_centers(problem, init, refine, [k], bar.seeding)
         for span, group in [(slice(0, None), problem)] if together else groups(problem, k):
             with group.source(k, passes) as source:
                 solutions.append(solve(source, span, group))

@@ -13,6 +13,8 @@ from gpukmeans.kernels.cpu.assign.one_pass import label
 from gpukmeans.kernels.cpu.assign.totals import CpuTotaller
 from gpukmeans.kernels.cpu.assign.update import CpuUpdater
 from gpukmeans.kernels.cpu.column_stats import column_stats
+from gpukmeans.kernels.cpu.intervals import cut_intervals
+from gpukmeans.kernels.cpu.local_search import local_search
 from gpukmeans.kernels.cpu.pairs.matrix import distance_matrix
 from gpukmeans.kernels.cpu.pairs.nearest import MOST_NEAREST, nearest_centers
 from gpukmeans.kernels.cpu.pairs.separation import separations
@@ -23,6 +25,8 @@ from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.generic.column_stats import with_exponents
 from gpukmeans.kernels.generic.norms import NormPasses
+from gpukmeans.kernels.intervals import Intervals, SortedValues
+from gpukmeans.kernels.local_search import Optima, Table
 from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
@@ -79,6 +83,16 @@ class CpuKernels(GenericKernels):
         if distance.warp or not readable(block.X):
             return super().separations(distance, block, partitions)
         return separations(distance.norm, block, partitions)
+
+    def cut_intervals(
+        self, rows: SortedValues, problems: HostArray, penalties: HostArray
+    ) -> Intervals:
+        return cut_intervals(rows, problems, penalties)
+
+    def local_search(
+        self, table: Table, problems: HostArray, starts: HostArray, k: int, tolerance: float
+    ) -> Optima:
+        return local_search(table, problems, starts, k, tolerance)
 
     def totaller(self, block: Block, k: int) -> Totaller:
         return CpuTotaller(block, k) if readable(block.X) else super().totaller(block, k)

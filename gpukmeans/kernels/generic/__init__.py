@@ -18,6 +18,8 @@ from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.column_stats import column_stats, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
+from gpukmeans.kernels.generic.intervals import cut_intervals
+from gpukmeans.kernels.generic.local_search import local_search
 from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.generic.seeds import DenseSeedCosts, greedy_seeds
 from gpukmeans.kernels.generic.separation import Members, separations
@@ -26,6 +28,8 @@ from gpukmeans.kernels.generic.swaps import GenericSwaps
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.trees import descend
 from gpukmeans.kernels.generic.update import update
+from gpukmeans.kernels.intervals import Intervals, SortedValues
+from gpukmeans.kernels.local_search import Optima, Table
 from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
 from gpukmeans.kernels.views import View
 
@@ -88,6 +92,16 @@ class GenericKernels:
         if distance.squared and distance.warp is None and block.X.shape[1] >= PRODUCTS_FROM_ROWS:
             places = measure_by_products(distance.norm, block, members)
         return separations(block, members, functools.partial(take_rows, block.X), measure, places)
+
+    def cut_intervals(
+        self, rows: SortedValues, problems: HostArray, penalties: HostArray
+    ) -> Intervals:
+        return cut_intervals(rows, problems, penalties)
+
+    def local_search(
+        self, table: Table, problems: HostArray, starts: HostArray, k: int, tolerance: float
+    ) -> Optima:
+        return local_search(table, problems, starts, k, tolerance)
 
     def totaller(self, block: Block, k: int) -> Totaller:
         return GenericTotaller(block, k)

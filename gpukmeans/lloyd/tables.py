@@ -1,0 +1,101 @@
+"""Look for better centres of a small table, whose rows the host can hold and sweep often.
+
+A trial adds centres where rows lie far from theirs, and makes a local search from them all. Its
+joins keep the new centres that pay, and drop the old ones that do not.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, to_host
+from gpukmeans.data.sources.base import Source
+from gpukmeans.kernels.choice import host_kernels
+from gpukmeans.kernels.generic.seeds import draw
+from gpukmeans.kernels.local_search import Optima, Table
+from gpukmeans.kernels.origin import robust_origin
+
+# Larger tables gain less from single rows' moves, and would spend most of a fit on the search.
+MOST_ROWS, MOST_VALUES, MOST_WORK = 20_000, 2**19, 2**25  # see `_work`
+LEAST_ROWS_COUNTED = 256  # for each problem of a batch, which has fixed costs
+# A trial adds this share of k, and a few more. More mend more at once, in slower sweeps.
+EXTRA_SHARE, EXTRA_CENTERS = 0.5, 6
+# There are as many trials as take about this work, within limits. More lower the inertia further.
+TRIALS_WORK, LEAST_TRIALS, MOST_TRIALS = 2**22, 2, 8
+PATIENCE = 3  # trials in a row that gain nothing end the search
+LARGE_GAIN = 0.02  # of the inertia; such a trial has found real clusters, and is not counted
+LEAST_GAIN = 1e-9  # anything less may be rounding
+# Sweeps end once one gains less than this share. Only the best of the trials needs the finer one.
+TRIAL_TOLERANCE, FINAL_TOLERANCE = 3e-4, 1e-5
+
+
+def is_table(source: Source, k: int) -> bool:
+    """Return whether a fit of k clusters to these rows takes this search."""
+    batch, n, d = source.shape
+    rows = batch * max(n, LEAST_ROWS_COUNTED)
+    small = rows <= MOST_ROWS and batch * n * d <= MOST_VALUES and _work(rows, d, k) <= MOST_WORK
+    return small and k > 1 and source.metric.centers_are_means and not source.sparse
+
+
+def _work(n: int, d: int, k: int) -> int:
+    """Return the cost of a sweep. Choosing among the clusters takes as long as three columns."""
+    return n * (d + 3) * k
+
+
+class TableSearch:
+    """Local searches for k clusters. Rows and centres are measured from an origin amid the rows."""
+
+    def __init__(self, source: Source, rows: Array, weights: Array | None, k: int) -> None:
+        """Copy (batch, n, d) rows like those of `source`, and their weights, to the host."""
+        self._kernels = host_kernels(source.metric.kernels, rows)
+        self._k = k
+        rows = as_float64(to_host(rows))
+        self.origin = robust_origin(rows)[:, None]
+        weights = None if weights is None else np.ascontiguousarray(to_host(weights))
+        self.table = Table.of(rows - self.origin, weights)
+
+    @classmethod
+    def of(cls, source: Source, k: int) -> TableSearch:
+        """Return the search of all the source's rows."""
+        block = source.subset(None).block
+        return cls(source, block.X, block.weights, k)
+
+    def __call__(
+        self, problems: HostArray, starts: HostArray, tolerance: float = TRIAL_TOLERANCE
+    ) -> Optima:
+        """Search each of the numbered `problems` from its k or more `starts`."""
+        return self._kernels.local_search(self.table, problems, starts, self._k, tolerance)
+
+    def finished(self, centers: HostArray) -> tuple[HostArray, HostArray]:
+        """Return each problem's centres in the source's units after a last search, and its cost."""
+        found = self(np.arange(len(centers)), centers, FINAL_TOLERANCE)
+        return found.centers + self.origin, found.costs.sum(axis=1)
+
+
+def improved(
+    source: Source, centers: Array, active: HostArray, rng: np.random.Generator
+) -> tuple[HostArray, HostArray]:
+    """Return the best centres that trials find for the `active` problems, and their costs."""
+    batch, n, d = source.shape
+    k = centers.shape[1]
+    search = TableSearch.of(source, k)
+    extra = math.ceil(EXTRA_SHARE * k) + EXTRA_CENTERS
+    best = search(np.arange(batch), to_host(centers) - search.origin)
+    costs = best.costs.sum(axis=1)
+    trials = active * min(max(TRIALS_WORK // _work(n, d, k), LEAST_TRIALS), MOST_TRIALS)
+    patience = np.full(batch, PATIENCE)
+    own = np.flatnonzero(active)
+    while len(own):
+        drawn = draw(best.costs[own], rng.random((batch, extra))[own], np.zeros_like(own))
+        starts = np.concatenate([best.centers[own], search.table.rows[own[:, None], drawn]], axis=1)
+        trial = search(own, starts)
+        totals = trial.costs.sum(axis=1)
+        wins = totals < (1 - LEAST_GAIN) * costs[own]
+        trials[own] -= totals >= (1 - LARGE_GAIN) * costs[own]
+        patience[own] = np.where(wins, PATIENCE, patience[own] - 1)
+        for field, values in zip((*best, costs), (*trial, totals), strict=True):
+            field[own[wins]] = values[wins]
+        own = np.flatnonzero(np.minimum(trials, patience))
+    return search.finished(best.centers)
