@@ -20,7 +20,8 @@ PARENTS = 8  # the best runs that are kept; more keep variety for longer, and ta
 GENERATIONS = 6  # of a small table, each of as many children as parents
 RUNS_A_CHILD = 2  # of other rows, where each child takes a run
 # Beyond these, the parents would take too much memory, or the host too long for the joins.
-MOST_VALUES, MOST_CLUSTERS = 2**18, 4096
+MOST_VALUES = 2**18
+MOST_CLUSTERS = 4096
 SAME_INERTIA = 1e-9  # runs this close are taken for one
 
 

@@ -59,7 +59,8 @@ def optimal_centers(
 
 
 def _is_solvable(problem: Problem) -> bool:
-    data, limit = problem.data, problem.setup.memory_limit
+    data = problem.data
+    limit = problem.setup.memory_limit
     _, n, d = data.shape
     most = MOST_LOADED_ROWS if data.kind in ("dataset", "dask") else MOST_ROWS
     if limit is not None:
@@ -126,7 +127,8 @@ def _means(rows: SortedValues, k: int, cut: Cut) -> HostArray:
     starts = np.roll(ends + 1, 1)
     starts[firsts] = n * np.arange(batch)
     sizes = np.diff(starts, append=batch * n)
-    lowest, highest = rows.values.take(starts), rows.values.take(ends)
+    lowest = rows.values.take(starts)
+    highest = rows.values.take(ends)
     gaps = np.repeat(lowest, sizes)
     np.subtract(rows.values.ravel(), gaps, out=gaps)
     if rows.weights is not None:

@@ -23,7 +23,8 @@ DWARFED = 1024.0
 FIRST_GUESS = 3.5
 # A long problem takes its first guess from a search among pools of its values. More pools guess
 # better, and take longer.
-LEAST_POOLED, POOLS_AN_INTERVAL = 2**15, 256
+LEAST_POOLED = 2**15
+POOLS_AN_INTERVAL = 256
 
 
 def best_intervals(rows: SortedValues, k: int, cut: Cut) -> HostArray:
@@ -64,7 +65,8 @@ def _search(rows: SortedValues, k: int, cut: Cut) -> tuple[Intervals, Intervals,
         tied = ~vague & ~(news & (lowest[left] < scaled) & (scaled < highest[left]))
         guesses = np.where(vague, found.costs, np.where(tied, np.maximum(chord, 0.0), scaled))
         del found, values
-        left, tied = left[~done], tied[~done]
+        left = left[~done]
+        tied = tied[~done]
         penalties[left] = guesses[~done]
     return fewer, more, penalties
 

@@ -18,17 +18,23 @@ from gpukmeans.kernels.local_search import Optima, Table
 from gpukmeans.kernels.origin import robust_origin
 
 # Larger tables gain less from single rows' moves, and would spend most of a fit on the search.
-MOST_ROWS, MOST_VALUES, MOST_WORK = 20_000, 2**19, 2**25  # see `_work`
+MOST_ROWS = 20000
+MOST_VALUES = 2**19
+MOST_WORK = 2**25
 LEAST_ROWS_COUNTED = 256  # for each problem of a batch, which has fixed costs
 # A trial adds this share of k, and a few more. More mend more at once, in slower sweeps.
-EXTRA_SHARE, EXTRA_CENTERS = 0.5, 6
+EXTRA_SHARE = 0.5
+EXTRA_CENTERS = 6
 # There are as many trials as take about this work, within limits. More lower the inertia further.
-TRIALS_WORK, LEAST_TRIALS, MOST_TRIALS = 2**22, 2, 8
+TRIALS_WORK = 2**22
+LEAST_TRIALS = 2
+MOST_TRIALS = 8
 PATIENCE = 3  # trials in a row that gain nothing end the search
 LARGE_GAIN = 0.02  # of the inertia; such a trial has found real clusters, and is not counted
 LEAST_GAIN = 1e-9  # anything less may be rounding
 # Sweeps end once one gains less than this share. Only the best of the trials needs the finer one.
-TRIAL_TOLERANCE, FINAL_TOLERANCE = 3e-4, 1e-5
+TRIAL_TOLERANCE = 0.0003
+FINAL_TOLERANCE = 1e-05
 
 
 def is_table(source: Source, k: int) -> bool:

@@ -83,10 +83,12 @@ def _note(job: Searching, offer: Offer, labels: I64, offers: F64, i: int) -> Non
 @routine
 def _scan(job: Searching, tiles: F64, m: int, means: F64, labels: I64, offers: F64) -> None:
     """Find each row's cost, and its best other cluster that has weight."""
-    d, pitch = job.d, job.pitch
+    d = job.d
+    pitch = job.pitch
     for i in range(0, job.n, TILE):
         tile = simd.advance(tiles, i * d)
-        own, at = simd.advance(labels, i), simd.advance(offers, i)
+        own = simd.advance(labels, i)
+        at = simd.advance(offers, i)
         p = q = r = s = (simd.zeros8(), simd.zeros8() + math.inf, simd.lane_numbers8() * 0)
         for c in range(m):
             mass = means[d * pitch + c]
@@ -126,18 +128,22 @@ def _distance(job: Searching, row: F64, means: F64, c: int) -> float:
 @routine
 def _move(job: Searching, rows: F64, means: F64, labels: I64, offers: F64) -> bool:
     """Move the rows that gain by their offers, and return whether that was worth another sweep."""
-    d, pitch, span = job.d, job.pitch, job.span
+    d = job.d
+    pitch = job.pitch
+    span = job.span
     masses = simd.advance(means, d * pitch)
     gained = inertia = 0.0
     for i in range(job.n):
-        weight, a = offers[i], labels[i]
+        weight = offers[i]
+        a = labels[i]
         inertia += weight * offers[span + i]
         rest = masses[a] - weight
         if not offers[2 * span + i] * rest < offers[span + i] * masses[a]:
             continue
         if weight == 0 or rest <= LEAST_REST * masses[a]:
             continue
-        row, b = simd.advance(rows, i * d), labels[span + i]
+        row = simd.advance(rows, i * d)
+        b = labels[span + i]
         grown = masses[b] + weight
         saved = _distance(job, row, means, a) * (masses[a] / rest) * KEPT_SHARE
         gain = saved - _distance(job, row, means, b) * (masses[b] / grown)
@@ -157,14 +163,16 @@ def _average(
     job: Searching, rows: F64, m: int, means: F64, labels: I64, weights: F64, sums: F64
 ) -> None:
     """Weigh the clusters, and put those that have weight at their means."""
-    d, pitch = job.d, job.pitch
+    d = job.d
+    pitch = job.pitch
     masses = simd.advance(means, d * pitch)
     for c in range(m):
         masses[c] = 0.0
     for j in range(m * d):
         sums[j] = 0.0
     for i in range(job.n):
-        c, weight = labels[i], weights[i]
+        c = labels[i]
+        weight = weights[i]
         masses[c] += weight
         for j in range(d):
             sums[c * d + j] += rows[i * d + j] * weight
@@ -191,9 +199,11 @@ def _join(job: Searching, means: F64, labels: I64, parents: I64) -> None:
 
     A join makes no other one cheaper, so each cluster's last cheapest cost stays a floor for it.
     """
-    d, pitch = job.d, job.pitch
+    d = job.d
+    pitch = job.pitch
     masses = simd.advance(means, d * pitch)
-    floors, costs = simd.advance(masses, pitch), simd.advance(masses, 2 * pitch)
+    floors = simd.advance(masses, pitch)
+    costs = simd.advance(masses, 2 * pitch)
     for c in range(pitch):
         floors[c] = -1.0 if c < job.m else math.inf
     for c in range(job.m):
@@ -239,14 +249,19 @@ def _join(job: Searching, means: F64, labels: I64, parents: I64) -> None:
 @Kernel
 def _search(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
-    n, d, pitch, span = job.n, job.d, job.pitch, job.span
+    n = job.n
+    d = job.d
+    pitch = job.pitch
+    span = job.span
     labels = simd.advance(job.labels, thread * 2 * span)
     offers = simd.advance(job.offers, thread * 3 * span)
     means = simd.advance(job.means, thread * (d + 3) * pitch)
     sums = simd.advance(job.sums, thread * job.m * d)
     for item in range(first, end):
-        b, m = job.problems[item], job.m
-        rows, tiles = simd.advance(job.rows, b * n * d), simd.advance(job.tiles, b * span * d)
+        b = job.problems[item]
+        m = job.m
+        rows = simd.advance(job.rows, b * n * d)
+        tiles = simd.advance(job.tiles, b * span * d)
         for c in range(m):
             means[d * pitch + c] = math.inf  # so that a row joins at its plain distance
             for j in range(d):
@@ -284,7 +299,10 @@ def local_search(
     cost = USUAL_SWEEPS * items * n * m * (d + 3) / 8
     threads = min(items, thread_count(cost))
     job = Searching()
-    job.n, job.d, job.m, job.k = n, d, m, k
+    job.n = n
+    job.d = d
+    job.m = m
+    job.k = k
     job.span = table.tiles.shape[1] * TILE
     job.pitch = padded(m, 8)
     job.tolerance = tolerance

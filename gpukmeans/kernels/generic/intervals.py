@@ -11,7 +11,8 @@ from gpukmeans.backend.arrays import HostArray
 from gpukmeans.kernels.intervals import Intervals, SortedValues
 
 MOST_PAIRS = 2**13  # that are compared outright; halving fewer saves less than its calls cost
-STRETCH_SHARE, LEAST_STRETCH = 128, 2**16  # as in `longest_stretch`, with room for temporaries
+STRETCH_SHARE = 128
+LEAST_STRETCH = 2**16
 
 
 class Parts(NamedTuple):

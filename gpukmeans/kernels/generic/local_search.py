@@ -67,7 +67,8 @@ class _Clusters:
 
     def join(self, k: int) -> None:
         """Join clusters until k are left. Each one's last cheapest cost stays a floor for it."""
-        means, masses = self.means, self.masses
+        means = self.means
+        masses = self.masses
         floors = np.full(len(means), -1.0)
         parents = np.arange(len(means))
         for _ in range(len(means) - k):
