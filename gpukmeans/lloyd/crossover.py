@@ -60,7 +60,7 @@ def child_runs(source: Source, k: int, n_init: int) -> int:
 
 def child(source: Source, parents: Parents, rng: np.random.Generator) -> Array:
     """Return the centres from which the next run starts."""
-    _, runs, k, _ = parents.points.shape
+    batch, runs, k, _ = parents.points.shape
     if is_table(source, k):
         return source.place(_evolved(source, parents, rng))
     # The better ranks are drawn more often.
@@ -69,9 +69,9 @@ def child(source: Source, parents: Parents, rng: np.random.Generator) -> Array:
     both = source.place(np.concatenate([parents.points[:, p] for p in pair], axis=1))
     assignment = source.assignment(both.shape[1])
     assignment.step(both)
-    update = assignment.update(both, np.ones(len(parents.inertias), bool))
+    update = assignment.update(both, np.ones(batch, bool))
     search = TableSearch(source, update.centers, normalized(update.report().weights)[0], k)
-    joined = search.finished(search.table.rows)[0]
+    joined = search(np.arange(batch), search.table.rows).centers + search.origin
     return source.place(source.metric.with_centers(joined, parents.points[:, 0]))
 
 
@@ -91,4 +91,4 @@ def _evolved(source: Source, parents: Parents, rng: np.random.Generator) -> Host
         order = rng.permutation(runs)
         couples = [parents.points[:, order], parents.points[:, np.roll(order, 1)]]
         parents = parents.joined(searched(np.concatenate(couples, axis=2)))
-    return search.finished(parents.points[:, 0])[0]
+    return search(np.arange(batch), parents.points[:, 0], 0.0).centers + search.origin

@@ -58,18 +58,17 @@ def search_table(
     source: Source, solution: Solution, active: HostArray, rules: Rules
 ) -> tuple[Solution, HostArray, HostArray]:
     """As `refine_once`, for the only round that a small table takes."""
-    centers, costs = improved(source, solution.centers, active, rules.generator())
-    wins = active & (costs * source.inertia_unit < (1 - LEAST_GAIN) * solution.inertia)
+    centers, wins = improved(source, solution, active, rules.generator())
     if wins.any():
-        solution, wins, _ = _tried(source, solution, source.place(centers), wins, rules)
+        solution, wins, _ = _tried(source, solution, centers, wins, rules, iterations=0)
     return solution, wins, np.zeros_like(wins)
 
 
 def _tried(
-    source: Source, solution: Solution, centers: Array, running: HostArray, rules: Rules
+    source: Source, solution: Solution, centers: Array, running: HostArray, rules: Rules, iterations: int = TRIAL_ITERATIONS,
 ) -> tuple[Solution, HostArray, HostArray]:
     """Return the better of `solution` and a short run from `centers`, its wins, and their gains."""
-    trial = lloyd(source, centers, replace(rules, max_iter=TRIAL_ITERATIONS), running, True)
+    trial = lloyd(source, centers, replace(rules, max_iter=iterations), running, True)
     gains = 1 - trial.inertia / np.where(running, solution.inertia, 1.0)
     wins = running & (gains > LEAST_GAIN)
     if wins.any():

@@ -111,6 +111,7 @@ class _Run:
             improve = first[state.round] if state.round < len(first) else refine_once
             state.solution, won, again = improve(self.source, state.solution, active, own)
             state.round += 1
+            again = active if state.round < len(first) else again
             state.active, state.improved = again & (state.round < MOST_ROUNDS), state.improved | won
             if self.observe is not None and np.count_nonzero(won):
                 last = state.solution.history[np.arange(len(won)), state.solution.n_iter - 1]
@@ -127,9 +128,8 @@ class _Run:
 
     def _first_rounds(self, k: int) -> list[Round]:
         """Return the rounds that come before any of merges and splits."""
-        if is_table(self.source, k):
-            return [search_table]
-        return [regroup_once] if can_regroup(self.source, k) else []
+        rounds: list[Round] = [regroup_once] if can_regroup(self.source, k) else []
+        return [*rounds, search_table] if is_table(self.source, k) else rounds
 
     def _converge(self, rules: Rules, running: HostArray, done: int) -> Solution:
         """Run Lloyd's algorithm from the state's centres, after `done` iterations."""

@@ -16,11 +16,13 @@ from gpukmeans.kernels.choice import host_kernels
 from gpukmeans.kernels.generic.seeds import draw
 from gpukmeans.kernels.local_search import Optima, Table
 from gpukmeans.kernels.origin import robust_origin
+from gpukmeans.lloyd.loop import Solution
 
 # Larger tables gain less from single rows' moves, and would spend most of a fit on the search.
 MOST_ROWS = 20000
 MOST_VALUES = 2**19
 MOST_WORK = 2**25
+MOST_ROWS_A_CLUSTER = 1200
 LEAST_ROWS_COUNTED = 256  # for each problem of a batch, which has fixed costs
 # A trial adds this share of k, and a few more. More mend more at once, in slower sweeps.
 EXTRA_SHARE = 0.5
@@ -29,12 +31,12 @@ EXTRA_CENTERS = 6
 TRIALS_WORK = 2**22
 LEAST_TRIALS = 2
 MOST_TRIALS = 8
-PATIENCE = 3  # trials in a row that gain nothing end the search
+# A trial that ends within this share of the best inertia has come back to a strong minimum, as
+# where clusters are clear, and ends the search.
+SAME_SHARE = 1e-4
 LARGE_GAIN = 0.02  # of the inertia; such a trial has found real clusters, and is not counted
-LEAST_GAIN = 1e-9  # anything less may be rounding
-# Sweeps end once one gains less than this share. Only the best of the trials needs the finer one.
-TRIAL_TOLERANCE = 0.0003
-FINAL_TOLERANCE = 1e-05
+LEAST_GAIN = 1e-6  # anything less may be rounding
+TOLERANCE = 2e-4  # sweeps end once one gains less than this share of the inertia
 
 
 def is_table(source: Source, k: int) -> bool:
@@ -42,6 +44,7 @@ def is_table(source: Source, k: int) -> bool:
     batch, n, d = source.shape
     rows = batch * max(n, LEAST_ROWS_COUNTED)
     small = rows <= MOST_ROWS and batch * n * d <= MOST_VALUES and _work(rows, d, k) <= MOST_WORK
+    small = small and n <= MOST_ROWS_A_CLUSTER * k
     return small and k > 1 and source.metric.centers_are_means and not source.sparse
 
 
@@ -69,39 +72,34 @@ class TableSearch:
         return cls(source, block.X, block.weights, k)
 
     def __call__(
-        self, problems: HostArray, starts: HostArray, tolerance: float = TRIAL_TOLERANCE
+        self, problems: HostArray, starts: HostArray, tolerance: float = TOLERANCE
     ) -> Optima:
         """Search each of the numbered `problems` from its k or more `starts`."""
         return self._kernels.local_search(self.table, problems, starts, self._k, tolerance)
 
-    def finished(self, centers: HostArray) -> tuple[HostArray, HostArray]:
-        """Return each problem's centres in the source's units after a last search, and its cost."""
-        found = self(np.arange(len(centers)), centers, FINAL_TOLERANCE)
-        return found.centers + self.origin, found.costs.sum(axis=1)
-
 
 def improved(
-    source: Source, centers: Array, active: HostArray, rng: np.random.Generator
-) -> tuple[HostArray, HostArray]:
-    """Return the best centres that trials find for the `active` problems, and their costs."""
+    source: Source, solution: Solution, active: HostArray, rng: np.random.Generator
+) -> tuple[Array, HostArray]:
+    """Return centres of lower inertia, and the `active` problems that have them."""
     batch, n, d = source.shape
-    k = centers.shape[1]
+    k = solution.centers.shape[1]
     search = TableSearch.of(source, k)
     extra = math.ceil(EXTRA_SHARE * k) + EXTRA_CENTERS
-    best = search(np.arange(batch), to_host(centers) - search.origin)
+    best = search(np.arange(batch), to_host(solution.centers) - search.origin)
     costs = best.costs.sum(axis=1)
     trials = active * min(max(TRIALS_WORK // _work(n, d, k), LEAST_TRIALS), MOST_TRIALS)
-    patience = np.full(batch, PATIENCE)
     own = np.flatnonzero(active)
     while len(own):
         drawn = draw(best.costs[own], rng.random((batch, extra))[own], np.zeros_like(own))
         starts = np.concatenate([best.centers[own], search.table.rows[own[:, None], drawn]], axis=1)
         trial = search(own, starts)
         totals = trial.costs.sum(axis=1)
-        wins = totals < (1 - LEAST_GAIN) * costs[own]
-        trials[own] -= totals >= (1 - LARGE_GAIN) * costs[own]
-        patience[own] = np.where(wins, PATIENCE, patience[own] - 1)
+        gains = costs[own] - totals
+        trials[own] -= gains <= LARGE_GAIN * costs[own]
+        trials[own[np.abs(gains) <= SAME_SHARE * costs[own]]] = 0
         for field, values in zip((*best, costs), (*trial, totals), strict=True):
-            field[own[wins]] = values[wins]
-        own = np.flatnonzero(np.minimum(trials, patience))
-    return search.finished(best.centers)
+            field[own[gains > 0]] = values[gains > 0]
+        own = np.flatnonzero(trials)
+    found = active & (costs < (1 - LEAST_GAIN) * solution.costs.sum(axis=1))
+    return source.place(best.centers + search.origin), found
