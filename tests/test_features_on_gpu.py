@@ -313,3 +313,17 @@ def test_datasets_that_are_loaded(X, fit, tmp_path):
     np.save(tmp_path / "x.npy", X)
     rows = gk.open_dataset(tmp_path / "x.npy")
     assert_same(fit(rows, K, device="cuda", **SEEDED), fit(X, K, **SEEDED))
+
+
+def test_one_column_is_solved_exactly(both, X, weights):
+    both(fitting(gk.fit, X[:, :1], 9, sample_weight=weights, scale="zscore"))
+    both(fitting(gk.fit, X.T[..., None], 4))
+    assert gk.fit(X[:, :1], 9, device="cuda").breaks.shape == (8,)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_runs_learn_from_each_other(both, X, metric):
+    def init(rows, k, random_state):
+        return rows[random_state.permutation(N)[:k]]
+
+    both(fitting(gk.fit, X, init=init, n_init=2, metric=metric))

@@ -41,6 +41,13 @@ def test_on_the_cpu(backend, n, d, k, dtype, init, rng):
     assert 4 * n <= peak <= promise(X)
 
 
+@pytest.mark.parametrize(("k", "weighted"), [(2, True), (300, False)])
+def test_solving_one_column(k, weighted, rng):
+    X = rng.standard_normal((3_000_000, 1))
+    weights = rng.random(len(X)) if weighted else None
+    assert peak_of(lambda: gk.fit(X, k, sample_weight=weights))[1] <= promise(X)
+
+
 def peak_of(call):
     call()  # compiling is not working memory
     tracemalloc.start()

@@ -57,6 +57,7 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
         "inertia": result.inertia,
         "sizes": sizes.tolist(),
         "centers": result.centers.tolist(),
+        "breaks": None if result.breaks is None else result.breaks.tolist(),
         "n_iter": result.n_iter,
         "converged": result.converged,
         "outlier_clusters": [

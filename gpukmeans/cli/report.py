@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from gpukmeans.cli.tables.table import source_column
 MOST_FEATURES = 60
 MOST_NOTES = 12
 LINE_WIDTH = 100
+BREAK_DIGITS = 4  # of the least step between centres
 WEAK_SILHOUETTE = 0.25  # the usual threshold for "no substantial structure"
 
 _SCALES = {
@@ -28,6 +30,7 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
     """Return the report of `fit`."""
     stopped = "converged" if facts["converged"] else "not converged (raise --max-iter)"
     figures = [
+        *_breaks(facts),
         ("Inertia", f"{facts['inertia']:.6g}" + (" in scaled units" if facts["scale"] else "")),
         ("Silhouette", _silhouette(facts["silhouette"], facts["silhouette_rows"])),
         ("Iterations", f"{facts['n_iter']}, {stopped}"),
@@ -118,6 +121,18 @@ def _clusters(facts: Facts) -> list[str]:
     hidden = [counted(len(sizes) - len(shown), "more cluster")] * (len(sizes) > len(shown))
     hidden += [counted(len(names) - d, "more feature")] * (len(names) > d)
     return [f"{title}:", *lines] + [f"--json has {' and '.join(hidden)}."] * bool(hidden)
+
+
+def _breaks(facts: Facts) -> list[tuple[str, str]]:
+    """Return the line that says where one column's clusters meet, if there is one."""
+    breaks = facts["breaks"]
+    if not breaks:
+        return []
+    centers = sorted({center for (center,) in facts["centers"]})
+    step = min((upper - lower for lower, upper in itertools.pairwise(centers)), default=1.0)
+    places = BREAK_DIGITS - 1 - math.floor(math.log10(step))
+    shown = [repr(round(value, max(places, 0)) + 0.0).removesuffix(".0") for value in breaks]
+    return [("Breaks", listing(shown, MOST_CLUSTERS))]
 
 
 def _silhouette(score: float | None, sampled: int | None) -> str:

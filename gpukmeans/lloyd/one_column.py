@@ -16,30 +16,34 @@ from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.weights import normalized
 from gpukmeans.data.support import Needs
 from gpukmeans.kernels.choice import choose_kernels
-from gpukmeans.kernels.intervals import Intervals, SortedValues
+from gpukmeans.kernels.intervals import LEAST_STRETCH, Intervals, SortedValues
 from gpukmeans.kernels.rounding import LARGEST_VALUE
 from gpukmeans.lloyd.penalties import Cut, best_intervals
 
-BYTES_A_VALUE = 128  # at most, while a short column is solved. A long one takes under 40
+# For keeping to a `memory_limit`: what a value takes while it is loaded, sorted and cut, and what
+# it takes besides within a stretch.
+BYTES_A_VALUE = 48
+STRETCH_BYTES = 80
 MOST_ROWS = 2**31 - 1  # whose places are int32
-MOST_LOADED_ROWS = 2**26  # of a dataset or a Dask array, which need not fit in memory
+MOST_LOADED_ROWS = (
+    2**26
+)  # of a dataset, a Dask array or a sparse matrix, which need not fit in memory
 VALUES_AT_ONCE = 2**19  # of a batch; more share the calls' costs, and take more memory
 PASSES = 2000  # as long as the generic search takes, for judging whether to compile the fused one
 
 
 def optimal_centers(
-    problem: Problem, init: Any, refine: bool, ks: Sequence[int], tick: Callable[[], None]
+    problem: Problem, init: Any, ks: Sequence[int], tick: Callable[[], None]
 ) -> dict[int, HostArray]:
-    """Return ascending (batch, k, 1) centres of least inertia for each k, or none at all.
+    """Return ascending (batch, k, 1) centres of least inertia for each k.
 
-    They stand in for the default seeding of `fit`, and for that of `KMeans` if it refines.
+    There are none unless `init` is "auto", and the problem has one column that can be held.
     """
-    default = isinstance(init, str) and (init == "auto" or (init == "k-means++" and refine))
-    if not (default and _is_solvable(problem)):
+    if not (isinstance(init, str) and init == "auto" and _is_solvable(problem)):
         return {}
     batch, n, _ = problem.data.shape
     limit = problem.setup.memory_limit
-    step = max(1, min(VALUES_AT_ONCE, (limit or MOST_ROWS) // BYTES_A_VALUE) // n)
+    step = max(1, min(VALUES_AT_ONCE, (limit or MOST_ROWS) // (BYTES_A_VALUE + STRETCH_BYTES)) // n)
     like = np.broadcast_to(0.0, (batch, n, 1))
     kernels = choose_kernels(problem.setup.kernels, like, 1, PASSES)
 
@@ -62,10 +66,11 @@ def _is_solvable(problem: Problem) -> bool:
     data = problem.data
     limit = problem.setup.memory_limit
     _, n, d = data.shape
-    most = MOST_LOADED_ROWS if data.kind in ("dataset", "dask") else MOST_ROWS
+    if d > 1 or n > MOST_ROWS or not problem.setup.metric.centers_are_means:
+        return False
     if limit is not None:
-        most = min(MOST_ROWS, limit // BYTES_A_VALUE)
-    return d == 1 and problem.setup.metric.centers_are_means and n <= most
+        return BYTES_A_VALUE * n + STRETCH_BYTES * min(n, LEAST_STRETCH) <= limit
+    return isinstance(data, DenseInput) or n <= MOST_LOADED_ROWS
 
 
 def _column(problem: Problem, span: slice) -> Array:

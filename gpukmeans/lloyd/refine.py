@@ -65,7 +65,12 @@ def search_table(
 
 
 def _tried(
-    source: Source, solution: Solution, centers: Array, running: HostArray, rules: Rules, iterations: int = TRIAL_ITERATIONS,
+    source: Source,
+    solution: Solution,
+    centers: Array,
+    running: HostArray,
+    rules: Rules,
+    iterations: int = TRIAL_ITERATIONS,
 ) -> tuple[Solution, HostArray, HostArray]:
     """Return the better of `solution` and a short run from `centers`, its wins, and their gains."""
     trial = lloyd(source, centers, replace(rules, max_iter=iterations), running, True)

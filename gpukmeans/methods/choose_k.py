@@ -44,6 +44,7 @@ OUTLIER_ROWS, OUTLIER_SHARE = 5, 0.05
 # One of up to this share may as well be a rare group, so it yields only to a silhouette this clear.
 RARE_SHARE, CLEAR_SILHOUETTE = 0.01, 0.5
 MOST_EXTRA_KS = 20  # beyond the usual ones, for the centres that outliers take
+SMALLER_BY = 4  # than the average are their clusters, since any cluster of a short table is small
 
 
 @public
@@ -198,7 +199,7 @@ def choose_k(
     present = _rows_with_weight(problem)
     with closing(Progress(progress)) as bar:
         while len(fits) < len(counts):
-            optimal = optimal_centers(problem, init, bool(refine), counts[len(fits) :], bar.seeding)
+            optimal = optimal_centers(problem, init, counts[len(fits) :], bar.seeding)
             with problem.source(counts[-1], passes) as source:
                 new = [fit(source, k) for k in counts[len(fits) :]]
                 found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])
@@ -257,7 +258,7 @@ def _extended(fits: list[Solution], n: int) -> list[int]:
     last = fits[-1].weights.shape[1]
     share = _outlier_share(n)
     if _one_group(fits[0], share) and fits[-1].weights.all():
-        extra = min(_small(fits[-1], share), MOST_EXTRA_KS)
+        extra = min(_small(fits[-1], min(share, 1 / (SMALLER_BY * last))), MOST_EXTRA_KS)
         last = max(last, min(USUAL_KS[-1] + extra, n - 1))
     return list(range(USUAL_KS[0], last + 1))
 

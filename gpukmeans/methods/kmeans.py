@@ -66,14 +66,17 @@ def fit(
         "haversine" takes two columns, latitude and then longitude, in degrees. Its distances are
         great-circle kilometres, and its inertia adds up squared chords in kilometres.
     init : "auto", "k-means++", "k-means||", "random", "farthest", array or callable
-        "auto" is greedy k-means++, or k-means|| where k passes over X would cost too much. An
-        array holds the starting centres. A callable returns them from
+        "auto" is greedy k-means++, or k-means|| where k passes over X would cost too much. On
+        one Euclidean column it is the global optimum, in ascending order, and `n_init` and `refine`
+        have nothing to add. An array holds the starting centres. A callable returns them from
         ``init(X, n_clusters, random_state=numpy.random.RandomState)``.
     n_init : int
-        Runs from different seeds; the one of lowest inertia is kept. Given centres run once.
+        Runs from different seeds; the one of lowest inertia is kept. With `refine`, further runs
+        start from the best parts of these. Given centres run once.
     refine : "auto" or bool
-        Once Lloyd's algorithm has converged, merge and split clusters where that lowers the
-        inertia. "auto" does so unless centres are given or X is sparse.
+        Once Lloyd's algorithm has converged, merge and split clusters, and in a small table move
+        single rows, where that lowers the inertia. "auto" does so unless centres are given or X is
+        sparse.
     max_iter : int
     tol : float
     stop : "shift", "max-shift", "inertia" or "labels"
@@ -106,9 +109,9 @@ def fit(
 
     Examples
     --------
-    >>> result = fit([[0.0], [1.0], [10.0], [11.0]], 2, random_state=0)
-    >>> sorted(result.centers[:, 0].tolist()), result.inertia
-    ([0.5, 10.5], 1.0)
+    >>> result = fit([[0.0], [1.0], [10.0], [11.0]], 2)
+    >>> result.centers[:, 0].tolist(), result.breaks.tolist(), result.inertia
+    ([0.5, 10.5], [5.5], 1.0)
     """
     data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
@@ -172,7 +175,7 @@ def fit(
     together = callback is not None or saved is not None or callable(init)  # each sees all of X
     solutions = []
     with closing(Progress(progress)) as bar:
-        optimal = optimal_centers(problem, init, refine, [k], bar.seeding)
+        optimal = optimal_centers(problem, init, [k], bar.seeding)
         for span, group in [(slice(0, None), problem)] if together else groups(problem, k):
             with group.source(k, passes) as source:
                 solutions.append(solve(source, span, group))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
-from gpukmeans.backend.arrays import Array, HostArray, to_host, with_device_of
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, to_host, with_device_of
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.interop import adopt, give_back
@@ -91,6 +91,26 @@ class Clustering:
         [0, 1]
         """
         return model_of(centers, metric, "centers")
+
+    @property
+    def breaks(self) -> HostArray | None:
+        """The k − 1 ascending values at which one column's clusters meet, or None for other models.
+
+        They lie midway between neighbouring centres, and are a float64 NumPy array on any device.
+        Where the centres ascend, as those of a default `fit` do, `numpy.searchsorted(breaks, x)` is
+        the label of x.
+        """
+        metric = self._setup.metric
+        if self._centers.shape[-1] > 1 or metric.view or metric.takes_distances:
+            return None
+        centers = np.sort(as_float64(to_host(self._centers))[..., 0])
+        lower = centers[..., :-1]
+        upper = centers[..., 1:]
+        middles = (lower + upper) / 2
+        # A middle that was rounded up is nearer to the upper centre.
+        too_high = middles - lower > upper - middles
+        breaks: HostArray = np.where(too_high, np.nextafter(middles, lower), middles)
+        return breaks
 
     def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.

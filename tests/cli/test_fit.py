@@ -47,6 +47,16 @@ def test_the_report_says_what_was_decided(command, customers):
     assert "Outliers" not in report
 
 
+def test_one_column_is_reported_with_its_breaks(command, customers):
+    values = [1_700_000_000 + value for value in (30.22, 0, 1, 10, 11.52)]
+    Path("levels.csv").write_text("\n".join(map(str, ["level", *values])), "utf-8")
+    assert "Breaks      1700000005.63, 1700000020.49\n" in command.text("fit levels.csv -k 3")
+    assert command.json("fit levels.csv -k 3")["breaks"][0] == pytest.approx(
+        1_700_000_005.63, abs=1e-5
+    )
+    assert command.json(FIT)["breaks"] is None
+
+
 def test_k_is_chosen_by_default(command, customers):
     found = command.json("fit customers.csv")
     assert (found["n_clusters"], found["selection"]["ks"]) == (3, list(range(2, 11)))

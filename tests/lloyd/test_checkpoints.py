@@ -37,13 +37,14 @@ def stop_after(monkeypatch, saves):
     ("rows", "options"),
     [
         (X, {"n_init": 2}),
+        (X[:200] + 3, {"n_init": 4, "metric": "cosine"}),
         (X, {"memory_limit": "40kB", "sample_weight": np.arange(600) % 3}),
         (X, {"init": X[[0] * 6 + [1] * 6], "empty": "random", "stop": "inertia"}),
         (X + 3, {"metric": "cosine", "scale": "minmax", "max_iter": 5}),
         (np.stack([X, X[::-1] * 2]), {}),
         (np.stack([X[:150], X[150:300]]), {"metric": "chebyshev", "max_iter": 6}),
     ],
-    ids=["restarts", "streamed", "refills", "cosine", "batch", "chebyshev"],
+    ids=["restarts", "children", "streamed", "refills", "cosine", "batch", "chebyshev"],
 )
 def test_a_fit_stopped_at_every_save_ends_alike(backend, rows, options, tmp_path, monkeypatch):
     options = {"init": "random", "tol": 1e-2} | options

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
 import gpukmeans as gk
+from gpukmeans.lloyd import tables
 from tests.support import oracle
 from tests.support.backends import COMPILED, REFERENCE, host, only
 from tests.support.checks import assert_exact, assert_same_bits, assert_same_clustering
@@ -24,7 +25,9 @@ def finds(centers, truth):
 
 
 @pytest.mark.parametrize("d", [2, 12])
-def test_the_default_fit_finds_clusters_that_lloyd_misses(d):
+@pytest.mark.parametrize("table_rows", [0, tables.MOST_ROWS], ids=["merges", "table"])
+def test_the_default_fit_finds_clusters_that_lloyd_misses(d, table_rows, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", table_rows)
     X, truth = grid(6, d=d)
     found = {
         refine: [
@@ -37,7 +40,9 @@ def test_the_default_fit_finds_clusters_that_lloyd_misses(d):
 
 
 @only(*COMPILED)
-def test_a_bad_start_is_repaired_alike_everywhere(backend):
+@pytest.mark.parametrize("table_rows", [0, tables.MOST_ROWS], ids=["merges", "table"])
+def test_a_bad_start_is_repaired_alike_everywhere(backend, table_rows, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", table_rows)
     X, truth = grid(4)
     start, seen = X[::16][:16], []  # all in one cluster
 
@@ -66,13 +71,15 @@ def test_refining_never_raises_the_inertia(metric, rng):
     assert max(ratios) <= 1
 
 
-def test_data_without_structure_are_left_as_they_are(rng):
-    X = rng.normal(size=(3000, 16))
+def test_many_rows_without_structure_are_left_as_they_are(rng):
+    X = rng.normal(size=(10_000, 16))
     assert_same_bits(*(gk.fit(X, 8, random_state=0, refine=refine) for refine in (True, False)))
 
 
 @only(*COMPILED)
-def test_each_problem_of_a_batch_is_refined_by_itself(backend):
+@pytest.mark.parametrize("table_rows", [0, tables.MOST_ROWS], ids=["merges", "table"])
+def test_each_problem_of_a_batch_is_refined_by_itself(backend, table_rows, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", table_rows)
     X, truth = grid(3)
     starts = np.stack([truth, X[::9][:9], truth])
     result = backend.fit(np.stack([X] * 3), 9, init=starts, refine=True)
@@ -103,6 +110,26 @@ def test_single_rows_move_where_lloyd_is_stuck(backend):
     }
     assert inertias[True] == {78.8514}
     assert 78.8557 in inertias[False]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_small_table_ends_below_the_best_of_ten_plain_runs(weighted, rng):
+    X = rng.standard_t(4, (300, 8))
+    options = {"sample_weight": rng.random(300) if weighted else None}
+    for seed in range(5):
+        plain = gk.fit(X, 25, n_init=10, refine=False, random_state=seed, **options)
+        assert gk.fit(X, 25, random_state=seed, **options).inertia < 0.98 * plain.inertia
+
+
+def test_a_small_table_is_searched_alike_far_from_zero_and_from_a_file(rng, tmp_path):
+    X = rng.integers(0, 2**20, (400, 3)) * 1.0
+    options = {"init": X[:30], "refine": True, "sample_weight": rng.random(400), "random_state": 0}
+    whole = gk.fit(X, 30, **options)
+    np.save(tmp_path / "X.npy", X)
+    streamed = gk.fit(gk.open_dataset(tmp_path / "X.npy"), 30, memory_limit="80kB", **options)
+    assert_same_clustering(streamed, whole)
+    far = gk.fit(X + 2.0**40, 30, **options | {"init": X[:30] + 2.0**40})
+    assert_array_equal(far.labels, whole.labels)
 
 
 def test_two_clusters_that_were_kept_empty_can_be_merged():

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import gpukmeans as gk
+from gpukmeans.lloyd import crossover
 from tests.support.backends import COMPILED, host, only
 from tests.support.cases import mixture
 
@@ -28,3 +30,31 @@ def test_given_centers_run_once():
     case, seen = mixture(200, 3, 8), []
     result = gk.fit(case.X, 8, init=case.init, n_init=5, callback=seen.append)
     assert len(seen) == result.n_iter
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "options"),
+    [
+        ((900, 2), 60, {}),
+        ((2, 900, 2), 60, {"sample_weight": np.arange(900) % 3 + 1}),
+        ((900, 3), 40, {"metric": "cosine"}),
+        ((21_000, 2), 40, {}),
+    ],
+    ids=["table", "batch", "cosine", "long"],
+)
+def test_children_end_below_the_best_run(shape, k, options, rng, monkeypatch):
+    X = rng.random(shape)
+    options = {"n_init": 6, "random_state": 0, **options}
+    bred = gk.fit(X, k, **options)
+    monkeypatch.setattr(crossover, "MOST_CLUSTERS", 0)
+    assert np.all(bred.inertia < gk.fit(X, k, **options).inertia)
+    assert_array_equal(bred.labels, bred.predict(X))
+
+
+def test_repeats_of_a_run_give_way_to_worse_ones():
+    inertias = np.array([[5.0, 3.0, 3.0 + 1e-12, 4.0]])
+    runs = crossover.Parents(inertias[..., None, None], inertias)
+    kept = runs.joined(runs).joined(runs)
+    assert_array_equal(kept.inertias[0, :3], [3, 4, 5])
+    assert_array_equal(kept.points[..., 0, 0], kept.inertias)
+    assert kept.inertias.shape == (1, crossover.PARENTS)
