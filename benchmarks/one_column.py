@@ -24,6 +24,7 @@ CASES = {
 
 
 def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    call()
     seconds = []
     for _ in range(REPEATS):
         start = time.perf_counter()

@@ -26,7 +26,9 @@ class SortedValues(NamedTuple):
     """The distinct values of each problem in ascending order, on the host."""
 
     values: HostArray  # (batch, n) dense float64, with zeros after a problem's own
-    weights: HostArray | None  # (batch, n) likewise, and above zero for its own
+    weights: (
+        HostArray | None
+    )  # (batch, n) likewise, and above zero for its own. None if all n are 1
     lengths: HostArray  # (batch,) int64
 
 

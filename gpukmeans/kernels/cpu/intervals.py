@@ -44,7 +44,7 @@ class Cutting(Struct):
     costs: F64  # (items,)
     totals: F64  # (threads, n + 1) F
     sides: F64  # (threads, 2 × SIDE + 1, pitch) both sides, and the totals of the choices
-    choices: I32  # (threads, pitch)
+    choices: I64  # (threads, pitch)
 
 
 _open = opener(Cutting)
@@ -100,36 +100,57 @@ def _parts_after(job: Cutting, start: int, pivot: int, end: int, penalty: float,
     return end - pivot
 
 
+@inlined
+def _best_part(job: Cutting, before: F64, low: int, high: int, after: F64, row: int) -> int:
+    """Return the best part before the pivot, from `low` to `high` or so, for one after it."""
+    pitch = job.pitch
+    best = simd.zeros8() + math.inf
+    places = simd.lane_numbers8()
+    for j in range(low, max(low, high) + 1, 8):
+        apart = simd.load8(before, pitch + j) + after[pitch + row]
+        inverses = simd.load8(before, 2 * pitch + j) + after[2 * pitch + row]
+        costs = simd.load8(before, j) + apart * apart / inverses
+        places = simd.where(costs < best, simd.lane_numbers8() + j, places)
+        best = simd.minimum(costs, best)
+    place: int = simd.least(simd.where(best == simd.least(best), places, pitch))
+    return place
+
+
 @routine
 def _choose(
-    job: Cutting, before: F64, width: int, after: F64, count: int, choices: I32, least: F64
+    job: Cutting, before: F64, width: int, after: F64, count: int, choices: I64, least: F64
 ) -> None:
     """Find the best of `width` parts before the pivot for each of `count` parts after it.
 
     Longer parts after it choose shorter ones before it, so two choices bound those between them.
+    Halving finds the choice of every eighth part, and the eight up to it then share a vector.
     """
     pitch = job.pitch
-    nothing = simd.zeros8() + math.inf
-    simd.store(before, width, nothing)
-    step = 1
-    while 2 * step <= count:
+    last = count - 1
+    simd.store(before, width, simd.zeros8() + math.inf)
+    choices[last] = _best_part(job, before, 0, width - 1, after, last)
+    step = 8
+    while 2 * step < count:
         step *= 2
-    while step:
-        for row in range(step - 1, count, 2 * step):
-            low = choices[row + step] if row + step < count else 0
+    while step >= 8:
+        for row in range(step - 1, last, 2 * step):
             high = choices[row - step] if row >= step else width - 1
-            best = nothing
-            places = simd.lane_numbers8()
-            for j in range(low, max(low, high) + 1, 8):
-                apart = simd.load8(before, pitch + j) + after[pitch + row]
-                inverses = simd.load8(before, 2 * pitch + j) + after[2 * pitch + row]
-                costs = simd.load8(before, j) + apart * apart / inverses
-                places = simd.where(costs < best, simd.lane_numbers8() + j, places)
-                best = simd.minimum(costs, best)
-            lowest = simd.least(best)
-            choices[row] = simd.least(simd.where(best == lowest, places, width))
-            least[row] = lowest + after[row]
+            choices[row] = _best_part(job, before, choices[min(row + step, last)], high, after, row)
         step //= 2
+    high = width - 1
+    for row in range(0, count, 8):
+        low = choices[min(row + 7, last)]
+        best = simd.zeros8() + math.inf
+        places = simd.lane_numbers8()
+        for j in range(low, max(low, high) + 1):
+            apart = simd.load8(after, pitch + row) + before[pitch + j]
+            inverses = simd.load8(after, 2 * pitch + row) + before[2 * pitch + j]
+            costs = apart * apart / inverses + before[j]
+            places = simd.where(costs < best, j, places)
+            best = simd.minimum(costs, best)
+        simd.store(choices, row, places)
+        simd.store(least, row, best + simd.load8(after, row))
+        high = low
 
 
 @routine
