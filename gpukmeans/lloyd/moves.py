@@ -60,8 +60,7 @@ def find_moves(
     """Return each active problem's moves that are worth a try, best first. None share a cluster."""
     squared = source.metric.distance.squared
     partners, merges = _merges(source, solution, squared)
-    floor = WORTH_SPLITTING * merges.min(axis=1, keepdims=True) if squared else 0.0
-    wanted = (solution.costs > floor) & active[:, None]
+    wanted = _worth_splitting(solution, merges, squared) & active[:, None]
     if not np.count_nonzero(wanted):
         return [[] for _ in active]
     parents, halves, savings = _splits(source, solution, wanted, squared, rules.generator())
@@ -69,6 +68,18 @@ def find_moves(
         _pair_off(*problem)
         for problem in zip(partners, merges, parents, halves, savings, strict=True)
     ]
+
+
+def is_clear(source: Source, solution: Solution) -> HostArray:
+    """Return the problems whose clusters lie so far apart that none is worth splitting."""
+    squared = source.metric.distance.squared
+    merges = _merges(source, solution, squared)[1]
+    return np.asarray(~_worth_splitting(solution, merges, squared).any(axis=1))
+
+
+def _worth_splitting(solution: Solution, merges: HostArray, squared: bool) -> HostArray:
+    floor = WORTH_SPLITTING * merges.min(axis=1, keepdims=True) if squared else 0.0
+    return solution.costs > floor
 
 
 def make_moves(source: Source, solution: Solution, moves: list[list[Move]]) -> Array:

@@ -11,7 +11,7 @@ from gpukmeans.backend.arrays import Array, HostArray, download
 from gpukmeans.data.sources.base import Source
 from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.lloyd.loop import Solution, lloyd
-from gpukmeans.lloyd.moves import Move, find_moves, make_moves
+from gpukmeans.lloyd.moves import Move, find_moves, is_clear, make_moves
 from gpukmeans.lloyd.regrouping import regrouped
 from gpukmeans.lloyd.restarts import followed
 from gpukmeans.lloyd.rules import Rules
@@ -25,6 +25,7 @@ LEAST_GAIN = 1e-6  # relative; anything less may be rounding, which differs betw
 # many times its merge's cost, which marks real clusters. Lower values trade time for inertia.
 LARGE_GAIN = 0.02
 CLEAR_RATIO = 4.0
+MANY_ROWS = 2000  # in a table, from which single rows gain too little among clear clusters
 
 
 def refine_once(
@@ -57,8 +58,11 @@ def regroup_once(
 def search_table(
     source: Source, solution: Solution, active: HostArray, rules: Rules
 ) -> tuple[Solution, HostArray, HostArray]:
-    """As `refine_once`, for the only round that a small table takes."""
-    centers, wins = improved(source, solution, active, rules.generator())
+    """As `refine_once`, for the last round that a small table takes."""
+    wins = active & ~is_clear(source, solution) if source.shape[1] >= MANY_ROWS else active
+    centers = solution.centers
+    if wins.any():
+        centers, wins = improved(source, solution, wins, rules.generator())
     if wins.any():
         solution, wins, _ = _tried(source, solution, centers, wins, rules, iterations=0)
     return solution, wins, np.zeros_like(wins)

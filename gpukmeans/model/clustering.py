@@ -110,7 +110,8 @@ class Clustering:
         the label of x.
         """
         metric = self._setup.metric
-        if self._centers.shape[-1] > 1 or metric.view or metric.takes_distances:
+        by_distance = self.prices is None and not (metric.view or metric.takes_distances)
+        if self._centers.shape[-1] > 1 or not by_distance:
             return None
         centers = np.sort(as_float64(to_host(self._centers))[..., 0])
         lower = centers[..., :-1]
