@@ -26,7 +26,7 @@ FITS: dict[str, Fit] = {
     "scikit-learn, `n_init=10`": lambda X, k, seed: (
         KMeans(k, n_init=10, random_state=seed).fit(X).inertia_
     ),
-    "bkmeans": lambda X, k, seed: BKMeans(k, random_state=seed).fit(X).inertia_,
+    "bkmeans": lambda X, k, seed: BKMeans(n_clusters=k, random_state=seed).fit(X).inertia_,
 }
 
 

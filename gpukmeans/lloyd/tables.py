@@ -19,9 +19,9 @@ from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.lloyd.loop import Solution
 
 # Larger tables gain less from single rows' moves, and would spend most of a fit on the search.
-MOST_ROWS = 20000
+MOST_ROWS = 20_000
 MOST_VALUES = 2**19
-MOST_WORK = 2**25
+MOST_WORK = 2**25  # see `_work`
 MOST_ROWS_A_CLUSTER = 1200
 LEAST_ROWS_COUNTED = 256  # for each problem of a batch, which has fixed costs
 # A trial adds this share of k, and a few more. More mend more at once, in slower sweeps.
