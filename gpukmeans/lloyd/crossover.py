@@ -53,7 +53,7 @@ def with_run(parents: Parents | None, run: Solution) -> Parents:
 def child_runs(source: Source, k: int, n_init: int) -> int:
     """Return how many runs from children follow `n_init` from seeds."""
     batch, _, d = source.shape
-    if n_init == 1 or not 2 < k <= MOST_CLUSTERS or batch * k * d > MOST_VALUES or source.sparse:
+    if n_init == 1 or not 2 < k <= MOST_CLUSTERS or batch * k * d > MOST_VALUES:
         return 0
     return 1 if is_table(source, k) else n_init // RUNS_A_CHILD
 

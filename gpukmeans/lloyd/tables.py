@@ -45,7 +45,7 @@ def is_table(source: Source, k: int) -> bool:
     rows = batch * max(n, LEAST_ROWS_COUNTED)
     small = rows <= MOST_ROWS and batch * n * d <= MOST_VALUES and _work(rows, d, k) <= MOST_WORK
     small = small and n <= MOST_ROWS_A_CLUSTER * k
-    return small and k > 1 and source.metric.centers_are_means and not source.sparse
+    return small and k > 1 and source.metric.centers_are_means
 
 
 def _work(n: int, d: int, k: int) -> int:
@@ -68,8 +68,9 @@ class TableSearch:
     @classmethod
     def of(cls, source: Source, k: int) -> TableSearch:
         """Return the search of all the source's rows."""
-        block = source.subset(None).block
-        return cls(source, block.X, block.weights, k)
+        whole = source.subset(None)
+        rows = whole.take(np.arange(source.shape[1])[None]) if source.sparse else whole.block.X
+        return cls(source, rows, whole.block.weights, k)
 
     def __call__(
         self, problems: HostArray, starts: HostArray, tolerance: float = TOLERANCE

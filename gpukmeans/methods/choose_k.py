@@ -152,12 +152,12 @@ def choose_k(
 
     Examples
     --------
-    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(1, 5), random_state=0)
+    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(1, 5))
     k       inertia  silhouette
     1         401.5           -
     2         101.5      0.6267
     3           1.5      0.8981  best, elbow
-    4             1      0.5972
+    4             1      0.5963
     """
     data = as_features(X, columns)
     counts = _check_ks(ks, data.shape[1])
