@@ -58,10 +58,16 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
         "inertia": result.inertia,
         "sizes": sizes.tolist(),
         "centers": result.centers.tolist(),
+        "breaks": None if result.breaks is None else result.breaks.tolist(),
         "n_iter": result.n_iter,
         "converged": result.converged,
         "outlier_clusters": [
-            {"cluster": c, "size": int(sizes[c]), "lone": bool(lone[c]), "places": _places(rows, own)}
+            {
+                "cluster": c,
+                "size": int(sizes[c]),
+                "lone": bool(lone[c]),
+                "places": _places(rows, own),
+            }
             for c, own in outliers
         ],
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,13 @@ from gpukmeans.backend.arrays import Array, HostArray, download
 from gpukmeans.data.sources.base import Source
 from gpukmeans.kernels.rounding import sq_distances
 from gpukmeans.lloyd.loop import Solution, lloyd
-from gpukmeans.lloyd.moves import Move, find_moves, make_moves
+from gpukmeans.lloyd.moves import Move, find_moves, is_clear, make_moves
 from gpukmeans.lloyd.regrouping import regrouped
 from gpukmeans.lloyd.restarts import followed
 from gpukmeans.lloyd.rules import Rules
+from gpukmeans.lloyd.tables import improved
+
+Round = Callable[[Source, Solution, HostArray, Rules], tuple[Solution, HostArray, HostArray]]
 
 TRIAL_ITERATIONS = 3  # in which moves must pay; nearly all of a local move's gain comes at once
 LEAST_GAIN = 1e-6  # relative; anything less may be rounding, which differs between devices
@@ -21,6 +25,7 @@ LEAST_GAIN = 1e-6  # relative; anything less may be rounding, which differs betw
 # many times its merge's cost, which marks real clusters. Lower values trade time for inertia.
 LARGE_GAIN = 0.02
 CLEAR_RATIO = 4.0
+MANY_ROWS = 2000  # in a table, from which single rows gain too little among clear clusters
 
 
 def refine_once(
@@ -50,11 +55,29 @@ def regroup_once(
     return solution, wins, active & (solution.weights.shape[1] > 2)
 
 
+def search_table(
+    source: Source, solution: Solution, active: HostArray, rules: Rules
+) -> tuple[Solution, HostArray, HostArray]:
+    """As `refine_once`, for the last round that a small table takes."""
+    wins = active & ~is_clear(source, solution) if source.shape[1] >= MANY_ROWS else active
+    centers = solution.centers
+    if wins.any():
+        centers, wins = improved(source, solution, wins, rules.generator())
+    if wins.any():
+        solution, wins, _ = _tried(source, solution, centers, wins, rules, iterations=0)
+    return solution, wins, np.zeros_like(wins)
+
+
 def _tried(
-    source: Source, solution: Solution, centers: Array, running: HostArray, rules: Rules
+    source: Source,
+    solution: Solution,
+    centers: Array,
+    running: HostArray,
+    rules: Rules,
+    iterations: int = TRIAL_ITERATIONS,
 ) -> tuple[Solution, HostArray, HostArray]:
     """Return the better of `solution` and a short run from `centers`, its wins, and their gains."""
-    trial = lloyd(source, centers, replace(rules, max_iter=TRIAL_ITERATIONS), running, True)
+    trial = lloyd(source, centers, replace(rules, max_iter=iterations), running, True)
     gains = 1 - trial.inertia / np.where(running, solution.inertia, 1.0)
     wins = running & (gains > LEAST_GAIN)
     if wins.any():

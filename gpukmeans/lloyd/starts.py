@@ -15,9 +15,9 @@ from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
-from gpukmeans.lloyd.trimming import trimmed_seeds
 from gpukmeans.lloyd.nodes import load_room
 from gpukmeans.lloyd.seeding import SEEDINGS, Seeding, Tick, hierarchical
+from gpukmeans.lloyd.trimming import trimmed_seeds
 
 # "auto" takes the tree from this many clusters on. With more rows a cluster than this, seeding is
 # a small part of a fit.

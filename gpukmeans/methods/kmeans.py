@@ -18,6 +18,7 @@ from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.batches import groups, united
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.one_column import optimal_centers
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import Step, search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
@@ -68,14 +69,17 @@ def fit(
         great-circle kilometres, and its inertia adds up squared chords in kilometres.
     init : "auto", "k-means++", "k-means||", "hierarchical", "random", "farthest", array or callable
         "auto" is greedy k-means++. Where k passes over X would cost too much it is k-means||, or
-        for many clusters on the CPU "hierarchical", which joins the leaves of a tree of splits. An
-        array holds the starting centres. A callable returns them from
+        for many clusters on the CPU "hierarchical", which joins the leaves of a tree of splits. On
+        one Euclidean column it is the global optimum, in ascending order, and `n_init` and `refine`
+        have nothing to add. An array holds the starting centres. A callable returns them from
         ``init(X, n_clusters, random_state=numpy.random.RandomState)``.
     n_init : int
-        Runs from different seeds; the one of lowest inertia is kept. Given centres run once.
+        Runs from different seeds; the one of lowest inertia is kept. With `refine`, further runs
+        start from the best parts of these. Given centres run once.
     refine : "auto" or bool
-        Once Lloyd's algorithm has converged, merge and split clusters where that lowers the
-        inertia. "auto" does so unless centres are given or X is sparse.
+        Once Lloyd's algorithm has converged, merge and split clusters, and in a small table move
+        single rows, where that lowers the inertia. "auto" does so unless centres are given or X is
+        sparse.
     max_iter : int
     tol : float
     stop : "shift", "max-shift", "inertia" or "labels"
@@ -116,9 +120,9 @@ def fit(
 
     Examples
     --------
-    >>> result = fit([[0.0], [1.0], [10.0], [11.0]], 2, random_state=0)
-    >>> sorted(result.centers[:, 0].tolist()), result.inertia
-    ([0.5, 10.5], 1.0)
+    >>> result = fit([[0.0], [1.0], [10.0], [11.0]], 2)
+    >>> result.centers[:, 0].tolist(), result.breaks.tolist(), result.inertia
+    ([0.5, 10.5], [5.5], 1.0)
     """
     data = as_features(X, columns)
     k = validation.check_count(n_clusters, "n_clusters", data.shape[1], "rows of X")
@@ -173,13 +177,13 @@ def fit(
             from gpukmeans.lloyd.fingerprint import fingerprint
 
             state = saved.resume(source, fingerprint(problem, source, given))
-        start = init if given is None else given
+        start = optimal[k][span] if optimal else init if given is None else given
         return search(
             source,
             lambda rng: starting_centers(start, group, source, k, rng, bar.seeding),
             replace(rules, seed=(*rules.seed, span.start)) if span.start else rules,
-            n_init=n_init,
-            refine=refine,
+            n_init=1 if optimal else n_init,
+            refine=refine and not optimal,
             observe=observe if bar.may_show or callback is not None else None,
             state=state,
             save=None if saved is None else saved.save,
@@ -189,6 +193,7 @@ def fit(
     together = callback is not None or saved is not None or callable(init)  # each sees all of X
     solutions = []
     with closing(Progress(progress)) as bar:
+        optimal = optimal_centers(problem, init, [k], bar.seeding)
         for span, group in [(slice(0, None), problem)] if together else groups(problem, k):
             with group.source(k, passes) as source:
                 solutions.append(solve(source, span, group))
