@@ -151,7 +151,7 @@ def test_refinement_mends_a_poor_start(both, X, metric):
 
 
 @pytest.mark.parametrize("k", [1, K])
-@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "farthest"])
+@pytest.mark.parametrize("init", ["auto", "k-means||", "hierarchical", "random", "farthest"])
 def test_seedings(both, X, init, k):
     both(fitting(gk.fit, X, k, init=init, n_init=2))
 
@@ -229,7 +229,9 @@ def test_medoids(both, X, weights, metric, sampled):
     both(fitting(gk.fit_medoids, X, metric=metric, **extra))
 
 
-@pytest.mark.parametrize("fit", [gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr])
+@pytest.mark.parametrize(
+    "fit", [gk.fit_bisecting, gk.fit_hierarchical, gk.fit_minibatch, gk.fit_bfr]
+)
 @pytest.mark.parametrize("plain", [True, False])
 def test_other_fits(both, X, weights, fit, plain):
     extra = {} if plain else {"metric": "cosine", "scale": "zscore", "sample_weight": weights}
@@ -358,3 +360,63 @@ def test_datasets_that_are_loaded(X, fit, tmp_path):
     np.save(tmp_path / "x.npy", X)
     rows = gk.open_dataset(tmp_path / "x.npy")
     assert_same(fit(rows, K, device="cuda", **SEEDED), fit(X, K, **SEEDED))
+
+
+def test_one_column_is_solved_exactly(both, X, weights):
+    both(fitting(gk.fit, X[:, :1], 9, sample_weight=weights, scale="zscore"))
+    both(fitting(gk.fit, X.T[..., None], 4))
+    assert gk.fit(X[:, :1], 9, device="cuda").breaks.shape == (8,)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_runs_learn_from_each_other(both, X, metric):
+    def init(rows, k, random_state):
+        return rows[random_state.permutation(N)[:k]]
+
+    both(fitting(gk.fit, X, init=init, n_init=2, metric=metric))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_size_limits(both, X, weights, metric, weighted):
+    given = {"sample_weight": weights} if weighted else {}
+    fit = fitting(gk.fit_balanced, X[np.arange(N) % (N - 3)], K + 1, metric=metric, **given)
+
+    def call(put, device):
+        model = fit(put, device)
+        return model, model.predict(put(X[::2] + 1)), *model.nearest(put(X[::2] + 1), 2)
+
+    both(call)
+
+
+def test_profiles_and_exemplars(both, X, weights):
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K], scale="zscore")(put, device)
+        table = result.profile(put(X), sample_weight=put(weights))
+        figures = [table[name].tolist() for name in ("weight_share", "x1_median", "x2_mean")]
+        return *result.exemplars(put(X), 4), figures
+
+    both(call)
+
+
+def test_sparse_rows_made_dense(X):
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    for options in ({"metric": "manhattan"}, {"scale": "zscore"}):
+        model = gk.fit(csr_matrix(cupy.asarray(X)), K, init=X[:K], **options)
+        assert_same(model, gk.fit(X, K, init=X[:K], **options), "cupy")
+
+
+def test_drift_and_a_cloud_without_clusters(both, X, rng):
+    cloud = rng.standard_normal((N, 40), np.float32)
+
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K])(put, device)
+        with pytest.warns(gk.DriftWarning):
+            labels = result.predict(put(100 * X))
+        found = [gk.choose_k(put(rows), [K], device=device, **SEEDED) for rows in (X, cloud)]
+        assert [selection.shows_clusters for selection in found] == [True, False]
+        return labels
+
+    both(call)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +12,13 @@ from gpukmeans.backend.wording import counted, listing
 from gpukmeans.cli.printing import MOST_CLUSTERS, Facts, grid, labelled, paragraphs, width, written
 from gpukmeans.cli.tables.table import source_column
 from gpukmeans.data.categories import Category
+from gpukmeans.methods.choose_k import NO_CLUSTERS
 
 # What a terminal shows comfortably. --json has everything.
 MOST_FEATURES = 60
 MOST_NOTES = 12
 LINE_WIDTH = 100
+BREAK_DIGITS = 4  # of the least step between centres
 WEAK_SILHOUETTE = 0.25  # the usual threshold for "no substantial structure"
 
 _SCALES = {
@@ -35,6 +38,7 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
     """Return the report of `fit`."""
     stopped = "converged" if facts["converged"] else "not converged (raise --max-iter)"
     figures = [
+        *_breaks(facts),
         ("Inertia", f"{facts['inertia']:.6g}" + (" in scaled units" if facts["scale"] else "")),
         ("Silhouette", _silhouette(facts["silhouette"], facts["silhouette_rows"])),
         ("Iterations", f"{facts['n_iter']}, {stopped}"),
@@ -44,6 +48,7 @@ def of_fit(facts: Facts, selection: gk.Selection | None) -> str:
         _input(facts),
         _selection(selection) if selection else [],
         _clusters(facts),
+        _descriptions(facts),
         labelled(figures),
         _trimmed(facts),
         _outliers(facts),
@@ -134,6 +139,24 @@ def _clusters(facts: Facts) -> list[str]:
     return [f"{title}:", *lines] + [f"--json has {' and '.join(hidden)}."] * bool(hidden)
 
 
+def _descriptions(facts: Facts) -> list[str]:
+    lines = (facts["descriptions"] or [])[:MOST_CLUSTERS]
+    numbered = [f"{c:>7}  {line}" for c, line in enumerate(lines)]
+    return ["What sets each cluster apart:", *numbered] if lines else []
+
+
+def _breaks(facts: Facts) -> list[tuple[str, str]]:
+    """Return the line that says where one column's clusters meet, if there is one."""
+    breaks = facts["breaks"]
+    if not breaks:
+        return []
+    centers = sorted({center for (center,) in facts["centers"]})
+    step = min((upper - lower for lower, upper in itertools.pairwise(centers)), default=1.0)
+    places = BREAK_DIGITS - 1 - math.floor(math.log10(step))
+    shown = [repr(round(value, max(places, 0)) + 0.0).removesuffix(".0") for value in breaks]
+    return [("Breaks", listing(shown, MOST_CLUSTERS))]
+
+
 def _silhouette(score: float | None, sampled: int | None) -> str:
     if score is None:
         return "not defined for these clusters"
@@ -154,8 +177,9 @@ def _selection(selection: gk.Selection) -> list[str]:
     verdict += f"{_estimated(selection.sampled_rows)}."
     if best == selection.ks[-1]:
         verdict += f" It is the largest tried, so try -k {best}-{2 * best} too."
+    doubt = [NO_CLUSTERS, "Any k only cuts one cloud into parts."] * (not selection.shows_clusters)
     lines = zip(grid(rows), marks, strict=True)
-    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict]
+    return [f"{line}  {mark}".rstrip() for line, mark in lines] + [verdict, *doubt]
 
 
 def _estimated(rows: int | None) -> str:

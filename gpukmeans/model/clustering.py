@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import functools
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
-from gpukmeans.backend.arrays import Array, HostArray, to_host, with_device_of
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, to_host, with_device_of
 from gpukmeans.backend.devices import working_on
+from gpukmeans.backend.errors import Data, Message
 from gpukmeans.backend.files import PathLike
 from gpukmeans.backend.interop import adopt, give_back
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
-from gpukmeans.data.budget import LABEL_BYTES
+from gpukmeans.data.budget import LABEL_BYTES, check_answer_fits
 from gpukmeans.data.categories import Category, categories_of, category_arrays, with_categories
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
+from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.queries import Query
 from gpukmeans.data.support import Needs, check_support
 from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import metric_named
 from gpukmeans.model import profiles, storage
+from gpukmeans.model.drift import DriftWarning, drift_message
+from gpukmeans.model.exemplars import closest_rows
 from gpukmeans.model.history import Iteration, figure, frozen, iterations
+from gpukmeans.model.segments import Segments, measure_segments
 
 ARRAYS = ("centers", "labels", "sizes", "medoids")
 
@@ -78,6 +85,7 @@ class Clustering:
     columns: tuple[str, ...] | None = None
     medoids: Array | None = None
     _setup: Setup = field(default_factory=Setup, kw_only=True)
+    _usual: HostArray | None = field(default=None, kw_only=True)  # see `usual_range`
 
     def __post_init__(self) -> None:
         for name in ARRAYS:
@@ -115,14 +123,40 @@ class Clustering:
     def from_centers(cls, centers: Any, metric: str = "euclidean") -> Clustering:
         """Return the model of (k, d) centres that were found elsewhere.
 
-        It has fitted no rows, so `labels` is None, and `inertia` and `sizes` are 0.
+        It has fitted no rows, so `labels` is None, and `inertia` and `sizes` are 0. A data
+        frame gives it its `columns`, which queries then match by name.
 
         Examples
         --------
         >>> Clustering.from_centers([[0.0], [10.0]]).predict([[2.0], [7.0]]).tolist()
         [0, 1]
         """
-        return model_of(centers, metric, "centers")
+        if library_of(centers) is None:
+            return model_of(centers, metric, "centers")
+        table = from_frame(centers, name="centers")
+        metric_named(metric).check_columns(table.shape[2], table.columns)
+        return replace(model_of(table.rows[0], metric, "centers"), columns=table.columns)
+
+    @property
+    def breaks(self) -> HostArray | None:
+        """The k − 1 ascending values at which one column's clusters meet, or None for other models.
+
+        They lie midway between neighbouring centres, and are a float64 NumPy array on any device.
+        Where the centres ascend, as those of a default `fit` do, `numpy.searchsorted(breaks, x)` is
+        the label of x.
+        """
+        metric = self._setup.metric
+        by_distance = self.prices is None and not (metric.view or metric.takes_distances)
+        if self._centers.shape[-1] > 1 or not by_distance:
+            return None
+        centers = np.sort(as_float64(to_host(self._centers))[..., 0])
+        lower = centers[..., :-1]
+        upper = centers[..., 1:]
+        middles = (lower + upper) / 2
+        # A middle that was rounded up is nearer to the upper centre.
+        too_high = middles - lower > upper - middles
+        breaks: HostArray = np.where(too_high, np.nextafter(middles, lower), middles)
+        return breaks
 
     def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.
@@ -131,8 +165,13 @@ class Clustering:
         the device that the model was fitted on. With `out`, the labels are written to that .npy
         file as they are found, and come back as a read-only memory map of it. A file that holds
         rows as wide as X's, such as one of its shards, is never replaced.
+
+        A `DriftWarning` names a column in which many rows lie far beyond the fitted ones.
         """
         data = self._as_input(X)
+        drift = drift_message(self._usual, data, self.columns)
+        if drift is not None:
+            warnings.warn(Message(Data(), " ", drift), DriftWarning, stacklevel=2)
         if out is None:
             return self._ask(queries.labels, data, device, LABEL_BYTES)[0]
         centers, setup = self._prepare(data, device)
@@ -159,32 +198,72 @@ class Clustering:
         indices, distances = self._ask(query, data, device, 12 * count)
         return indices, distances
 
-    def profile(self, data: Any, *, device: str | None = None) -> Any:
-        """Return a table that describes each cluster's rows of `data`, in the data's own units.
+    def exemplars(self, X: Any, n: int = 1, *, device: str | None = None) -> tuple[Array, Array]:
+        """Return the row numbers and distances, each (k, n), of each cluster's n nearest rows.
 
-        Its columns are "cluster", "size" and "share", then "<name>_center" and "<name>_spread" for
-        each column of the model. The spread is the standard deviation. A cosine model's centres
-        are only directions, so it gives the rows' means. A haversine model measures longitudes the
-        short way round from each centre. A data frame gives a frame of its own library;
-        other data gives a dictionary of arrays that prints as a table.
+        A row counts for the cluster that `predict` gives it. Rows are in order of distance, the
+        earliest first on a tie. A cluster with fewer is filled up with −1, at distance inf.
+        A row with a gap, which would seem nearer than it is, is never chosen. X is read once.
 
         Examples
         --------
-        >>> from gpukmeans import fit
-        >>> X = [[0.0], [1.0], [9.0], [13.0]]
-        >>> fit(X, 2, init=[[0.0], [9.0]]).profile(X)
-        cluster  size  share  x0_center  x0_spread
-              0     2    0.5        0.5        0.5
-              1     2    0.5         11          2
+        >>> model = Clustering.from_centers([[0.0], [10.0]])
+        >>> model.exemplars([[3.0], [9.0], [1.0], [-2.0]], 2)[0].tolist()
+        [[2, 3], [1, -1]]
         """
-        rows = self._as_input(data)
-        check_support("profile", Needs.COORDINATES, self._setup.metric)
-        profiles.check_profiled(rows)
-        labels = self.predict(rows, device=device)
-        with working_on(rows.choose_gpu(None)):
-            return profiles.profile(
-                data, rows, labels, self._centers, self.columns, self._setup.metric
-            )
+        data = self._as_input(X)
+        count = validation.check_count(n, "n")
+        centers, setup = self._prepare(data, device)
+        setup = setup if self.missing == "error" else replace(setup, missing="skip")
+        batch = data.shape[0]
+        k = centers.shape[1]
+        check_answer_fits((batch, k * count, 1), 16, None)
+        with working_on(setup.gpu):
+            answers = data.answers(queries.labels_and_costs, centers, setup)
+            indices, costs = closest_rows(answers, batch, k, count)
+            metric = setup.metric
+            distances = metric.distance.from_costs(costs / metric.inertia_share)
+            distances = np.where(indices < 0, np.inf, distances).astype(self._dtype(data))
+            return data.give_back(indices), data.give_back(distances)
+
+    def profile(
+        self,
+        data: Any,
+        *,
+        describe_by: Sequence[str] | None = None,
+        sample_weight: Any = None,
+        device: str | None = None,
+    ) -> Any:
+        """Return a table that describes each cluster's rows of `data`, in the data's own units.
+
+        It has a row for each cluster, with "cluster", "size", "share" and a "description" of what
+        sets it apart. A column of numbers gives "<name>_mean", "_median" and "_spread" (the
+        standard deviation) of those rows, "_overall_mean" and "_overall_median" of all clusters'
+        rows, and the model's "_center". A category gives its commonest value, "<name>_top", with
+        "_top_share" and "_top_overall_share". Gaps, and rows labelled −1, count towards nothing.
+
+        Parameters
+        ----------
+        data : anything that `predict` takes, for a single problem
+        describe_by : list of str, optional
+            More columns of a data frame, be they numbers or text, that the model does not use.
+        sample_weight : array of shape (n,), optional
+            It weights all figures but "size" and "share", and adds "weight_share".
+        device : str, optional
+            As in `predict`.
+
+        Returns
+        -------
+        A frame of `data`'s own library, or else a dictionary of arrays that prints as a table.
+
+        Examples
+        --------
+        >>> table = Clustering.from_centers([[0.0], [9.0]]).profile([[0.5], [1.5], [9.5], [13.5]])
+        >>> table["description"].tolist(), table["x0_mean"].tolist()
+        (['low x0', 'high x0'], [1.0, 11.5])
+        """
+        found = self._segments(data, describe_by, sample_weight, device)
+        return profiles.profile_table(found, data)
 
     def save(self, path: str | PathLike) -> None:
         """Write the model to `path`, atomically. `load` reads it on any machine."""
@@ -220,6 +299,25 @@ class Clustering:
     def _categories(self) -> tuple[Category, ...]:
         """Each category's name and values, and the span of its columns in a centre."""
         return categories_of(self.columns)
+
+    def _segments(
+        self, X: Any, describe_by: Sequence[str] | None, sample_weight: Any, device: str | None
+    ) -> Segments:
+        """Label X, and return what `profile` says of it."""
+        data = self._as_input(X)
+        check_support("profile", Needs.COORDINATES, self._setup.metric)
+        profiles.check_profiled(data)
+        names = self.columns or data.columns or tuple(f"x{j}" for j in range(data.shape[2]))
+        others = profiles.other_columns(X, describe_by, names)
+        weights = data.check_weights(sample_weight)
+        labels = to_host(adopt(self.predict(data, device=device), "labels"))
+        weights = None if weights is None else to_host(weights)[0]
+        centers = to_host(self._centers).astype(np.float64)
+        with working_on(data.choose_gpu(None)):
+            found = measure_segments(data, names, labels, weights, centers, self._setup)
+        for other in others:
+            found = found.with_columns(other, labels, weights)
+        return found
 
     def _as_input(self, X: Any) -> Input:
         data = as_input(X, self.columns)
@@ -264,6 +362,8 @@ class Clustering:
         table = np.array([[it.inertia, it.shift, it.moved] for it in self.history], np.float64)
         table = table.reshape(len(self.history), 3, *batch)
         arrays["history"] = np.moveaxis(table, 2, 0) if batch else table
+        if self._usual is not None:
+            arrays["usual"] = self._usual
         arrays["metric"] = np.array(self.metric)
         if self.prices is not None:
             arrays["prices"] = self.prices
@@ -334,7 +434,7 @@ def model_of(centers: Any, metric: str, name: str, medoids: HostArray | None = N
 
 def stacked(models: list[Clustering], data: Input) -> Clustering:
     """Return the model of a batch, from that of each of its problems."""
-    each = [model._arrays() for model in models]
+    each = [replace(model, _usual=None)._arrays() for model in models]
     length = max(len(arrays["history"]) for arrays in each)
     for arrays in each:  # as in a batched `fit`, nothing moves once a problem has ended
         idle = np.tile([arrays["inertia"], 0, 0], (length - len(arrays["history"]), 1))
@@ -385,5 +485,6 @@ def from_arrays(arrays: dict[str, HostArray]) -> Clustering:
         scale=str(arrays["scale"]) if "scale" in arrays else None,
         columns=None if names is None else with_categories(names.tolist(), arrays),
         medoids=arrays.get("medoids"),
+        _usual=None if batched else arrays.get("usual"),
         _setup=replace(setup, medoids=medoids),
     )

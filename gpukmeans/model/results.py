@@ -21,6 +21,7 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.far_rows import max_cost
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.model.clustering import Clustering
+from gpukmeans.model.drift import usual_range
 from gpukmeans.model.history import figure, iterations
 
 
@@ -72,6 +73,7 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
         columns=data.columns,
         medoids=None if medoids is None else data.give_back(medoids),
         _setup=setup,
+        _usual=usual_range(data, setup.metric, solution.centers, solution.sizes),
     )
 
 
@@ -90,11 +92,11 @@ def measure(
     if source is not None and not (source.streamed or problem.setup.view):
         labels, costs = query(source.metric, source.subset(None).block, centers)
     else:
-        labels, costs = data.answer(query, centers, _last_pass(problem, True))
+        labels, costs = data.answer(query, centers, last_pass(problem, True))
     return Measures(labels, costs, *data.totals(labels, costs, problem.weights, centers.shape[1]))
 
 
-def _last_pass(problem: Problem, costed: bool) -> Setup:
+def last_pass(problem: Problem, costed: bool) -> Setup:
     """Return the setup for a pass whose results for all rows are held, within any limit."""
     setup = problem.setup
     batch, n, _ = problem.data.shape
@@ -120,7 +122,7 @@ def _with_max_cost(problem: Problem, centers: Array) -> Problem:
 def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
     setup = problem.setup
     if not (setup.view or setup.trim) and len(solution.history[0]):  # the figures hold as they are
-        (labels,) = problem.data.answer(queries.labels, centers, _last_pass(problem, False))
+        (labels,) = problem.data.answer(queries.labels, centers, last_pass(problem, False))
         return replace(solution, labels=labels)
     labels, _, inertia, sizes = measure(problem, centers)
     history = solution.history.copy()

@@ -13,6 +13,8 @@ from gpukmeans.kernels.cpu.assign.one_pass import label
 from gpukmeans.kernels.cpu.assign.totals import CpuTotaller
 from gpukmeans.kernels.cpu.assign.update import CpuUpdater
 from gpukmeans.kernels.cpu.column_stats import column_stats
+from gpukmeans.kernels.cpu.intervals import cut_intervals
+from gpukmeans.kernels.cpu.local_search import local_search
 from gpukmeans.kernels.cpu.pairs.matrix import distance_matrix
 from gpukmeans.kernels.cpu.pairs.nearest import MOST_NEAREST, nearest_centers
 from gpukmeans.kernels.cpu.pairs.separation import separations
@@ -23,7 +25,19 @@ from gpukmeans.kernels.distance import Distance
 from gpukmeans.kernels.generic import GenericKernels
 from gpukmeans.kernels.generic.column_stats import with_exponents
 from gpukmeans.kernels.generic.norms import NormPasses
-from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.intervals import Intervals, SortedValues
+from gpukmeans.kernels.local_search import Optima, Table
+from gpukmeans.kernels.records import (
+    Absorbed,
+    Codebooks,
+    Nodes,
+    NodeSeeds,
+    Partition,
+    Separation,
+    Swaps,
+    Totaller,
+    TwoMeans,
+)
 from gpukmeans.kernels.views import View
 
 # Beyond this, float32's rounding bound is too wide to filter anything.
@@ -82,6 +96,16 @@ class CpuKernels(GenericKernels):
             return super().separations(distance, block, partitions)
         return separations(distance.norm, block, partitions)
 
+    def cut_intervals(
+        self, rows: SortedValues, problems: HostArray, penalties: HostArray
+    ) -> Intervals:
+        return cut_intervals(rows, problems, penalties)
+
+    def local_search(
+        self, table: Table, problems: HostArray, starts: HostArray, k: int, tolerance: float
+    ) -> Optima:
+        return local_search(table, problems, starts, k, tolerance)
+
     def totaller(self, block: Block, k: int) -> Totaller:
         return CpuTotaller(block, k) if readable(block.X) else super().totaller(block, k)
 
@@ -117,6 +141,21 @@ class CpuKernels(GenericKernels):
         if distance.warp or not readable(block.X):
             return super().swaps(distance, block, medoids, left, groups)
         return CpuSwaps(distance.norm, block, medoids, left, groups)
+
+    def fit_nodes(
+        self, block: Block, nodes: Nodes, weights: HostArray, seeds: NodeSeeds, iterations: int
+    ) -> Codebooks:
+        from gpukmeans.kernels.cpu.nodes import fit_nodes
+
+        fit = fit_nodes if readable(block.X) else super().fit_nodes
+        return fit(block, nodes, weights, seeds, iterations)
+
+    def label_nodes(
+        self, block: Block, nodes: Nodes, books: Codebooks
+    ) -> tuple[HostArray, HostArray]:
+        from gpukmeans.kernels.cpu.nodes import label_nodes
+
+        return (label_nodes if readable(block.X) else super().label_nodes)(block, nodes, books)
 
     def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
         from gpukmeans.kernels.cpu.assign.two_means import CpuTwoMeans

@@ -26,6 +26,9 @@ from gpukmeans.kernels.generic.assign import GenericAssigner
 from gpukmeans.kernels.generic.column_stats import column_stats, with_exponents
 from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
+from gpukmeans.kernels.generic.intervals import cut_intervals
+from gpukmeans.kernels.generic.local_search import local_search
+from gpukmeans.kernels.generic.nodes import fit_nodes, label_nodes
 from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.generic.scores import paired_costs
 from gpukmeans.kernels.generic.seeds import DenseSeedCosts, greedy_seeds
@@ -35,7 +38,19 @@ from gpukmeans.kernels.generic.swaps import GenericSwaps
 from gpukmeans.kernels.generic.totals import GenericTotaller
 from gpukmeans.kernels.generic.trees import descend
 from gpukmeans.kernels.generic.update import update
-from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.intervals import Intervals, SortedValues
+from gpukmeans.kernels.local_search import Optima, Table
+from gpukmeans.kernels.records import (
+    Absorbed,
+    Codebooks,
+    Nodes,
+    NodeSeeds,
+    Partition,
+    Separation,
+    Swaps,
+    Totaller,
+    TwoMeans,
+)
 from gpukmeans.kernels.views import View
 
 
@@ -105,6 +120,16 @@ class GenericKernels:
             places = measure_by_products(distance.norm, block, members)
         return separations(block, members, functools.partial(take_rows, block.X), measure, places)
 
+    def cut_intervals(
+        self, rows: SortedValues, problems: HostArray, penalties: HostArray
+    ) -> Intervals:
+        return cut_intervals(rows, problems, penalties)
+
+    def local_search(
+        self, table: Table, problems: HostArray, starts: HostArray, k: int, tolerance: float
+    ) -> Optima:
+        return local_search(table, problems, starts, k, tolerance)
+
     def totaller(self, block: Block, k: int) -> Totaller:
         return GenericTotaller(block, k)
 
@@ -122,6 +147,16 @@ class GenericKernels:
         self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> Swaps:
         return GenericSwaps(functools.partial(self.pairs, distance), block, medoids, left, groups)
+
+    def fit_nodes(
+        self, block: Block, nodes: Nodes, weights: HostArray, seeds: NodeSeeds, iterations: int
+    ) -> Codebooks:
+        return fit_nodes(block.X, nodes, weights, seeds, iterations)
+
+    def label_nodes(
+        self, block: Block, nodes: Nodes, books: Codebooks
+    ) -> tuple[HostArray, HostArray]:
+        return label_nodes(block.X, nodes, books)
 
     def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
         return None
