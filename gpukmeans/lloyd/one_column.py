@@ -68,6 +68,8 @@ def _is_solvable(problem: Problem) -> bool:
     _, n, d = data.shape
     if d > 1 or n > MOST_ROWS or not problem.setup.metric.centers_are_means:
         return False
+    if problem.setup.trim or problem.setup.view.powers is not None:  # either would move the cuts
+        return False
     if limit is not None:
         return BYTES_A_VALUE * n + STRETCH_BYTES * min(n, LEAST_STRETCH) <= limit
     return isinstance(data, DenseInput) or n <= MOST_LOADED_ROWS

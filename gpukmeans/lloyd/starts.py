@@ -60,7 +60,8 @@ def reads_scattered_rows(problem: Problem) -> bool:
 
 
 def _seeding(name: str, problem: Problem, source: Source, k: int) -> Seeding:
-    if name == "auto" and suits_tree(source, k):
+    # A tree would cut along the marks of gaps.
+    if name == "auto" and problem.setup.view.gap_marks is None and suits_tree(source, k):
         name = "hierarchical" if not source.streamed or reads_scattered_rows(problem) else name
     # Within a limit, the parts that an earlier run has kept may leave no room for larger loads.
     if name == "hierarchical" and source.streamed and problem.setup.memory_limit is None:

@@ -91,6 +91,11 @@ def test_the_model_keeps_the_radius(metric, tmp_path):
     assert (result.trim, gk.fit(rows, 2).radius) == (0.05, None)
 
 
+def test_one_column_is_trimmed_too():
+    rows = np.r_[np.arange(300) % 3 * 10 + np.linspace(0, 1, 300), 1e6][:, None]
+    assert gk.fit(rows, 3, trim=0.01, random_state=0).sizes.min() > 96
+
+
 def test_a_weight_counts_as_copies():
     weights = np.arange(len(X)) % 3
     found = gk.fit(X, 4, init=START, trim=0.03, sample_weight=weights, stop="labels")
