@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from gpukmeans import __version__
+from gpukmeans import __version__, metrics
 from gpukmeans.cli.printing import printable
 
 EXAMPLE = """example:
@@ -74,6 +74,10 @@ def _build_parser() -> argparse.ArgumentParser:
         choices=("inertia", "size"),
         help="what --method hierarchical aims at: the lowest inertia (default), or even sizes",
     )
+    add = fit.add_argument_group("limits on size, or with --weights on load").add_argument
+    add("--equal", action="store_true", default=None, help="make all clusters equally large")
+    add("--min-size", type=_sizes, metavar="N", help="one number, or one a cluster as 10,20,30")
+    add("--max-size", type=_sizes, metavar="N", help="likewise")
     _add_input(fit)
     _add_fitting(fit)
 
@@ -195,7 +199,7 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--metric",
-        choices=("euclidean", "cosine", "manhattan", "chebyshev", "haversine"),
+        choices=[name for name in metrics.NAMES if name != "precomputed"],
         help="default: haversine for latitude and longitude alone, and otherwise euclidean",
     )
     add("--weights", "--sample-weight", metavar="COLUMN", help="the column of the rows' weights")
@@ -227,6 +231,16 @@ def _whole(text: str, least: int) -> int:
 
 def _count(text: str) -> int:
     return _whole(text, 1)
+
+
+def _sizes(text: str) -> float | list[float]:
+    try:
+        sizes = [int(part) if part.isdecimal() else float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a list of them") from None
+    if re.fullmatch(r"\d{1,3}(,000)+", text):
+        raise argparse.ArgumentTypeError(f"write {text!r} without commas, which part the clusters")
+    return sizes if len(sizes) > 1 else sizes[0]
 
 
 def _seed(text: str) -> int:

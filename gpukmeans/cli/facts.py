@@ -47,7 +47,11 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
     """Return the clusters and their figures."""
     sizes = result.sizes
     lone = lone_clusters(sizes)
-    small = small_clusters(sizes)
+    limited = result.prices is not None
+    small = small_clusters(sizes) & (not limited)
+    loads = None
+    if limited and rows.weights is not None:
+        loads = np.bincount(result.labels + 1, rows.weights, len(sizes) + 1)[1:].tolist()
     members = np.flatnonzero(small[result.labels] & (result.labels >= 0))
     members = members[np.argsort(result.labels[members], kind="stable")]
     outliers = zip(
@@ -57,6 +61,7 @@ def of_fit(rows: Rows, result: gk.Clustering) -> Facts:
         "n_clusters": len(sizes),
         "inertia": result.inertia,
         "sizes": sizes.tolist(),
+        "loads": loads,
         "centers": result.centers.tolist(),
         "breaks": None if result.breaks is None else result.breaks.tolist(),
         "n_iter": result.n_iter,

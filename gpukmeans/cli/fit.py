@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         selection = options.select(k, rows, settings)
         result = selection.best
-    if isinstance(settings.get("init", ""), str):  # given centres keep their numbers
+    if numbering.is_free(settings, args.method, result):
         result = numbering.from_largest(result, rows.X)
     model = dataclasses.replace(result, columns=rows.model_columns)
     if args.model:
@@ -75,7 +75,10 @@ def run(args: argparse.Namespace) -> None:
         found["silhouette_rows"] = choice["silhouette_rows"]
     distances = None
     if result.trim or (args.out and not outputs.labels_only(args.out)):
-        distances = outliers.labels_and_distances(result, rows.X)[1]
+        if result.prices is None:
+            distances = outliers.labels_and_distances(result, rows.X)[1]
+        else:
+            distances = outliers.own_distances(result, rows.X)
     found |= facts.of_unlabelled(rows, result, result.labels, distances)
     if args.out:
         found["notes"] += labelled.write(

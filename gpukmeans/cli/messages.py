@@ -9,7 +9,17 @@ from gpukmeans.cli.printing import printable
 
 # The library's messages name Python arguments.
 _ALIKE = ["device", "metric", "init", "n_init", "refine", "max_iter", "tol", "stop", "empty"]
-_ALIKE += ["scale", "kernels", "memory_limit", "checkpoint", "columns", "missing", "trim"]
+_ALIKE += [
+    "scale",
+    "kernels",
+    "memory_limit",
+    "checkpoint",
+    "columns",
+    "missing",
+    "trim",
+    "min_size",
+    "max_size",
+]
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _ALIKE}
 _FLAGS |= {"n_clusters": "-k", "n_colors": "-k", "ks": "-k", "random_state": "--seed"}
 

@@ -19,26 +19,39 @@ from gpukmeans.methods.choose_k import USUAL_KS
 SILHOUETTE_ROWS = 10_000  # beyond which it is estimated, since it takes time in their square
 
 _PASSED = ["device", "metric", "n_init", "refine", "max_iter", "tol", "stop", "empty", "kernels"]
-_PASSED += ["memory_limit", "progress", "strategy", "trim"]
-_LLOYD_ONLY = ["init", "n_init", "refine", "tol", "stop", "empty", "checkpoint", "trim"]
+_PASSED += ["memory_limit", "progress", "strategy", "trim", "min_size", "max_size"]
+_LLOYD_ONLY = ["refine", "stop", "empty", "checkpoint", "trim", "verbose"]
+_LIMITS = ["equal", "min_size", "max_size"]
 
 
 def method(args: argparse.Namespace) -> Callable[..., gk.Clustering]:
-    """Return the function that --method names, or refuse the flags that it cannot follow."""
-    if args.method == "lloyd":
-        if args.strategy is not None:
-            raise ValueError("--strategy belongs to --method hierarchical. Add that, or drop it.")
-        return gk.fit
-    if not isinstance(args.k, int):
-        raise ValueError("--method hierarchical does not choose k. Give one number with -k.")
-    given = [name for name in _LLOYD_ONLY if getattr(args, name) is not None]
-    given += ["verbose"] * args.verbose
-    if given:
-        raise ValueError(
-            f"--{given[0].replace('_', '-')} cannot be used with --method hierarchical. Drop it, "
-            "or use --init hierarchical in place of --method."
+    """Return the function that the flags ask for, or refuse those that it cannot follow."""
+    limits = _given(args, _LIMITS)
+    if args.method == "hierarchical":
+        _check_alone(
+            args, "--method hierarchical", [*_LLOYD_ONLY, *_LIMITS, "init", "n_init", "tol"]
         )
-    return gk.fit_hierarchical
+        return gk.fit_hierarchical
+    if args.strategy is not None:
+        raise ValueError("--strategy belongs to --method hierarchical. Add that, or drop it.")
+    if limits:
+        others = _LIMITS[1:] if args.equal else []
+        _check_alone(args, limits[0], [*_LLOYD_ONLY, *others, "memory_limit"])
+        return gk.fit_balanced
+    return gk.fit
+
+
+def _given(args: argparse.Namespace, names: list[str]) -> list[str]:
+    """Return the flags among these that were passed."""
+    values = vars(args) | {"verbose": args.verbose or None}
+    return ["--" + name.replace("_", "-") for name in names if values[name] is not None]
+
+
+def _check_alone(args: argparse.Namespace, flag: str, others: list[str]) -> None:
+    if not isinstance(args.k, int):
+        raise ValueError(f"{flag} does not choose k. Give one number with -k.")
+    for other in _given(args, others):
+        raise ValueError(f"{other} cannot be used with {flag}. Drop one of them.")
 
 
 def early_options(args: argparse.Namespace) -> dict[str, Any]:

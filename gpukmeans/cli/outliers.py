@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from gpukmeans.backend.arrays import HostArray
+from gpukmeans.backend.arrays import HOST_TILE, HostArray
 
 # A cluster is a few outliers if it has this few rows, or this share of them up to a cap,
 FEW_ROWS = 3
@@ -36,8 +36,19 @@ def labels_and_distances(
     labels, distances = (answer[:, 0].copy() for answer in model.nearest(X, 1, device=device))
     if model.radius is not None:
         labels = model.predict(X, device=device)
-    lone = lone_clusters(model.sizes)
+    lone = lone_clusters(model.sizes) & (model.prices is None)
     rows = np.flatnonzero(lone[labels] & (labels >= 0))
     if len(rows):
         distances[rows] = model.transform(X[rows], device=device)[:, ~lone].min(axis=1)
     return labels, distances
+
+
+def own_distances(model: gk.Clustering, X: Any) -> HostArray:
+    """Return each fitted row's distance to its label, which size limits may have set on a tie."""
+    labels, distances = (answer[:, 0].copy() for answer in model.nearest(X, 1))
+    tied = np.flatnonzero(labels != model.labels)
+    for rows in (
+        np.array_split(tied, 1 + len(tied) * len(model.sizes) // HOST_TILE) if len(tied) else ()
+    ):
+        distances[rows] = model.transform(X[rows])[np.arange(len(rows)), model.labels[rows]]
+    return np.asarray(distances)

@@ -129,6 +129,8 @@ def _clusters(facts: Facts) -> list[str]:
         ["size", *(f"{sizes[c]:,}" for c in shown)],
         ["share", *(f"{sizes[c] / total:.1%}" for c in shown)],
     ]
+    if facts.get("loads"):
+        columns.append(["load", *(f"{facts['loads'][c]:,.9g}" for c in shown)])
     d = len(names) if len(names) <= MOST_FEATURES else MOST_FEATURES if facts["is_table"] else 5
     columns += [[names[j], *_column([facts["centers"][c][j] for c in shown])] for j in range(d)]
     across, down = grid(list(zip(*columns, strict=True))), grid(columns, left=1)

@@ -108,7 +108,7 @@ def last_pass(problem: Problem, costed: bool) -> Setup:
 
 def _with_max_cost(problem: Problem, centers: Array) -> Problem:
     """Return the problem whose queries trim the share of its rows that the fit did."""
-    pieces = problem.data.answers(queries.labels_and_costs, centers, _last_pass(problem, True))
+    pieces = problem.data.answers(queries.labels_and_costs, centers, last_pass(problem, True))
     labels, costs = joined((tuple(download(*piece)) for piece in pieces), problem.data.shape[1])
     weights = None if problem.pulls is None else to_host(problem.pulls)
     limits = np.empty(len(costs))

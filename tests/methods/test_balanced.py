@@ -219,3 +219,17 @@ def test_a_batch_has_prices_for_each_problem(rng):
 def test_impossible_limits_are_refused_before_the_rows_are_read(options, message):
     with pytest.raises(ValueError, match=message):
         gk.fit_balanced(np.full((100, 2), np.nan), 3, **options)
+
+
+@pytest.mark.parametrize("missing", ["skip", "mean"])
+@pytest.mark.parametrize("scale", [None, "power"])
+def test_rows_with_gaps(missing, scale, rng):
+    X = blobs(rng, 2000)
+    X[::10, 1] = np.nan
+    size = 300 if missing == "skip" else 334
+    model = gk.fit_balanced(X, 6, max_size=size, missing=missing, scale=scale, random_state=0)
+    assert model.sizes.max() == size
+    assert model.sizes.sum() == np.count_nonzero(model.labels >= 0) == (1800, 2000)[size > 300]
+    assert_array_equal(model.predict(X), model.labels)
+    distances = model.nearest(X)[1]
+    assert model.inertia == pytest.approx(np.nansum(distances**2))

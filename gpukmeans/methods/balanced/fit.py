@@ -58,6 +58,7 @@ def fit_balanced(
     tol: float = 1e-4,
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -102,9 +103,9 @@ def fit_balanced(
     validation.check_option(progress, "progress", ("auto", True, False))
     init = check_init(init, data, k)
     weights = data.check_weights(sample_weight)
-    limits = check_limits(
-        min_size, max_size, k, n, None if weights is None else to_host(weights)[0]
-    )
+    weights = None if weights is None else to_host(weights)[0]
+    if missing != "skip":  # so that no row is read for limits that cannot hold
+        limits = check_limits(min_size, max_size, k, np.ones(n, bool), weights)
     problem = make_problem(
         "fit_balanced",
         data,
@@ -112,9 +113,13 @@ def fit_balanced(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
         sample_weight=sample_weight,
         kernels=kernels,
     )
+    if missing == "skip":
+        present = np.ones(n, bool) if problem.skipped is None else ~problem.skipped[0]
+        limits = check_limits(min_size, max_size, k, present, weights)
     # A cluster that may hold nothing, or whose share went with a heavy row, would never fill.
     if limits.supplies.max() > limits.highs.min() or (weights is not None and limits.lows.any()):
         rules = replace(rules, empty="keep")
@@ -234,6 +239,8 @@ def _model(
     costs *= metric.inertia_share
     if problem.directionless is not None:
         costs[problem.directionless[0]] = 1.0
+    if problem.skipped is not None:
+        labels[problem.skipped[0]] = -1
     inertia, sizes = problem.data.totals(
         labels[None], costs[None], problem.weights, centers.shape[1]
     )

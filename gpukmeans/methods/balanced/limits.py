@@ -34,15 +34,19 @@ class Limits:
         return _widened(supplies, np.floor(self.lows * share), np.ceil(self.highs * share))
 
 
-def check_limits(min_size: Any, max_size: Any, k: int, n: int, weights: HostArray | None) -> Limits:
-    """Return the limits on k clusters of n rows, or refuse those that no clustering could keep."""
+def check_limits(
+    min_size: Any, max_size: Any, k: int, present: HostArray, weights: HostArray | None
+) -> Limits:
+    """Return the limits on k clusters of the `present` rows, or refuse those that cannot hold."""
+    n = int(np.count_nonzero(present))
     lows = _per_cluster(min_size, "min_size", k, 0.0)
     highs = _per_cluster(max_size, "max_size", k, math.inf)
     if weights is None:
-        supplies, unit = np.ones(n, np.int64), 1.0
+        supplies, unit = present.astype(np.int64), 1.0
         total = float(n)
-        whole = Message(Data(), f" has {n:,} rows")
+        whole = Message(Data(), f" has {n:,} rows", " without a gap" * (n < len(present)))
     else:
+        weights = weights * present
         heaviest = math.ldexp(1.0, math.frexp(weights.max())[1] - 1)
         shares = weights / heaviest
         bits = min(TOTAL_BITS, 61 - k.bit_length()) - math.frexp(shares.sum())[1]

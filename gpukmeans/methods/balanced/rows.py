@@ -86,7 +86,7 @@ def copies(X: Array, kernels: Kernels) -> tuple[HostArray, HostArray] | None:
     """
     xp = namespace(X)
     _, n, d = X.shape
-    sample = as_float64(to_host(X[:, :: -(-n // 8), :]))
+    sample = np.nan_to_num(as_float64(to_host(X[:, :: -(-n // 8), :])))
     shares = np.sqrt(np.arange(2.0, 2 + d * sample.shape[1])).reshape(-1, d) % 1  # off any lattice
     point = (sample[:, :1] + (sample - sample[:, :1]) * shares).mean(axis=1, keepdims=True)
     keys = kernels.listed_costs(X, to_device_of(point, X), np.arange(n), np.zeros(n, np.int32))
