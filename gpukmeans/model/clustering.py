@@ -25,6 +25,7 @@ from gpukmeans.data.kinds.base import Input, Setup
 from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.queries import Query
 from gpukmeans.data.support import Needs, check_support
+from gpukmeans.kernels.powers import undo_yeo_johnson, yeo_johnson
 from gpukmeans.kernels.views import FIGURES
 from gpukmeans.metrics import metric_named
 from gpukmeans.model import profiles, storage
@@ -143,13 +144,18 @@ class Clustering:
 
         They lie midway between neighbouring centres, and are a float64 NumPy array on any device.
         Where the centres ascend, as those of a default `fit` do, `numpy.searchsorted(breaks, x)` is
-        the label of x.
+        the label of x. With scale="power", they lie midway after the transform.
         """
         metric = self._setup.metric
         by_distance = self.prices is None and not (metric.view or metric.takes_distances)
         if self._centers.shape[-1] > 1 or not by_distance:
             return None
         centers = np.sort(as_float64(to_host(self._centers))[..., 0])
+        powers = self._setup.view.powers
+        if powers is not None:
+            powers = powers.reshape(*centers.shape[:-1], 1)
+            bent = yeo_johnson(centers, powers)
+            return undo_yeo_johnson((bent[..., :-1] + bent[..., 1:]) / 2, powers)
         lower = centers[..., :-1]
         upper = centers[..., 1:]
         middles = (lower + upper) / 2

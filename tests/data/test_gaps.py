@@ -167,7 +167,9 @@ def test_a_batch_is_its_problems_and_survives_a_file(missing, tmp_path):
     assert_array_equal(twin.transform(batch[0]), alone.transform(batch[0]))
 
 
-@pytest.mark.parametrize("method", [gk.fit_minibatch, gk.fit_bisecting, gk.fit_medoids, gk.fit_bfr])
+@pytest.mark.parametrize(
+    "method", [gk.fit_minibatch, gk.fit_hierarchical, gk.fit_bisecting, gk.fit_medoids, gk.fit_bfr]
+)
 def test_the_siblings_skip_and_fill(method):
     skipping = method(X, 4, missing="skip", random_state=0)
     assert_array_equal(skipping.labels < 0, ~COMPLETE)

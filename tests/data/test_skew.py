@@ -53,6 +53,12 @@ def test_it_finds_groups_that_skew_hides():
     assert plain < 0.6 < 0.99 < evened
 
 
+def test_breaks_part_the_clusters_of_one_column():
+    result = gk.fit(X[:, :1], 3, scale="power", init=X[:3, :1])
+    values = np.geomspace(1, 1e4, 500)
+    assert_array_equal(np.searchsorted(result.breaks, values), result.predict(values[:, None]))
+
+
 def test_a_weight_counts_as_copies_and_a_gap_as_nothing():
     weights = np.arange(len(X)) % 3
     copied = gk.fit(np.repeat(X, weights, axis=0), 1, scale="power")
