@@ -151,7 +151,7 @@ def test_refinement_mends_a_poor_start(both, X, metric):
 
 
 @pytest.mark.parametrize("k", [1, K])
-@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "farthest"])
+@pytest.mark.parametrize("init", ["auto", "k-means||", "hierarchical", "random", "farthest"])
 def test_seedings(both, X, init, k):
     both(fitting(gk.fit, X, k, init=init, n_init=2))
 
@@ -229,7 +229,9 @@ def test_medoids(both, X, weights, metric, sampled):
     both(fitting(gk.fit_medoids, X, metric=metric, **extra))
 
 
-@pytest.mark.parametrize("fit", [gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr])
+@pytest.mark.parametrize(
+    "fit", [gk.fit_bisecting, gk.fit_hierarchical, gk.fit_minibatch, gk.fit_bfr]
+)
 @pytest.mark.parametrize("plain", [True, False])
 def test_other_fits(both, X, weights, fit, plain):
     extra = {} if plain else {"metric": "cosine", "scale": "zscore", "sample_weight": weights}
@@ -358,6 +360,20 @@ def test_datasets_that_are_loaded(X, fit, tmp_path):
     np.save(tmp_path / "x.npy", X)
     rows = gk.open_dataset(tmp_path / "x.npy")
     assert_same(fit(rows, K, device="cuda", **SEEDED), fit(X, K, **SEEDED))
+
+
+def test_one_column_is_solved_exactly(both, X, weights):
+    both(fitting(gk.fit, X[:, :1], 9, sample_weight=weights, scale="zscore"))
+    both(fitting(gk.fit, X.T[..., None], 4))
+    assert gk.fit(X[:, :1], 9, device="cuda").breaks.shape == (8,)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_runs_learn_from_each_other(both, X, metric):
+    def init(rows, k, random_state):
+        return rows[random_state.permutation(N)[:k]]
+
+    both(fitting(gk.fit, X, init=init, n_init=2, metric=metric))
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> None:
     outputs.check_paths(written | {"--checkpoint": args.checkpoint}, [*paths, args.init])
     models.check_replaceable(args.model)
     labelled.check_format(args.out, args.keep)
+    fit = options.method(args)
     settings = options.early_options(args)
     k = args.k
     selection = None
@@ -52,11 +53,11 @@ def run(args: argparse.Namespace) -> None:
     if isinstance(k, int):
         options.check_rows_suffice(k, rows)
         with inputs.placing(rows):
-            result = gk.fit(rows.features, k, **settings)
+            result = fit(rows.features, k, **settings)
     else:
         selection = options.select(k, rows, settings)
         result = selection.best
-    if isinstance(settings.get("init", ""), str):  # given centres keep their numbers
+    if numbering.is_free(settings, args.method, result):
         result = numbering.from_largest(result, rows.X)
     model = dataclasses.replace(result, columns=rows.model_columns)
     if args.model:
@@ -74,7 +75,10 @@ def run(args: argparse.Namespace) -> None:
         found["silhouette_rows"] = choice["silhouette_rows"]
     distances = None
     if result.trim or (args.out and not outputs.labels_only(args.out)):
-        distances = outliers.labels_and_distances(result, rows.X)[1]
+        if result.prices is None:
+            distances = outliers.labels_and_distances(result, rows.X)[1]
+        else:
+            distances = outliers.own_distances(result, rows.X)
     found |= facts.of_unlabelled(rows, result, result.labels, distances)
     if args.out:
         found["notes"] += labelled.write(

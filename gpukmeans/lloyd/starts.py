@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,8 +15,14 @@ from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
-from gpukmeans.lloyd.seeding import SEEDINGS, Tick
+from gpukmeans.lloyd.nodes import load_room
+from gpukmeans.lloyd.seeding import SEEDINGS, Seeding, Tick, hierarchical
 from gpukmeans.lloyd.trimming import trimmed_seeds
+
+# "auto" takes the tree from this many clusters on. With more rows a cluster than this, seeding is
+# a small part of a fit.
+TREE_CLUSTERS = 512
+TREE_ROWS_A_CLUSTER = 1024
 
 
 def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Array:
@@ -38,6 +45,29 @@ def is_drawn(init: Any) -> bool:
     return isinstance(init, str) or callable(init)
 
 
+def suits_tree(source: Source, k: int) -> bool:
+    """Return whether a tree seeds sooner and better. A GPU's fused kernels favour the others."""
+    batch, n, d = source.shape
+    many = k >= TREE_CLUSTERS and n <= TREE_ROWS_A_CLUSTER * k
+    plain = batch == 1 and not source.sparse and source.metric.distance.squared
+    return many and plain and isinstance(source.place(np.ones((1, 1, d))), np.ndarray)
+
+
+def reads_scattered_rows(problem: Problem) -> bool:
+    """Return whether a tree's loads are cheap, even if streamed. Each may read a whole file."""
+    kind = problem.data.kind
+    return kind == "array" or (kind == "dataset" and problem.setup.memory_limit is None)
+
+
+def _seeding(name: str, problem: Problem, source: Source, k: int) -> Seeding:
+    if name == "auto" and suits_tree(source, k):
+        name = "hierarchical" if not source.streamed or reads_scattered_rows(problem) else name
+    # Within a limit, the parts that an earlier run has kept may leave no room for larger loads.
+    if name == "hierarchical" and source.streamed and problem.setup.memory_limit is None:
+        return functools.partial(hierarchical, room=load_room(problem.setup))
+    return SEEDINGS[name]
+
+
 def starting_centers(
     init: Any, problem: Problem, source: Source, k: int, rng: np.random.Generator, tick: Tick
 ) -> Array:
@@ -45,7 +75,7 @@ def starting_centers(
     if isinstance(init, str) and problem.setup.trim:
         return trimmed_seeds(SEEDINGS[init], problem.setup.trim, source, k, rng, tick)
     if isinstance(init, str):
-        return SEEDINGS[init](source, k, rng, tick)
+        return _seeding(init, problem, source, k)(source, k, rng, tick)
     data, view = problem.data, problem.setup.view
     if callable(init):
         chosen = init(data.original, k, random_state=np.random.RandomState(rng.integers(2**32)))

@@ -47,6 +47,16 @@ def test_the_report_says_what_was_decided(command, customers):
     assert "Outliers" not in report
 
 
+def test_one_column_is_reported_with_its_breaks(command, customers):
+    values = [1_700_000_000 + value for value in (30.22, 0, 1, 10, 11.52)]
+    Path("levels.csv").write_text("\n".join(map(str, ["level", *values])), "utf-8")
+    assert "Breaks      1700000005.63, 1700000020.49\n" in command.text("fit levels.csv -k 3")
+    assert command.json("fit levels.csv -k 3")["breaks"][0] == pytest.approx(
+        1_700_000_005.63, abs=1e-5
+    )
+    assert command.json(FIT)["breaks"] is None
+
+
 def test_k_is_chosen_by_default(command, customers):
     found = command.json("fit customers.csv")
     assert (found["n_clusters"], found["selection"]["ks"]) == (3, list(range(2, 11)))
@@ -247,6 +257,9 @@ def test_bad_outputs_and_devices_fail_before_the_input_is_read(command, flags, m
         ("fit customers.csv -k 0", "argument -k"),
         ("fit customers.csv -k 9-2", "rising range"),
         (FIT + " --tol -1", "--tol -1"),
+        (FIT + " --strategy size", "--strategy belongs to --method hierarchical"),
+        (FIT + " --method hierarchical --no-refine", "--refine cannot be used with --method"),
+        ("fit customers.csv --method hierarchical", "Give one number with -k"),
         (FIT + " --init best", "--init best"),
         (FIT + " --memory-limit lots", "--memory-limit lots"),
         (FIT + " --exclude age,spend,visits", "no column of measurements"),
@@ -259,3 +272,12 @@ def test_bad_outputs_and_devices_fail_before_the_input_is_read(command, flags, m
 )
 def test_errors_are_one_line_in_the_commands_terms(command, customers, line, message):
     assert message in command.error(line)
+
+
+def test_the_hierarchical_method(command, rng):
+    X = rng.normal(size=(500, 4)).astype(np.float32)
+    np.save("x.npy", X)
+    found = command.json("fit x.npy -k 70 --method hierarchical --strategy size --seed 1 -o l.npy")
+    expected = gk.fit_hierarchical(X, 70, strategy="size", random_state=1)
+    np.testing.assert_array_equal(np.load("l.npy"), expected.labels)
+    assert found["inertia"] == expected.inertia
