@@ -161,7 +161,8 @@ def _use_every_color(
 def _nearest(model: Clustering, palette: HostArray, rows: HostArray, clear: bool) -> HostArray:
     """Return each row's index in `palette`, whose first colour is transparent if `clear`."""
     centers = _premultiplied(palette).astype(model.centers.dtype)
-    labels = np.array(dataclasses.replace(model, centers=centers).predict(_premultiplied(rows)))
+    model = dataclasses.replace(model, centers=centers, _usual=None)  # no colour is drift
+    labels = np.array(model.predict(_premultiplied(rows)))
     if clear:
         labels *= _visible(rows)
         lost = np.flatnonzero((labels == 0) & (rows[:, -1] > white(rows.dtype) / 2))

@@ -184,6 +184,7 @@ def test_a_dim_file_of_16_bit_colour_keeps_its_bits(rng, tmp_path, name, channel
     assert np.array_equal(codecs.png_decode((tmp_path / "out.png").read_bytes()), image)
 
 
+@pytest.mark.filterwarnings("error::gpukmeans.DriftWarning")
 def test_faint_pixels_do_not_take_the_palette(rng):
     image = rng.integers(0, 256, (40, 40, 4), dtype=np.uint8)
     image[..., 3] = 2
