@@ -89,7 +89,8 @@ def of_unlabelled(
         found["n_rows_missing"] = int(np.count_nonzero(unlabelled & ~trimmed))
     if model.radius is not None:
         size = int(np.count_nonzero(trimmed))
-        found["trimmed"] = {"size": size, "radius": model.radius, "places": _places(rows, trimmed)}
+        places = _places(rows, np.flatnonzero(trimmed))
+        found["trimmed"] = {"size": size, "radius": model.radius, "places": places}
     return found
 
 

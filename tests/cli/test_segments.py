@@ -53,7 +53,7 @@ def test_report_output_and_model_agree_on_numbers_from_the_largest(command, shop
 
 
 def test_a_row_that_ties_gets_the_lower_new_number(command):
-    Path("t.csv").write_text("x\n0\n0\n0\n2\n4\n4\n4\n4\n4\n")
+    Path("t.csv").write_text("x,y\n" + "0,1\n" * 3 + "2,1\n" + "4,1\n" * 5)
     for seed in range(6):
         command.text(f"fit t.csv -k 2 --seed {seed} --scale none --metric manhattan -o o.npy")
         assert np.load("o.npy").tolist() == [1, 1, 1, 0, 0, 0, 0, 0, 0]
