@@ -7,6 +7,7 @@ from scipy import sparse
 import gpukmeans as gk
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.methods.medoids import sampled as sampled_medoids
+from gpukmeans.metrics.base import Metric
 from tests.support.backends import BACKENDS
 from tests.support.cases import mixture
 from tests.support.counting import count, triton_at_any_size
@@ -96,7 +97,7 @@ def test_a_streamed_pass_downloads_its_totals_at_most_once(kernels, rng):
 def test_sampled_medoids_wait_no_more_often_for_more_clusters():
     backend = BACKENDS["cupy-generic"]
     source = MemorySource.of(
-        backend.put(mixture(2000, 8, 5).X[None]), None, backend.kernels(), "float32"
+        backend.put(mixture(2000, 8, 5).X[None]), None, Metric(backend.kernels()), "float32"
     )
 
     def waits(k):
