@@ -93,7 +93,7 @@ def trees(w: Workload) -> None:
 def defaults(w: Workload) -> None:
     """Compare the default fit with one from the other seedings, and mini-batch with ten steps."""
     fits = {
-        "k-means++ or ||": _ours(gk.fit, init="k-means||" if w.n >= 20 * w.k else "k-means++"),
+        "without the tree": _ours(gk.fit, init="k-means||" if w.n >= 20 * w.k else "k-means++"),
         "fit": _ours(gk.fit),
         "ten iterations": _ours(gk.fit, max_iter=10),
         "ten from random rows": _ours(gk.fit, max_iter=10, init="random", refine=False),

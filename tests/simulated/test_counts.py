@@ -140,6 +140,6 @@ def test_a_tree_fits_the_nodes_of_a_level_together(rng):
         options = {"compute_labels": False, "random_state": 0}
         return count(lambda: gk.fit_hierarchical(X, k, **options, **GENERIC))
 
-    few, many = used(100), used(8000)  # which splits 10 nodes, and some 400
+    few, many = used(100), used(8000)  # which has many times as many nodes
     assert 0 < many.launches <= 5 * few.launches
     assert 0 < many.synchronizations <= 3 * few.synchronizations
