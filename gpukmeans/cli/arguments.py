@@ -43,7 +43,7 @@ def _build_parser() -> argparse.ArgumentParser:
         epilog=EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(weights=None, out=None, marks=None)  # which not every command has
+    parser.set_defaults(weights=None, keep=[], marks=None)  # which not every command has
     parser.add_argument("--version", action="version", version=f"gpukmeans {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -57,6 +57,9 @@ def _build_parser() -> argparse.ArgumentParser:
     _add_out(fit, "")
     fit.add_argument("--model", metavar="FILE", help="save the model for predict, as .npz")
     fit.add_argument("--plot", metavar="FILE", help="draw the clusters, as .png, .svg or .pdf")
+    fit.add_argument(
+        "--plot-profile", metavar="FILE", help="draw what sets each cluster apart, likewise"
+    )
     fit.add_argument(
         "--checkpoint", metavar="FILE", help="save progress there, and resume from it if it exists"
     )
@@ -114,6 +117,14 @@ def _add_out(parser: argparse.ArgumentParser, default: str) -> None:
         help="write the input with a cluster and a distance column, as .csv, .tsv, .xlsx or "
         f".parquet, or only the clusters, as .npy; - is standard output{default}",
     )
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="the input's columns to write, named as in --columns; '*' is all "
+        "(default: all but vectors)",
+    )
 
 
 def _add_seed(group: Any) -> None:
@@ -140,15 +151,15 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add(
         "--columns",
         **listed,
-        help="use only these: names, wildcards, or positions from 1 such as 2-5 "
-        "(default: all numbers but ids and dates)",
+        help="use only these: names, wildcards, or positions from 1 such as 2-5. Text is then a "
+        "category (default: all numbers but ids and dates)",
     )
     add("--exclude", **listed, help="leave these out")
     add(
         "--missing",
-        choices=("skip", "mean", "error"),
-        help="rows with missing values get no cluster (default), get the column's mean, or stop; "
-        "predict does as the fit did",
+        choices=("skip", "mean", "partial", "error"),
+        help="rows with missing values get no cluster (default), get the column's mean, are "
+        "measured by the columns that they have, or stop; predict does as the fit did",
     )
     add("--na", **listed, help="more spellings of a missing value, as --na=unknown,-999")
     add = parser.add_argument_group("reading (each is otherwise found from the file)").add_argument
@@ -171,9 +182,16 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     _add_device(group)
     add(
         "--scale",
-        choices=("auto", "zscore", "minmax", "robust", "none"),
+        choices=("auto", "zscore", "minmax", "robust", "power", "none"),
         default="auto",
-        help="default: zscore for a table's columns, none for arrays and embeddings",
+        help="default: zscore for a table's columns, none for arrays and embeddings; power also "
+        "evens out skewed columns",
+    )
+    add(
+        "--trim",
+        type=float,
+        metavar="SHARE",
+        help="such as 0.01: that share of the farthest rows moves no centre, and gets cluster -1",
     )
     add(
         "--metric",

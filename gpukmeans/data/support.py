@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Flag, auto
 
-from gpukmeans.backend.errors import Argument, Message
+from gpukmeans.backend.errors import Argument, Message, Part
+from gpukmeans.data.categories import Category
 from gpukmeans.metrics.base import Metric
 
 
@@ -36,3 +38,23 @@ def check_support(function: str, needs: Needs, metric: Metric, scale: str | None
             f"{function} cannot be used with {asked}, whose centres no running sum gives. "
             "Use fit, or metric='euclidean' or 'cosine'."
         )
+
+
+def check_column_step(
+    metric: Metric, scale: str | None, missing: str, trim: float, categories: Sequence[Category]
+) -> None:
+    """Refuse a treatment of the columns that has no meaning in `metric`."""
+    gaps = Argument("missing", missing)
+    refusals: list[tuple[bool, Part]] = [
+        (scale == "power" and metric.view.unit, Argument("scale", scale)),
+        (missing != "error" and metric.takes_distances, gaps),
+        (missing == "mean" and not metric.scalable, gaps),
+        (missing == "partial" and not metric.centers_are_means, gaps),
+        (trim > 0 and not metric.distance.squared, Argument("trim", trim)),
+        (bool(categories) and not metric.scalable, "a category"),
+    ]
+    for refused, asked in refusals:
+        if refused:
+            chosen = Argument("metric", metric.name)
+            advice = Message(". Leave that out, or use ", Argument("metric", "euclidean"), ".")
+            raise ValueError(Message(chosen, " cannot be used with ", asked, advice))

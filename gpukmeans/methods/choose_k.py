@@ -4,28 +4,35 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gpukmeans.backend.arrays import HostArray, to_host
+from gpukmeans.backend.arrays import HostArray, take_rows, to_host
 from gpukmeans.backend.progress import Progress
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries, validation
 from gpukmeans.data.kinds import as_features
 from gpukmeans.data.problem import Problem, make_problem
 from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.blocks import make_block
+from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
+from gpukmeans.lloyd.trimming import untrimmed_rows
 from gpukmeans.methods.batches import each_problem
 from gpukmeans.methods.kmeans import USUAL_PASSES
 from gpukmeans.methods.scores import silhouette
+from gpukmeans.methods.scores.elbow import elbow
 from gpukmeans.methods.scores.score import mean_silhouettes
+from gpukmeans.methods.scores.valleys import has_valley
+from gpukmeans.metrics.base import Metric
+from gpukmeans.metrics.partial import Partial, imputed
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.model.history import frozen
 from gpukmeans.model.results import to_model
@@ -43,6 +50,13 @@ OUTLIER_ROWS, OUTLIER_SHARE = 5, 0.05
 # One of up to this share may as well be a rare group, so it yields only to a silhouette this clear.
 RARE_SHARE, CLEAR_SILHOUETTE = 0.01, 0.5
 MOST_EXTRA_KS = 20  # beyond the usual ones, for the centres that outliers take
+# Valleys between clusters are sought among this many rows. More show shallower ones, in more time.
+VALLEY_ROWS = 5_000
+MOST_TESTED_K = 250  # more clusters would leave each too few of those rows
+DOUBTFUL_SILHOUETTE = 0.1  # below it, a valley must also show in rows that were not fitted
+NO_CLUSTERS = (
+    "The data show no clusters at these k: rows are about as dense between the centres as at them."
+)
 
 
 @public
@@ -58,7 +72,7 @@ class Selection:
     silhouette : float64 NumPy array
         The mean silhouette of each fit. NaN where the rows fall in one cluster, as at k = 1.
     elbow_k : int or None
-        Where the inertia bends most, on logarithmic axes. None with fewer than three `ks`.
+        Where a chart of the inertia bends. None with fewer than three `ks`.
     best_k : int
         The k of the highest silhouette outside `outlier_ks`, the smallest on a tie.
     best : Clustering
@@ -67,6 +81,9 @@ class Selection:
         How many random rows the silhouettes come from, or None if they are exact.
     outlier_ks : tuple of int
         The fits that were not ranked, because they only part a few outliers from all other rows.
+    shows_clusters : bool
+        False if the rows do not thin out between any centres of the best fit or the elbow's. Each
+        k then only cuts one cloud into parts.
     """
 
     ks: HostArray
@@ -77,6 +94,7 @@ class Selection:
     best: Clustering
     sampled_rows: int | None
     outlier_ks: tuple[int, ...] = ()
+    shows_clusters: bool = True
 
     def __post_init__(self) -> None:
         for array in (self.ks, self.inertia, self.silhouette):
@@ -94,6 +112,8 @@ class Selection:
         for k, inertia, score in zip(self.ks, self.inertia, self.silhouette, strict=True):
             shown = "-" if np.isnan(score) else f"{score:.4f}"
             lines.append(f"{k:>{width}}  {inertia:>12.6g}  {shown:>10}  {self._marks(k)}".rstrip())
+        if not self.shows_clusters:
+            lines.append(NO_CLUSTERS)
         if self.outlier_ks:
             lines.append("Not ranked: fits that only part a few outliers from all other rows.")
         if self.sampled_rows is not None:
@@ -120,6 +140,8 @@ def choose_k(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
+    trim: float = 0.0,
     sample_weight: Any = None,
     kernels: str = "auto",
     memory_limit: int | str | None = None,
@@ -139,8 +161,10 @@ def choose_k(
         50,000 rows and else a sample of 20,000, or fewer if they must be loaded.
     init, n_init, refine, max_iter, tol, stop, empty, random_state, progress
         As in `fit`, except that `init` cannot hold centres.
-    device, metric, scale, columns, sample_weight, kernels, memory_limit
-        As in `fit`. The silhouette uses the same metric, scaling and weights.
+    device, metric, scale, columns, missing, trim, sample_weight, kernels, memory_limit
+        As in `fit`. The silhouette uses the same metric, scaling and weights, and leaves out the
+        same rows. With missing="partial" a gap takes its value from the row's centre in the
+        fit of most clusters.
 
     Returns
     -------
@@ -176,16 +200,26 @@ def choose_k(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
+        trim=trim,
+        takes_partial=True,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
     )
+    rules = replace(rules, assign=problem.assign)
+    refine = refine and not trim  # as in `fit`
 
     def fit(source: Source, k: int) -> Solution:
         start = functools.partial(starting_centers, init, problem, source, k, tick=bar.seeding)
         options: dict[str, Any] = {"n_init": n_init, "refine": bool(refine)}
         solution = search(source, start, rules, observe=lambda s: bar.iterated(s.moved), **options)
         return replace(solution, labels=None)  # they take little time to find again
+
+    def trial(source: Source, k: int) -> Solution:
+        seeding = "auto" if k > 1 else "random"
+        start = functools.partial(starting_centers, seeding, problem, source, k, tick=bar.seeding)
+        return replace(search(source, start, rules, refine=bool(refine) and k > 1), labels=None)
 
     # For choosing kernels. The silhouette is worth many assignments to as many centres as rows.
     pairs = min(data.shape[1], AUTO_ROWS[1]) * silhouette.PASSES // counts[-1]
@@ -198,20 +232,27 @@ def choose_k(
             with problem.source(counts[-1], passes) as source:
                 new = [fit(source, k) for k in counts[len(fits) :]]
                 found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])
+                fits = fits + new
+                scores = np.concatenate([scores, found])
+                if ks is USUAL_KS:
+                    counts = _extended(fits, present)
+                if len(fits) == len(counts):
+                    unranked = _only_outliers(fits, scores, present)
+                    best = int(np.argmax(np.where(unranked | np.isnan(scores), -np.inf, scores)))
+                    inertia = np.concatenate([f.inertia for f in fits])
+                    bend = _elbow(counts, inertia, functools.partial(trial, source, 1))
+                    named = [
+                        f for k, f in zip(counts, fits, strict=True) if k in (counts[best], bend)
+                    ]
+                    seed = rules.seed[0]
+                    shown = _shows_clusters(problem, source, named, scores[best], trial, seed)
             del source  # frees its caches for the next pass
-            fits = fits + new
-            scores = np.concatenate([scores, found])
-            if ks is USUAL_KS:
-                counts = _extended(fits, present)
-    unranked = _only_outliers(fits, scores, present)
-    best = int(np.argmax(np.where(unranked | np.isnan(scores), -np.inf, scores)))
     model = to_model(problem, fits[best], warn=empty != "keep")
-    inertia = np.concatenate([f.inertia for f in fits]) + problem.fixed_inertia
+    inertia += problem.fixed_inertia
     inertia[best] = model.inertia
     tried = np.array(counts)
-    elbow = _elbow(tried, inertia)
     outlier_ks = tuple(tried[unranked].tolist())
-    return Selection(tried, inertia, scores, elbow, counts[best], model, sampled, outlier_ks)
+    return Selection(tried, inertia, scores, bend, counts[best], model, sampled, outlier_ks, shown)
 
 
 def _check_ks(ks: Any, n: int) -> list[int]:
@@ -275,6 +316,7 @@ def _score(
     count = _auto_rows(problem, source) if isinstance(wanted, str) else wanted or n
     rows = silhouette.sample_rows(n, problem.weights, count, seed)
     scored = source.subset(None if rows is None else rows[None])
+    complete = _imputed(scored, fits[-1]) if isinstance(scored.metric, Partial) else scored
     step = max(1, SCORED_LABELS // scored.shape[1])
     means = []
     for start in range(0, len(fits), step):
@@ -282,7 +324,15 @@ def _score(
             to_host(queries.labels(scored.metric, scored.block, fit.centers)[0])[0]
             for fit in fits[start : start + step]
         ]
-        means.append(mean_silhouettes(problem, scored, rows, labellings))
+        if problem.setup.trim:  # each fit leaves out other rows
+            for own, fit in zip(labellings, fits[start : start + step], strict=True):
+                kept = untrimmed_rows(scored, fit.centers, problem.setup.trim)[0]
+                some = kept if rows is None else rows[kept]
+                means.append(
+                    mean_silhouettes(problem, complete.subset(kept[None]), some, [own[kept]])
+                )
+        else:
+            means.append(mean_silhouettes(problem, complete, rows, labellings))
     scores = np.concatenate(means)
     if rows is not None and np.isnan(scores).all() and np.count_nonzero(fits[-1].weights) > 1:
         raise ValueError(
@@ -290,6 +340,18 @@ def _score(
             "Raise silhouette_rows, or drop outliers first."
         )
     return scores, None if rows is None else len(rows)
+
+
+def _imputed(source: MemorySource, fit: Solution) -> MemorySource:
+    """Return rows that have marked gaps as plain ones, since two of them may share no column.
+
+    Each gap takes the value of the row's centre. A column's mean would blur the clusters.
+    """
+    (labels,) = queries.labels(source.metric, source.block, fit.centers)
+    rows = imputed(source.block.X, take_rows(fit.centers, labels))
+    kernels = source.metric.kernels
+    block = make_block(rows, source.block.weights, kernels)
+    return MemorySource(block, Metric(kernels), source.dtype, source.weight_unit)
 
 
 def _auto_rows(problem: Problem, source: Source) -> int:
@@ -302,15 +364,35 @@ def _auto_rows(problem: Problem, source: Source) -> int:
     return min(count, max(LEAST_ROWS, int(room) // (8 * d)))
 
 
-def _elbow(ks: HostArray, inertia: HostArray) -> int | None:
-    """Return the k farthest below the line from the first fit to the last, on logarithmic axes.
+def _elbow(ks: list[int], inertia: HostArray, fit_one: Callable[[], Solution]) -> int | None:
+    """Return the elbow. A curve that starts at k = 2 could not bend there without k = 1."""
+    if ks[0] == 2 and len(ks) >= 3:
+        return elbow(np.array([1, *ks]), np.concatenate([fit_one().inertia, inertia]))
+    return elbow(np.array(ks), inertia)
 
-    Without clusters the inertia falls as a power of k, which is a straight line there.
-    """
-    if len(ks) < 3:
-        return None
-    if not inertia.all():
-        return int(ks[np.argmin(inertia)])
-    x, y = np.log(ks), np.log(inertia)
-    below = np.interp(x, x[[0, -1]], y[[0, -1]]) - y
-    return int(ks[1 + np.argmax(below[1:-1])])
+
+def _shows_clusters(
+    problem: Problem,
+    source: Source,
+    fits: list[Solution],
+    score: float,
+    refit: Callable[[Source, int], Solution],
+    seed: int,
+) -> bool:
+    """Return whether the rows thin out between the centres of one of these fits."""
+    ks = [fit.weights.shape[1] for fit in fits]
+    if not 1 < max(ks) <= MOST_TESTED_K:
+        return True
+    count = min(VALLEY_ROWS, _auto_rows(problem, source))
+    rows = silhouette.sample_rows(source.shape[1], problem.weights, count, seed)
+    sample = source.subset(None if rows is None else rows[None])
+    if not any(has_valley(sample, fit.centers) for fit in fits):
+        return False
+    n = min(sample.shape[1], _rows_with_weight(problem))
+    if not score < DOUBTFUL_SILHOUETTE or n < 2 * max(ks):
+        return True
+    # Among many columns, a fit finds valleys in noise too. Other rows do not share those.
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(np.flatnonzero(to_host(sample.block.weights)) if sample.weighted else n)
+    fitted, others = (sample.subset(np.sort(half)[None]) for half in np.array_split(order, 2))
+    return any(has_valley(others, refit(fitted, k).centers) for k in ks)

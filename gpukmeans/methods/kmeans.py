@@ -43,6 +43,8 @@ def fit(
     empty: str = "farthest",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
+    trim: float = 0.0,
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -83,10 +85,18 @@ def fit(
     empty : "farthest", "random", "split" or "keep"
         An empty cluster's centre moves to the row that adds most to the inertia, moves to a random
         row, takes half of the largest cluster, or stays.
-    scale : None, "zscore", "minmax" or "robust"
-        Put the columns on one scale first. Centres are still reported in X's own units.
+    scale : None, "zscore", "minmax", "robust" or "power"
+        Put the columns on one scale first. Centres are still reported in X's own units. "power"
+        evens out skewed columns by Yeo and Johnson's transform, and then takes z-scores.
     columns : list of str, optional
         The features of a table. By default they are all its columns, none of which may be an id.
+        Categorical columns, and text that is named here, count as a 0/1 column for each value.
+    missing : "error", "skip", "mean" or "partial"
+        A row with a NaN or a null is refused; is labelled −1; takes the column's mean there; or is
+        measured by the columns that it has, and draws its centre only in those.
+    trim : float
+        This share of the rows, or of their weight, that lie farthest from their centres moves no
+        centre and is labelled −1. The model keeps that `radius` for new rows.
     sample_weight : array of shape (n,) or (batch, n), optional
     random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
     kernels : "auto", "generic" or "fused"
@@ -128,6 +138,8 @@ def fit(
         name = getattr(init, "__name__", "a callable") if callable(init) else None
         options |= {"init": init if isinstance(init, str) else name, "refine": refine}
         options |= {"max_iter": rules.max_iter, "tol": rules.tol, "stop": stop, "empty": empty}
+        # At their defaults these are None, as they are in the file of an earlier release.
+        options |= {"missing": None if missing == "error" else missing, "trim": trim or None}
         saved = Checkpoint(checkpoint, options, rules.seed[0], random_state is not None)
         rules = replace(rules, seed=(saved.seed,))
     problem = make_problem(
@@ -136,10 +148,15 @@ def fit(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
+        trim=trim,
+        takes_partial=True,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
     )
+    rules = replace(rules, assign=problem.assign)
+    refine = refine and not trim  # it would seek the outliers out, so the seeding does it instead
 
     def observe(step: Step) -> None:
         bar.iterated(step.moved)

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray
+from gpukmeans.backend.arrays import Array, HostArray, download, to_host
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.errors import Argument, Message
 from gpukmeans.backend.public import public
 from gpukmeans.data import queries
 from gpukmeans.data.budget import left_for_blocks, row_bytes
-from gpukmeans.data.kinds.base import Setup
+from gpukmeans.data.kinds.base import Setup, joined
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.far_rows import max_cost
 from gpukmeans.lloyd.loop import Solution
 from gpukmeans.model.clustering import Clustering
+from gpukmeans.model.drift import usual_range
 from gpukmeans.model.history import figure, iterations
 
 
@@ -46,6 +48,8 @@ def to_model(problem: Problem, solution: Solution, warn: bool = True) -> Cluster
     view, centers = problem.setup.view, solution.centers
     with working_on(problem.setup.gpu):
         centers = view.undo(centers, problem.data.dtype) if view else centers
+        if problem.setup.trim:
+            problem = _with_max_cost(problem, centers)
         if view or solution.labels is None:
             solution = _measured(problem, solution, centers)
         if warn:
@@ -69,6 +73,7 @@ def as_model(problem: Problem, solution: Solution, medoids: Array | None = None)
         columns=data.columns,
         medoids=None if medoids is None else data.give_back(medoids),
         _setup=setup,
+        _usual=usual_range(data, setup.metric, solution.centers, solution.sizes),
     )
 
 
@@ -101,8 +106,22 @@ def last_pass(problem: Problem, costed: bool) -> Setup:
     return replace(setup, memory_limit=left_for_blocks(setup.memory_limit, held))
 
 
+def _with_max_cost(problem: Problem, centers: Array) -> Problem:
+    """Return the problem whose queries trim the share of its rows that the fit did."""
+    pieces = problem.data.answers(queries.labels_and_costs, centers, last_pass(problem, True))
+    labels, costs = joined((tuple(download(*piece)) for piece in pieces), problem.data.shape[1])
+    weights = None if problem.pulls is None else to_host(problem.pulls)
+    limits = np.empty(len(costs))
+    for b, labelled in enumerate(labels >= 0):
+        own = None if weights is None else weights[b] / weights[b].max() * labelled
+        total = np.count_nonzero(labelled) if own is None else own.sum()
+        limits[b] = max_cost(costs[b], own, problem.setup.trim * float(total))
+    return replace(problem, setup=replace(problem.setup, max_cost=limits))
+
+
 def _measured(problem: Problem, solution: Solution, centers: Array) -> Solution:
-    if not problem.setup.view and len(solution.history[0]):  # the figures hold as they are
+    setup = problem.setup
+    if not (setup.view or setup.trim) and len(solution.history[0]):  # the figures hold as they are
         (labels,) = problem.data.answer(queries.labels, centers, last_pass(problem, False))
         return replace(solution, labels=labels)
     labels, _, inertia, sizes = measure(problem, centers)

@@ -9,11 +9,13 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray, to_host
 from gpukmeans.backend.interop import adopt
 from gpukmeans.backend.wording import counted
+from gpukmeans.data.kinds.dense import DenseInput
 from gpukmeans.data.labels import as_array, check_labels
 from gpukmeans.methods.choose_k import Selection
 from gpukmeans.methods.scores.score import silhouette_samples
 from gpukmeans.model.clustering import Clustering
 from gpukmeans.plot import style
+from gpukmeans.plot.points import drawn_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +38,7 @@ def elbow(selection: Selection, ax: Axes | None = None) -> Axes:
     """
     _check(selection)
     ax = _against_k(ax, selection.ks, selection.inertia, "Elbow", selection.elbow_k)
+    _say_if_unclustered(ax, selection)
     ax.set_ylabel("Inertia")
     return ax
 
@@ -53,6 +56,7 @@ def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
     """
     _check(selection)
     ax = _against_k(ax, selection.ks, selection.silhouette, "Best", selection.best_k)
+    _say_if_unclustered(ax, selection)
     sampled = selection.sampled_rows
     ax.set_ylabel("Mean silhouette" + (f" (a sample of {sampled:,} rows)" if sampled else ""))
     return ax
@@ -61,6 +65,11 @@ def silhouette_by_k(selection: Selection, ax: Axes | None = None) -> Axes:
 def _check(selection: Selection) -> None:
     if not isinstance(selection, Selection):
         raise TypeError(f"selection is a {type(selection).__name__}. Pass what choose_k returned.")
+
+
+def _say_if_unclustered(ax: Axes, selection: Selection) -> None:
+    if not selection.shows_clusters:
+        ax.set_title("The data show no clusters at these k")
 
 
 def _against_k(ax: Axes | None, ks: HostArray, values: HostArray, word: str, k: int | None) -> Axes:
@@ -101,7 +110,8 @@ def silhouette(
     ----------
     X : array or data frame of shape (n, d)
     labels : array of shape (n,), or Clustering
-        A `Clustering` gives its labels for X, and the defaults of `metric` and `scale`.
+        A `Clustering` gives its labels for X, less any of −1, and the defaults of `metric` and
+        `scale`.
     ax : matplotlib.axes.Axes, optional
     metric, scale, device
         As in `silhouette_samples`.
@@ -125,7 +135,12 @@ def silhouette(
         metric = metric or labels.metric
         scale = scale or labels.scale
         X = labels._as_input(X)
-        labels = labels.predict(X, device=device)
+        if labels.missing == "error" and not labels.trim:
+            labels = labels.predict(X, device=device)
+        else:
+            drawn = drawn_rows(labels, X, device)
+            X = DenseInput(np.concatenate(list(map(to_host, drawn.pieces()))), labels.columns)
+            labels = drawn.labels[drawn.labels >= 0]
     found = silhouette_samples(X, labels, metric=metric or "euclidean", scale=scale, device=device)
     values = to_host(adopt(found, "silhouette"))
     owners = check_labels(labels, len(values))

@@ -72,7 +72,8 @@ def test_flags_reach_fit(command, customers):
     expected = gk.fit(
         customers, 6, scale="minmax", metric="manhattan", empty="keep", random_state=4, **more
     )
-    assert (found["centers"], found["inertia"]) == (expected.centers.tolist(), expected.inertia)
+    assert sorted(found["centers"]) == sorted(expected.centers.tolist())
+    assert found["inertia"] == expected.inertia
 
 
 def test_columns_can_be_chosen_excluded_or_weights(command, customers):
@@ -117,8 +118,8 @@ def test_rows_with_missing_values_are_kept_without_a_cluster(command, customers)
 def test_missing_values_can_be_filled(command, customers):
     edit(3, 3, "")
     found = command.json(FIT + " --missing mean --out o.csv")
-    customers[1, 1] = np.delete(customers[:, 1], 1).mean()
-    expected = gk.fit(customers, 3, scale="zscore", random_state=0)
+    customers[1, 1] = np.nan
+    expected = gk.fit(customers, 3, scale="zscore", missing="mean", random_state=0)
     assert found["inertia"] == pytest.approx(expected.inertia)
     assert rows_of("o.csv")[2][3] == ""
 
@@ -165,10 +166,11 @@ def test_a_labelled_file_can_be_clustered_again(command, customers):
 def test_arrays_are_not_scaled_and_shards_are_in_natural_order(command, customers):
     for name, part in zip(("s2", "s10"), np.split(customers, [10]), strict=True):
         np.save(name, part)
-    found = command.json("fit s*.npy -k 3 --seed 0 --out o.parquet")
+    found = command.json("fit s*.npy -k 3 --seed 0 --out o.parquet --keep *")
     expected, out = gk.fit(customers, 3, random_state=0), pl.read_parquet("o.parquet")
     assert (found["scale"], found["inertia"]) == (None, expected.inertia)
-    np.testing.assert_array_equal(out[:, :4], np.c_[customers, expected.labels])
+    ranks = np.argsort(np.argsort(-expected.sizes, stable=True))
+    np.testing.assert_array_equal(out[:, :4], np.c_[customers, ranks[expected.labels]])
     assert command.json("fit s*.npy -k 3 --exclude 2")["columns"] == ["column_1", "column_3"]
 
 
@@ -207,7 +209,7 @@ def test_streaming_changes_no_label(command, embeddings, files):
     assert "streamed" in streamed["notes"][0]
     assert (loaded["scale"], streamed["scale"]) == (None, None)
     assert streamed["silhouette"] == pytest.approx(loaded["silhouette"], abs=0.02)
-    assert "--missing mean needs" in command.error(f"{line} --memory-limit 1MB --missing mean")
+    assert "--na needs" in command.error(f"{line} --memory-limit 1MB --na=0")
 
 
 @pytest.mark.parametrize("line", [FIT, "choose-k customers.csv -k 2-4"])

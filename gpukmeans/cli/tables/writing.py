@@ -43,8 +43,12 @@ def check_fits_sheet(path: str, table: Table) -> None:
 def results(
     labels: HostArray, distances: HostArray, used: HostArray | None = None, height: int = 0
 ) -> pl.DataFrame:
-    """Return the columns to add. Of `height` rows, those that are not `used` are left empty."""
+    """Return the columns to add.
+
+    Of `height` rows, those that are not `used` are left empty, as are any without a distance.
+    """
     added = pl.DataFrame({"cluster": labels, "distance": distances})
+    added = added.select(pl.when(pl.col("distance").is_not_nan()).then(pl.all()).name.keep())
     if used is None or len(used) == height:
         return added
     return pl.DataFrame([column.clear(height).scatter(used, column) for column in added])
@@ -103,10 +107,10 @@ def write_table(
     return notes
 
 
-def extend_parquet(path: str, shards: list[str], added: pl.DataFrame) -> list[str]:
-    """Write Parquet `shards` that memory does not hold and the `added` columns as one file."""
-    rows = pl.scan_parquet(shards, glob=False)
-    added, notes = _renamed(added, rows.collect_schema().names())
+def extend_parquet(path: str, shards: list[str], kept: list[str], added: pl.DataFrame) -> list[str]:
+    """Write the `kept` columns of Parquet `shards` that memory does not hold, and the `added`."""
+    rows = pl.scan_parquet(shards, glob=False).select(pl.selectors.by_name(kept))
+    added, notes = _renamed(added, kept)
     with replacing(path) as file:
         pl.concat([rows, added.lazy()], how="horizontal").sink_parquet(file)
     return notes

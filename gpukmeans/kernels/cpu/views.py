@@ -24,12 +24,17 @@ class Viewing(Rows):
     width: int  # d, rounded up to whole vectors
     offset: F64  # (batch, width)
     spread: F64  # (batch, width)
+    fill: F64  # (batch, width)
+    marks: F64  # (batch,)
     scaled: int
+    filled: int
+    viewed: int  # columns in the result; more than d if gaps are marked
+    pitch: int  # from one half of a thread's scratch to the other
     unit: int
     single: int  # the result is float32
-    doubles: F64  # (batch, n, d) the result
+    doubles: F64  # (batch, n, viewed) the result
     singles: F32
-    scratch: F64  # (threads, 2, width + 8)
+    scratch: F64  # (threads, 2, pitch)
 
 
 _open = opener(Viewing)
@@ -39,8 +44,9 @@ _open = opener(Viewing)
 def _view(address: int, thread: int, first: int, end: int) -> None:
     job = _open(address)
     d, width = job.d, job.width
-    buffer = simd.advance(job.scratch, 2 * thread * (width + 8))
-    values = simd.advance(buffer, width + 8)
+    buffer = simd.advance(job.scratch, 2 * thread * job.pitch)
+    values = simd.advance(buffer, job.pitch)
+    viewed = job.viewed
     for item in range(first, end):
         b, start = item // job.chunks, item % job.chunks * job.chunk
         stop = min(start + job.chunk, job.n)
@@ -49,11 +55,19 @@ def _view(address: int, thread: int, first: int, end: int) -> None:
             largest = squares = simd.zeros8()
             for j in range(0, d, 8):
                 x = read(row, form, j, d)
+                if job.filled:
+                    x = simd.where(x == x, x, simd.load8(job.fill, b * width + j))
                 if job.scaled:
                     x = x - simd.load8(job.offset, b * width + j)
                     x = x / simd.load8(job.spread, b * width + j)
                 largest = simd.maximum(simd.magnitude(x), largest)
                 simd.store(values, j, x)
+            if viewed > d:
+                for j in range(0, d, 8):
+                    x = read(row, form, j, d)
+                    mark = simd.spread_like(job.marks[b], x)
+                    simd.store(values, d + j, simd.where(x == x, 0.0, mark))
+                values[2 * d] = 0.0
             length = 1.0
             if job.unit:
                 size = simd.greatest(largest)
@@ -63,15 +77,15 @@ def _view(address: int, thread: int, first: int, end: int) -> None:
                     simd.store(values, j, x)
                 length = math.sqrt(simd.total(squares))
             # A whole vector may spill into the chunk's next rows, but not into another thread's.
-            at = (b * job.n + i) * d
-            whole = min(width, (stop - i) * d & -8)
+            at = (b * job.n + i) * viewed
+            whole = min(viewed + 7 & -8, (stop - i) * viewed & -8)
             for j in range(0, whole, 8):
                 x = simd.load8(values, j) / length if job.unit else simd.load8(values, j)
                 if job.single:
                     simd.store(job.singles, at + j, simd.to_float32(x))
                 else:
                     simd.store(job.doubles, at + j, x)
-            for j in range(whole, d):
+            for j in range(whole, viewed):
                 if job.single:
                     job.singles[at + j] = values[j] / length
                 else:
@@ -90,8 +104,16 @@ def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
         job.scaled = True
         job.offset, job.spread = np.zeros((batch, job.width)), np.ones((batch, job.width))
         job.offset[:, :d], job.spread[:, :d] = view.offset, view.spread
-    job.scratch = aligned((threads, 2, job.width + 8), np.float64)
-    result = job.doubles = job.singles = np.empty(X.shape, dtype)
+    if view.fill is not None:
+        job.filled = True
+        job.fill = np.zeros((batch, job.width))
+        job.fill[:, :d] = view.fill
+    if view.gap_marks is not None:
+        job.marks = np.array(view.gap_marks)
+    job.viewed = view.width(d)
+    job.pitch = padded(job.viewed, 8) + 8
+    job.scratch = aligned((threads, 2, job.pitch), np.float64)
+    result = job.doubles = job.singles = np.empty((batch, n, job.viewed), dtype)
     run(_view, job, batch * job.chunks, cost, threads)
     for tile in tiles(result, d) if view.keeps_zeros else ():  # the kernel made those NaN
         if np.isnan(result[(*tile, 0)]).any():

@@ -24,6 +24,7 @@ from gpukmeans.kernels.records import Nodes
 from gpukmeans.lloyd.nodes import Loader, centers_of
 from gpukmeans.methods.hierarchical import pruning
 from gpukmeans.model.clustering import Clustering
+from gpukmeans.model.drift import usual_range
 from gpukmeans.model.results import last_pass
 
 PRUNING_SHARE = (
@@ -43,6 +44,7 @@ def labelled(model: Clustering, problem: Problem, source: Source, centers: Array
         labels=give_back(labels),
         inertia=float(costs.sum()),
         sizes=give_back(sizes[None]),
+        _usual=usual_range(problem.data, problem.setup.metric, centers, sizes[None]),
     )
 
 

@@ -90,6 +90,7 @@ def fit_minibatch(
     metric: str = "euclidean",
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -169,6 +170,7 @@ def fit_minibatch(
         device=device,
         metric=metric,
         scale=scale,
+        missing=missing,
         sample_weight=sample_weight,
         kernels=kernels,
         memory_limit=memory_limit,
@@ -286,7 +288,8 @@ class _Run:
         problem = self.problem
         history, n_iter = self._history()
         centers = self.centers(state)
-        ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * self.source.shape[1])
+        n = self.source.shape[1] if problem.skipped is None else np.count_nonzero(~problem.skipped)
+        ends = np.rint(np.cumsum(state.sizes) / state.sizes.sum() * n)
         sizes = np.diff(ends.astype(np.int64), prepend=0)
         figures = centers, history[0, -1, 0], sizes, n_iter
         model = unlabelled_model(problem, problem.data, *figures, problem.data.columns)
