@@ -19,8 +19,8 @@ from gpukmeans.methods.choose_k import USUAL_KS
 SILHOUETTE_ROWS = 10_000  # beyond which it is estimated, since it takes time in their square
 
 _PASSED = ["device", "metric", "n_init", "refine", "max_iter", "tol", "stop", "empty", "kernels"]
-_PASSED += ["memory_limit", "progress", "trim", "strategy"]
-_LLOYD_ONLY = ["init", "n_init", "refine", "tol", "stop", "empty", "trim", "checkpoint"]
+_PASSED += ["memory_limit", "progress", "strategy", "trim"]
+_LLOYD_ONLY = ["init", "n_init", "refine", "tol", "stop", "empty", "checkpoint", "trim"]
 
 
 def method(args: argparse.Namespace) -> Callable[..., gk.Clustering]:

@@ -21,6 +21,7 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import make_block
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.loop import Solution
+from gpukmeans.lloyd.one_column import optimal_centers
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.search import search
 from gpukmeans.lloyd.starts import check_init, check_refine, is_drawn, starting_centers
@@ -50,6 +51,7 @@ OUTLIER_ROWS, OUTLIER_SHARE = 5, 0.05
 # One of up to this share may as well be a rare group, so it yields only to a silhouette this clear.
 RARE_SHARE, CLEAR_SILHOUETTE = 0.01, 0.5
 MOST_EXTRA_KS = 20  # beyond the usual ones, for the centres that outliers take
+SMALLER_BY = 4  # than the average are their clusters, since any cluster of a short table is small
 # Valleys between clusters are sought among this many rows. More show shallower ones, in more time.
 VALLEY_ROWS = 5_000
 MOST_TESTED_K = 250  # more clusters would leave each too few of those rows
@@ -174,12 +176,12 @@ def choose_k(
 
     Examples
     --------
-    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(1, 5), random_state=0)
+    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(1, 5))
     k       inertia  silhouette
     1         401.5           -
     2         101.5      0.6267
     3           1.5      0.8981  best, elbow
-    4             1      0.5972
+    4             1      0.5963
     """
     data = as_features(X, columns)
     counts = _check_ks(ks, data.shape[1])
@@ -211,8 +213,10 @@ def choose_k(
     refine = refine and not trim  # as in `fit`
 
     def fit(source: Source, k: int) -> Solution:
-        start = functools.partial(starting_centers, init, problem, source, k, tick=bar.seeding)
+        seeding = optimal.get(k, init)
+        start = functools.partial(starting_centers, seeding, problem, source, k, tick=bar.seeding)
         options: dict[str, Any] = {"n_init": n_init, "refine": bool(refine)}
+        options |= {"n_init": 1, "refine": False} if optimal else {}
         solution = search(source, start, rules, observe=lambda s: bar.iterated(s.moved), **options)
         return replace(solution, labels=None)  # they take little time to find again
 
@@ -229,6 +233,7 @@ def choose_k(
     present = _rows_with_weight(problem)
     with closing(Progress(progress)) as bar:
         while len(fits) < len(counts):
+            optimal = optimal_centers(problem, init, counts[len(fits) :], bar.seeding)
             with problem.source(counts[-1], passes) as source:
                 new = [fit(source, k) for k in counts[len(fits) :]]
                 found, sampled = _score(problem, source, new, silhouette_rows, rules.seed[0])
@@ -294,7 +299,7 @@ def _extended(fits: list[Solution], n: int) -> list[int]:
     last = fits[-1].weights.shape[1]
     share = _outlier_share(n)
     if _one_group(fits[0], share) and fits[-1].weights.all():
-        extra = min(_small(fits[-1], share), MOST_EXTRA_KS)
+        extra = min(_small(fits[-1], min(share, 1 / (SMALLER_BY * last))), MOST_EXTRA_KS)
         last = max(last, min(USUAL_KS[-1] + extra, n - 1))
     return list(range(USUAL_KS[0], last + 1))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
-from gpukmeans.backend.arrays import Array, HostArray, to_host, with_device_of
+from gpukmeans.backend.arrays import Array, HostArray, as_float64, to_host, with_device_of
 from gpukmeans.backend.devices import working_on
 from gpukmeans.backend.errors import Data, Message
 from gpukmeans.backend.files import PathLike
@@ -136,6 +136,27 @@ class Clustering:
         table = from_frame(centers, name="centers")
         metric_named(metric).check_columns(table.shape[2], table.columns)
         return replace(model_of(table.rows[0], metric, "centers"), columns=table.columns)
+
+    @property
+    def breaks(self) -> HostArray | None:
+        """The k − 1 ascending values at which one column's clusters meet, or None for other models.
+
+        They lie midway between neighbouring centres, and are a float64 NumPy array on any device.
+        Where the centres ascend, as those of a default `fit` do, `numpy.searchsorted(breaks, x)` is
+        the label of x.
+        """
+        metric = self._setup.metric
+        by_distance = self.prices is None and not (metric.view or metric.takes_distances)
+        if self._centers.shape[-1] > 1 or not by_distance:
+            return None
+        centers = np.sort(as_float64(to_host(self._centers))[..., 0])
+        lower = centers[..., :-1]
+        upper = centers[..., 1:]
+        middles = (lower + upper) / 2
+        # A middle that was rounded up is nearer to the upper centre.
+        too_high = middles - lower > upper - middles
+        breaks: HostArray = np.where(too_high, np.nextafter(middles, lower), middles)
+        return breaks
 
     def predict(self, X: Any, *, device: str | None = None, out: PathLike | None = None) -> Array:
         """Return the int32 index of each row's nearest centre.
