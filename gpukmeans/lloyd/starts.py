@@ -18,6 +18,7 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.lloyd.nodes import load_room
 from gpukmeans.lloyd.seeding import SEEDINGS, Seeding, Tick, hierarchical
 from gpukmeans.lloyd.trimming import trimmed_seeds
+from gpukmeans.metrics.partial import Partial
 
 # "auto" takes the tree from this many clusters on. With more rows a cluster than this, seeding is
 # a small part of a fit.
@@ -50,6 +51,7 @@ def suits_tree(source: Source, k: int) -> bool:
     batch, n, d = source.shape
     many = k >= TREE_CLUSTERS and n <= TREE_ROWS_A_CLUSTER * k
     plain = batch == 1 and not source.sparse and source.metric.distance.squared
+    plain = plain and not isinstance(source.metric, Partial)
     return many and plain and isinstance(source.place(np.ones((1, 1, d))), np.ndarray)
 
 
@@ -60,8 +62,11 @@ def reads_scattered_rows(problem: Problem) -> bool:
 
 
 def _seeding(name: str, problem: Problem, source: Source, k: int) -> Seeding:
-    # A tree would cut along the marks of gaps.
-    if name == "auto" and problem.setup.view.gap_marks is None and suits_tree(source, k):
+    if name == "hierarchical" and isinstance(source.metric, Partial):
+        raise ValueError(
+            "init='hierarchical' cannot be used with missing='partial'. Use init='auto'."
+        )
+    if name == "auto" and suits_tree(source, k):
         name = "hierarchical" if not source.streamed or reads_scattered_rows(problem) else name
     # Within a limit, the parts that an earlier run has kept may leave no room for larger loads.
     if name == "hierarchical" and source.streamed and problem.setup.memory_limit is None:
@@ -74,7 +79,9 @@ def starting_centers(
 ) -> Array:
     """Return centres in the source's view, from a checked `init`."""
     if isinstance(init, str) and problem.setup.trim:
-        return trimmed_seeds(SEEDINGS[init], problem.setup.trim, source, k, rng, tick)
+        return trimmed_seeds(
+            _seeding(init, problem, source, k), problem.setup.trim, source, k, rng, tick
+        )
     if isinstance(init, str):
         return _seeding(init, problem, source, k)(source, k, rng, tick)
     data, view = problem.data, problem.setup.view

@@ -125,7 +125,9 @@ def test_a_file_whose_categories_do_not_fit_is_refused(model, tmp_path, spans):
         gk.load(tmp_path / "m.npz")
 
 
-@pytest.mark.parametrize("method", [gk.fit_minibatch, gk.fit_bisecting, gk.fit_medoids, gk.fit_bfr])
+@pytest.mark.parametrize(
+    "method", [gk.fit_minibatch, gk.fit_bisecting, gk.fit_hierarchical, gk.fit_medoids, gk.fit_bfr]
+)
 def test_the_siblings_take_categories(method):
     frame = pd.DataFrame(customers())
     own = method(frame, 3, columns=NAMES, scale="zscore", random_state=0)

@@ -168,7 +168,7 @@ def test_a_batch_is_its_problems_and_survives_a_file(missing, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "method", [gk.fit_minibatch, gk.fit_hierarchical, gk.fit_bisecting, gk.fit_medoids, gk.fit_bfr]
+    "method", [gk.fit_minibatch, gk.fit_bisecting, gk.fit_hierarchical, gk.fit_medoids, gk.fit_bfr]
 )
 def test_the_siblings_skip_and_fill(method):
     skipping = method(X, 4, missing="skip", random_state=0)

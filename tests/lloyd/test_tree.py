@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -124,3 +126,25 @@ def test_the_memory_at_hand_changes_no_seed_but_a_limit_spares_the_file(rng, tmp
     assert_array_equal(limited.centers, gk.fit(X, 512, init="k-means||", **options).centers)
     monkeypatch.setattr("gpukmeans.data.budget.host_bytes", lambda: 6_000_000)
     assert_array_equal(gk.fit(dataset, 512, **options).centers, expected.centers)
+
+
+def test_partial_rows_are_seeded_without_the_tree(rng):
+    X = rng.normal(size=(1500, 3))
+    X[::7, 1] = np.nan
+    result = gk.fit(X, 512, missing="partial", max_iter=1, **FUSED)
+    assert_same_bits(
+        result, gk.fit(X, 512, missing="partial", max_iter=1, init="k-means++", **FUSED)
+    )
+    with pytest.raises(ValueError, match="cannot be used with missing='partial'"):
+        gk.fit(X, 5, missing="partial", init="hierarchical")
+
+
+@pytest.mark.parametrize(
+    "fit", [gk.fit_minibatch, functools.partial(gk.fit_hierarchical, max_iter=1)]
+)
+def test_skipped_rows_stay_out_of_a_tree(rng, fit):
+    X = rng.normal(size=(3000, 3))
+    X[::7, 1] = np.nan
+    result = fit(X, 512, missing="skip", **FUSED)
+    assert_array_equal(result.labels < 0, np.isnan(X[:, 1]))
+    assert_array_equal(result.labels, result.predict(X))

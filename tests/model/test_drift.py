@@ -86,7 +86,15 @@ def test_the_length_of_a_direction_does_not_drift(rng):
 
 
 @pytest.mark.parametrize(
-    "fit", [gk.fit_medoids, gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr, gk.fit_balanced]
+    "fit",
+    [
+        gk.fit_medoids,
+        gk.fit_bisecting,
+        gk.fit_hierarchical,
+        gk.fit_minibatch,
+        gk.fit_bfr,
+        gk.fit_balanced,
+    ],
 )
 def test_the_other_fits(fit, rng):
     X = rng.normal(50, 5, size=(90, 130))
