@@ -9,6 +9,7 @@ import gpukmeans as gk
 from gpukmeans.backend.devices import gpu_problem
 from gpukmeans.cli import main
 from tests.support.backends import SIMULATED, host
+from tests.support.tables import with_gaps
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_kernels")]
 
@@ -93,11 +94,55 @@ def test_metrics_and_queries(both, X, weights, metric, weighted):
     both(call)
 
 
-@pytest.mark.parametrize("scale", ["zscore", "minmax", "robust"])
+@pytest.mark.parametrize("scale", ["zscore", "minmax", "robust", "power"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_scales(both, X, weights, scale, weighted):
     extra = {"sample_weight": weights} if weighted else {}
     both(fitting(gk.fit, X, scale=scale, init=X[:K], **extra))
+
+
+@pytest.mark.parametrize(
+    ("missing", "scale"), [("skip", "robust"), ("mean", "power"), ("partial", "zscore")]
+)
+def test_gaps(both, X, weights, missing, scale):
+    gappy = with_gaps(X, 0.05)
+
+    def call(put, device):
+        options = {"missing": missing, "scale": scale, "sample_weight": weights}
+        result = fitting(gk.fit, gappy, init=X[:K], **options)(put, device)
+        rows = put(gappy[:50])
+        return result, result.predict(rows), result.transform(rows), *result.nearest(rows, 2)
+
+    both(call)
+
+
+@pytest.mark.parametrize("form", ["weighted batch", "streamed"])
+def test_trimming(both, X, weights, form):
+    X[3, 0] = 1e5
+    if form == "weighted batch":
+        options = {"init": X[5:10], "sample_weight": weights.reshape(2, -1), "scale": "zscore"}
+        both(fitting(gk.fit, X.reshape(2, -1, D), trim=0.05, **options))
+    else:
+        both(fitting(gk.fit, X, trim=0.05, init=X[5:10], memory_limit=tight(X)))
+
+
+def test_gaps_beside_a_vast_outlier(both, X):
+    gappy = with_gaps(X[:60], 0.1)
+    X[0, 0] = gappy[0, 0] = 1e12
+    both(fitting(gk.fit, gappy, init=X[:K], missing="partial", max_iter=2))
+
+
+def test_choosing_k_with_gaps_and_outliers(X):
+    X[3, 0] = 1e5
+    options = {"missing": "partial", "trim": 0.02, "device": "cuda", **SEEDED}
+    assert gk.choose_k(with_gaps(X, 0.1), [2, K], **options).best_k == K
+
+
+def test_categories(X):
+    frame = pytest.importorskip("pandas").DataFrame({"x": X[:, 0], "c": np.arange(N) % K})
+    frame = frame.astype({"c": "category"})
+    found, expected = (gk.fit(frame, K, init=frame[:K], device=on) for on in ("cuda", "cpu"))
+    assert_same((found, found.predict(frame)), (expected, expected.labels))
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -106,7 +151,7 @@ def test_refinement_mends_a_poor_start(both, X, metric):
 
 
 @pytest.mark.parametrize("k", [1, K])
-@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "farthest"])
+@pytest.mark.parametrize("init", ["auto", "k-means||", "hierarchical", "random", "farthest"])
 def test_seedings(both, X, init, k):
     both(fitting(gk.fit, X, k, init=init, n_init=2))
 
@@ -184,7 +229,9 @@ def test_medoids(both, X, weights, metric, sampled):
     both(fitting(gk.fit_medoids, X, metric=metric, **extra))
 
 
-@pytest.mark.parametrize("fit", [gk.fit_bisecting, gk.fit_minibatch, gk.fit_bfr])
+@pytest.mark.parametrize(
+    "fit", [gk.fit_bisecting, gk.fit_hierarchical, gk.fit_minibatch, gk.fit_bfr]
+)
 @pytest.mark.parametrize("plain", [True, False])
 def test_other_fits(both, X, weights, fit, plain):
     extra = {} if plain else {"metric": "cosine", "scale": "zscore", "sample_weight": weights}
@@ -342,6 +389,16 @@ def test_size_limits(both, X, weights, metric, weighted):
     both(call)
 
 
+def test_profiles_and_exemplars(both, X, weights):
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K], scale="zscore")(put, device)
+        table = result.profile(put(X), sample_weight=put(weights))
+        figures = [table[name].tolist() for name in ("weight_share", "x1_median", "x2_mean")]
+        return *result.exemplars(put(X), 4), figures
+
+    both(call)
+
+
 def test_sparse_rows_made_dense(X):
     import cupy
     from cupyx.scipy.sparse import csr_matrix
@@ -349,3 +406,17 @@ def test_sparse_rows_made_dense(X):
     for options in ({"metric": "manhattan"}, {"scale": "zscore"}):
         model = gk.fit(csr_matrix(cupy.asarray(X)), K, init=X[:K], **options)
         assert_same(model, gk.fit(X, K, init=X[:K], **options), "cupy")
+
+
+def test_drift_and_a_cloud_without_clusters(both, X, rng):
+    cloud = rng.standard_normal((N, 40), np.float32)
+
+    def call(put, device):
+        result = fitting(gk.fit, X, init=X[:K])(put, device)
+        with pytest.warns(gk.DriftWarning):
+            labels = result.predict(put(100 * X))
+        found = [gk.choose_k(put(rows), [K], device=device, **SEEDED) for rows in (X, cloud)]
+        assert [selection.shows_clusters for selection in found] == [True, False]
+        return labels
+
+    both(call)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from gpukmeans import __version__
+from gpukmeans import __version__, metrics
 from gpukmeans.cli.printing import printable
 
 EXAMPLE = """example:
@@ -43,7 +43,7 @@ def _build_parser() -> argparse.ArgumentParser:
         epilog=EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(weights=None, out=None, marks=None)  # which not every command has
+    parser.set_defaults(weights=None, keep=[], marks=None)  # which not every command has
     parser.add_argument("--version", action="version", version=f"gpukmeans {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -58,8 +58,26 @@ def _build_parser() -> argparse.ArgumentParser:
     fit.add_argument("--model", metavar="FILE", help="save the model for predict, as .npz")
     fit.add_argument("--plot", metavar="FILE", help="draw the clusters, as .png, .svg or .pdf")
     fit.add_argument(
+        "--plot-profile", metavar="FILE", help="draw what sets each cluster apart, likewise"
+    )
+    fit.add_argument(
         "--checkpoint", metavar="FILE", help="save progress there, and resume from it if it exists"
     )
+    fit.add_argument(
+        "--method",
+        choices=("lloyd", "hierarchical"),
+        default="lloyd",
+        help="hierarchical finds thousands of clusters far sooner, at a higher inertia",
+    )
+    fit.add_argument(
+        "--strategy",
+        choices=("inertia", "size"),
+        help="what --method hierarchical aims at: the lowest inertia (default), or even sizes",
+    )
+    add = fit.add_argument_group("limits on size, or with --weights on load").add_argument
+    add("--equal", action="store_true", default=None, help="make all clusters equally large")
+    add("--min-size", type=_sizes, metavar="N", help="one number, or one a cluster as 10,20,30")
+    add("--max-size", type=_sizes, metavar="N", help="likewise")
     _add_input(fit)
     _add_fitting(fit)
 
@@ -103,6 +121,14 @@ def _add_out(parser: argparse.ArgumentParser, default: str) -> None:
         help="write the input with a cluster and a distance column, as .csv, .tsv, .xlsx or "
         f".parquet, or only the clusters, as .npy; - is standard output{default}",
     )
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="the input's columns to write, named as in --columns; '*' is all "
+        "(default: all but vectors)",
+    )
 
 
 def _add_seed(group: Any) -> None:
@@ -129,15 +155,15 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add(
         "--columns",
         **listed,
-        help="use only these: names, wildcards, or positions from 1 such as 2-5 "
-        "(default: all numbers but ids and dates)",
+        help="use only these: names, wildcards, or positions from 1 such as 2-5. Text is then a "
+        "category (default: all numbers but ids and dates)",
     )
     add("--exclude", **listed, help="leave these out")
     add(
         "--missing",
-        choices=("skip", "mean", "error"),
-        help="rows with missing values get no cluster (default), get the column's mean, or stop; "
-        "predict does as the fit did",
+        choices=("skip", "mean", "partial", "error"),
+        help="rows with missing values get no cluster (default), get the column's mean, are "
+        "measured by the columns that they have, or stop; predict does as the fit did",
     )
     add("--na", **listed, help="more spellings of a missing value, as --na=unknown,-999")
     add = parser.add_argument_group("reading (each is otherwise found from the file)").add_argument
@@ -160,19 +186,27 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     _add_device(group)
     add(
         "--scale",
-        choices=("auto", "zscore", "minmax", "robust", "none"),
+        choices=("auto", "zscore", "minmax", "robust", "power", "none"),
         default="auto",
-        help="default: zscore for a table's columns, none for arrays and embeddings",
+        help="default: zscore for a table's columns, none for arrays and embeddings; power also "
+        "evens out skewed columns",
+    )
+    add(
+        "--trim",
+        type=float,
+        metavar="SHARE",
+        help="such as 0.01: that share of the farthest rows moves no centre, and gets cluster -1",
     )
     add(
         "--metric",
-        choices=("euclidean", "cosine", "manhattan", "chebyshev", "haversine"),
+        choices=[name for name in metrics.NAMES if name != "precomputed"],
         help="default: haversine for latitude and longitude alone, and otherwise euclidean",
     )
     add("--weights", "--sample-weight", metavar="COLUMN", help="the column of the rows' weights")
     add(
         "--init",
-        help="auto, k-means++, 'k-means||', random, farthest, or a model or .npy file of centres",
+        help="auto, k-means++, 'k-means||', hierarchical, random, farthest, or a model or .npy "
+        "file of centres",
     )
     add("--n-init", type=_count, metavar="N", help="runs, of which the best is kept (default: 1)")
     add(
@@ -197,6 +231,16 @@ def _whole(text: str, least: int) -> int:
 
 def _count(text: str) -> int:
     return _whole(text, 1)
+
+
+def _sizes(text: str) -> float | list[float]:
+    try:
+        sizes = [int(part) if part.isdecimal() else float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a list of them") from None
+    if re.fullmatch(r"\d{1,3}(,000)+", text):
+        raise argparse.ArgumentTypeError(f"write {text!r} without commas, which part the clusters")
+    return sizes if len(sizes) > 1 else sizes[0]
 
 
 def _seed(text: str) -> int:

@@ -38,11 +38,10 @@ def check_paths(outputs: Mapping[str, str | None], inputs: Sequence[str | None])
         if target.exists() and any(_is_same_file(target, other) for other in inputs):
             raise ValueError(f"{flag} {path} would replace an input. Name another file.")
         taken[target] = flag
-    plot = outputs.get("--plot")
-    if plot is not None:
-        if Path(plot).suffix.lower() not in PLOT_SUFFIXES:
-            raise ValueError(f"--plot {plot}: end the name in .png, .svg, .pdf or .jpg.")
-        require("matplotlib", "plot", "--plot")
+        if flag.startswith("--plot"):
+            if Path(path).suffix.lower() not in PLOT_SUFFIXES:
+                raise ValueError(f"{flag} {path}: end the name in .png, .svg, .pdf or .jpg.")
+            require("matplotlib", "plot", flag)
 
 
 def _is_same_file(target: Path, other: str | None) -> bool:
@@ -54,11 +53,13 @@ def _is_same_file(target: Path, other: str | None) -> bool:
     return os.path.samestat(target.stat(), found)
 
 
-def save_plot(path: str, panels: Sequence[Callable[..., object]]) -> None:
+def save_plot(
+    path: str, panels: Sequence[Callable[..., object]], inches: tuple[float, float] | None = None
+) -> None:
     """Draw each panel on axes of its own, side by side. No display is needed."""
     figures = require("matplotlib.figure", "plot", "--plot")
     size = (7.5, 5.5) if len(panels) == 1 else (5.5 * len(panels), 4.2)
-    figure = figures.Figure(size, layout="constrained")
+    figure = figures.Figure(inches or size, layout="constrained")
     for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
         draw(ax=axes)
     with replacing(path) as file:

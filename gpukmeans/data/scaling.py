@@ -14,31 +14,53 @@ from gpukmeans.backend.arrays import (
     tiles,
     to_device_of,
     to_host,
+    with_device_of,
 )
 from gpukmeans.data.moments import Columns
 from gpukmeans.data.sources.blocks import lightest
 from gpukmeans.kernels.grid import LIGHTEST_WEIGHT
 
-SCALES = ("zscore", "minmax", "robust")
+SCALES = ("zscore", "minmax", "robust", "power")
 
 
-def offset_and_spread(scale: str, columns: Columns) -> tuple[HostArray, HostArray]:
-    """Return the figures of "zscore" or "minmax". A constant column becomes 0."""
-    low, high = columns.extremes()
+def offset_and_spread(
+    scale: str, columns: Columns, low: HostArray, high: HostArray
+) -> tuple[HostArray, HostArray]:
+    """Return the figures of any scale but "robust", given the extremes. A constant becomes 0."""
     offset, spread = (
-        columns.mean_and_deviation(low, high) if scale == "zscore" else (low, high - low)
+        (low, high - low) if scale == "minmax" else columns.mean_and_deviation(low, high)
     )
     return offset, np.where(spread == 0, 1.0, spread)
 
 
-def median_and_range(X: Array, weights: Array | None) -> tuple[HostArray, HostArray]:
-    """Return the (batch, d) medians and interquartile ranges of finite X, with 1 for 0."""
-    found = [
-        _quartiles(X[b, ...].mT, None if weights is None else weights[b, :])
-        for b in range(X.shape[0])
-    ]
+def median_and_range(
+    X: Array, weights: Array | None, gaps: bool = False
+) -> tuple[HostArray, HostArray]:
+    """Return the (batch, d) medians and interquartile ranges, with 1 for 0.
+
+    X is finite, but for any NaN if it has `gaps`.
+    """
+    quartiles = _known_quartiles if gaps else _quartiles
+    with with_device_of(X):
+        weights = None if weights is None else to_device_of(weights, X)
+        found = [
+            quartiles(X[b, ...].mT, None if weights is None else weights[b, :])
+            for b in range(X.shape[0])
+        ]
     low, median, high = np.stack(found, axis=1)
     return median, np.where(high > low, high - low, 1.0)
+
+
+def _known_quartiles(columns: Array, weights: Array | None) -> HostArray:
+    """Return the `_quartiles` of each column's values that are not NaN."""
+    found = []
+    for j in range(columns.shape[0]):
+        values = as_float64(columns[j, :])
+        known = ~namespace(values).isnan(values)
+        found.append(
+            _quartiles(values[known][None, :], None if weights is None else weights[known])
+        )
+    return np.concatenate(found, axis=1)
 
 
 def _quartiles(columns: Array, weights: Array | None) -> HostArray:

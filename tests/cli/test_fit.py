@@ -82,7 +82,8 @@ def test_flags_reach_fit(command, customers):
     expected = gk.fit(
         customers, 6, scale="minmax", metric="manhattan", empty="keep", random_state=4, **more
     )
-    assert (found["centers"], found["inertia"]) == (expected.centers.tolist(), expected.inertia)
+    assert sorted(found["centers"]) == sorted(expected.centers.tolist())
+    assert found["inertia"] == expected.inertia
 
 
 def test_columns_can_be_chosen_excluded_or_weights(command, customers):
@@ -127,8 +128,8 @@ def test_rows_with_missing_values_are_kept_without_a_cluster(command, customers)
 def test_missing_values_can_be_filled(command, customers):
     edit(3, 3, "")
     found = command.json(FIT + " --missing mean --out o.csv")
-    customers[1, 1] = np.delete(customers[:, 1], 1).mean()
-    expected = gk.fit(customers, 3, scale="zscore", random_state=0)
+    customers[1, 1] = np.nan
+    expected = gk.fit(customers, 3, scale="zscore", missing="mean", random_state=0)
     assert found["inertia"] == pytest.approx(expected.inertia)
     assert rows_of("o.csv")[2][3] == ""
 
@@ -175,10 +176,11 @@ def test_a_labelled_file_can_be_clustered_again(command, customers):
 def test_arrays_are_not_scaled_and_shards_are_in_natural_order(command, customers):
     for name, part in zip(("s2", "s10"), np.split(customers, [10]), strict=True):
         np.save(name, part)
-    found = command.json("fit s*.npy -k 3 --seed 0 --out o.parquet")
+    found = command.json("fit s*.npy -k 3 --seed 0 --out o.parquet --keep *")
     expected, out = gk.fit(customers, 3, random_state=0), pl.read_parquet("o.parquet")
     assert (found["scale"], found["inertia"]) == (None, expected.inertia)
-    np.testing.assert_array_equal(out[:, :4], np.c_[customers, expected.labels])
+    ranks = np.argsort(np.argsort(-expected.sizes, stable=True))
+    np.testing.assert_array_equal(out[:, :4], np.c_[customers, ranks[expected.labels]])
     assert command.json("fit s*.npy -k 3 --exclude 2")["columns"] == ["column_1", "column_3"]
 
 
@@ -217,7 +219,7 @@ def test_streaming_changes_no_label(command, embeddings, files):
     assert "streamed" in streamed["notes"][0]
     assert (loaded["scale"], streamed["scale"]) == (None, None)
     assert streamed["silhouette"] == pytest.approx(loaded["silhouette"], abs=0.02)
-    assert "--missing mean needs" in command.error(f"{line} --memory-limit 1MB --missing mean")
+    assert "--na needs" in command.error(f"{line} --memory-limit 1MB --na=0")
 
 
 @pytest.mark.parametrize("line", [FIT, "choose-k customers.csv -k 2-4"])
@@ -255,6 +257,9 @@ def test_bad_outputs_and_devices_fail_before_the_input_is_read(command, flags, m
         ("fit customers.csv -k 0", "argument -k"),
         ("fit customers.csv -k 9-2", "rising range"),
         (FIT + " --tol -1", "--tol -1"),
+        (FIT + " --strategy size", "--strategy belongs to --method hierarchical"),
+        (FIT + " --method hierarchical --no-refine", "--refine cannot be used with --method"),
+        ("fit customers.csv --method hierarchical", "Give one number with -k"),
         (FIT + " --init best", "--init best"),
         (FIT + " --memory-limit lots", "--memory-limit lots"),
         (FIT + " --exclude age,spend,visits", "no column of measurements"),
@@ -267,3 +272,12 @@ def test_bad_outputs_and_devices_fail_before_the_input_is_read(command, flags, m
 )
 def test_errors_are_one_line_in_the_commands_terms(command, customers, line, message):
     assert message in command.error(line)
+
+
+def test_the_hierarchical_method(command, rng):
+    X = rng.normal(size=(500, 4)).astype(np.float32)
+    np.save("x.npy", X)
+    found = command.json("fit x.npy -k 70 --method hierarchical --strategy size --seed 1 -o l.npy")
+    expected = gk.fit_hierarchical(X, 70, strategy="size", random_state=1)
+    np.testing.assert_array_equal(np.load("l.npy"), expected.labels)
+    assert found["inertia"] == expected.inertia

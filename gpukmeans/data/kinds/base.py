@@ -22,10 +22,12 @@ from gpukmeans.backend.arrays import (
     to_host,
 )
 from gpukmeans.backend.devices import choose_gpu, working_on
-from gpukmeans.data import validation
+from gpukmeans.data import queries, validation
 from gpukmeans.data.budget import Sizes, check_answer_fits
+from gpukmeans.data.gaps import skipped_rows
+from gpukmeans.data.moments import Columns
 from gpukmeans.data.prices import PricedMetric
-from gpukmeans.data.queries import Labelling, Query, with_zero_rows
+from gpukmeans.data.queries import Labelling, Query, with_zero_rows, without_rows
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.blocks import PLAIN, Naming, NoDirectionError, block_in, checked_stats
 from gpukmeans.data.sources.part import Plan
@@ -37,6 +39,7 @@ from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.views import View
 from gpukmeans.metrics.base import Metric
 from gpukmeans.metrics.euclidean import METRIC as EUCLIDEAN
+from gpukmeans.metrics.partial import Partial
 
 # Array calls are slow at distances, so these are worth the fused kernels as soon as a fit is.
 DISTANCE_PASSES = 30
@@ -53,11 +56,22 @@ class Setup:
     memory_limit: int | None = None
     prices: HostArray | None = None  # (batch, k) under size limits, in units of inertia
     medoids: HostArray | None = None  # (batch, k) the centres' columns, where X holds distances
+    missing: str = "error"  # as in `fit`; the view fills or marks the gaps
+    trim: float = 0.0
+    max_cost: HostArray | None = None  # (batch,) a row that adds more to the inertia has no label
+
+    @property
+    def needs_dense(self) -> bool:
+        """Whether sparse rows must be made dense, to be scaled, left out or priced."""
+        changed = self.view.spread is not None or self.missing != "error"
+        return changed or self.trim > 0 or self.prices is not None
 
     def metric_for(self, X: Array, k: int, passes: int, n: int | None = None) -> Metric:
         """Return the metric, on kernels for `passes` assignments to k centres of n rows like X."""
         work = passes * self.metric.pass_cost
-        return self.metric.on(choose_kernels(self.kernels, X, k, work, n))
+        kernels = choose_kernels(self.kernels, X, k, work, n)
+        marks = self.view.gap_marks
+        return self.metric.on(kernels) if marks is None else Partial(kernels, marks)
 
     def keeping_zeros(self) -> Setup:
         """Return the setup in which a row with no direction is viewed as zeros."""
@@ -67,9 +81,17 @@ class Setup:
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None = None
     ) -> tuple[Array, ...]:
         """Run `query` on some of n rows, on the working device, and centres in the data's units."""
+        if self.max_cost is not None and query in (queries.labels, queries.labels_and_costs):
+            untrimmed = replace(self, max_cost=None)
+            answer = untrimmed.answer(queries.labels_and_costs, X, centers, naming, n)
+            answer = without_rows(answer, answer[1] > to_device_of(self.max_cost[:, None], X))
+            return answer[:1] if query == queries.labels else answer
+        answer = ()
         with suppress(NoDirectionError):
-            return self._answer(query, X, centers, naming, n)
-        return self.keeping_zeros()._answer(query, X, centers, naming, n)
+            answer = self._answer(query, X, centers, naming, n)
+        answer = answer or self.keeping_zeros()._answer(query, X, centers, naming, n)
+        skips = self.missing in ("skip", "partial")
+        return without_rows(answer, skipped_rows(X, self.missing)) if skips else answer
 
     def _answer(
         self, query: Query, X: Array, centers: Array, naming: Naming, n: int | None
@@ -132,10 +154,8 @@ class Input(ABC):
         """Return a result (batch, ...) in the caller's library, less a batch axis that X lacked."""
         return to_host(array)[0]
 
-    def scaling(
-        self, scale: str, weights: Array | None, setup: Setup
-    ) -> tuple[HostArray, HostArray]:
-        """Return each column's (batch, d) offset and spread."""
+    def moments(self, weights: Array | None, setup: Setup) -> Columns:
+        """Return what measures the columns, a pass at a time."""
         raise NotImplementedError
 
     @abstractmethod
@@ -173,6 +193,10 @@ class Input(ABC):
         for block, _ in self.blocks(Setup(self.choose_gpu(None))):
             m = block.shape[1]
             yield from (block[0, start : min(start + step, m), :] for start in range(0, m, step))
+
+    def glimpse(self, count: int) -> HostArray | None:
+        """Return up to `count` rows from all over a single problem, if they are cheap to get."""
+        return None
 
     def plan(self, setup: Setup, k: int, passes: int, naming: Naming) -> Plan:
         """Return the plan of a source in parts."""

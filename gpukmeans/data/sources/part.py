@@ -18,6 +18,7 @@ from gpukmeans.backend.arrays import Array, HostArray, namespace, over_rows, to_
 from gpukmeans.data.budget import COVER_BYTES_A_ROW
 from gpukmeans.data.sources.blocks import Naming, make_block
 from gpukmeans.data.sources.coverage import Cover, nearest_costs
+from gpukmeans.data.sources.far_rows import far_rows
 from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.data.sources.ranking import top_distinct
 from gpukmeans.data.sources.tallies import cluster_sums, tally
@@ -144,6 +145,12 @@ class Part:
         rows = top_distinct(costs, np.array([count]))[0]
         return self.first + rows, to_host(costs[0, to_device_of(rows, costs)])
 
+    def far_rows(self, at: NumberedCenters, floors: HostArray) -> list[Any]:
+        """Return what `far_rows` does, in a list since it is on the host already."""
+        costs = self._unweighted_costs(at, at.centers)
+        weights = self._open()[0].weights
+        return list(far_rows(self._labels, costs, weights, floors, at.centers.shape[1], self.first))
+
     def sizes(self, at: NumberedCenters) -> tuple[Array]:
         self._label(at)
         return (tally(self._labels, None, at.centers.shape[1]),)
@@ -198,12 +205,15 @@ class Part:
             self.step(at, None)
 
     def _costs(self, at: NumberedCenters, centers: Array) -> Array:
+        return weighted(self._unweighted_costs(at, centers), self._open()[0].weights)
+
+    def _unweighted_costs(self, at: NumberedCenters, centers: Array) -> Array:
         self._label(at)
         block, metric = self._open()
         if self._assigner is None:
             self._assigner = metric.assigner(block, centers.shape[1])
             self._assigner.resume(self._labels)
-        return weighted(self._assigner.costs(to_device_of(centers, block.origin)), block.weights)
+        return self._assigner.costs(to_device_of(centers, block.origin))
 
     def _covered(self, points: NumberedCenters) -> Cover:
         self._forget_labels()

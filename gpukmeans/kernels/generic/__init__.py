@@ -28,6 +28,7 @@ from gpukmeans.kernels.generic.direct import label
 from gpukmeans.kernels.generic.distances import all_distances, nearest_centers
 from gpukmeans.kernels.generic.intervals import cut_intervals
 from gpukmeans.kernels.generic.local_search import local_search
+from gpukmeans.kernels.generic.nodes import fit_nodes, label_nodes
 from gpukmeans.kernels.generic.norms import NormPasses
 from gpukmeans.kernels.generic.scores import paired_costs
 from gpukmeans.kernels.generic.seeds import DenseSeedCosts, greedy_seeds
@@ -39,7 +40,17 @@ from gpukmeans.kernels.generic.trees import descend
 from gpukmeans.kernels.generic.update import update
 from gpukmeans.kernels.intervals import Intervals, SortedValues
 from gpukmeans.kernels.local_search import Optima, Table
-from gpukmeans.kernels.records import Absorbed, Partition, Separation, Swaps, Totaller, TwoMeans
+from gpukmeans.kernels.records import (
+    Absorbed,
+    Codebooks,
+    Nodes,
+    NodeSeeds,
+    Partition,
+    Separation,
+    Swaps,
+    Totaller,
+    TwoMeans,
+)
 from gpukmeans.kernels.views import View
 
 
@@ -136,6 +147,16 @@ class GenericKernels:
         self, distance: Distance, block: Block, medoids: HostArray, left: HostArray, groups: int
     ) -> Swaps:
         return GenericSwaps(functools.partial(self.pairs, distance), block, medoids, left, groups)
+
+    def fit_nodes(
+        self, block: Block, nodes: Nodes, weights: HostArray, seeds: NodeSeeds, iterations: int
+    ) -> Codebooks:
+        return fit_nodes(block.X, nodes, weights, seeds, iterations)
+
+    def label_nodes(
+        self, block: Block, nodes: Nodes, books: Codebooks
+    ) -> tuple[HostArray, HostArray]:
+        return label_nodes(block.X, nodes, books)
 
     def two_means(self, block: Block, dtype: str) -> TwoMeans | None:
         return None

@@ -27,9 +27,9 @@ from gpukmeans.lloyd.loop import Solution
 from gpukmeans.lloyd.rules import check_rules
 from gpukmeans.lloyd.seeding import SEEDINGS
 from gpukmeans.lloyd.starts import is_drawn, starting_centers
+from gpukmeans.lloyd.tree import STRATEGIES
 from gpukmeans.methods.batches import each_problem
-from gpukmeans.methods.bisecting.splitting import (
-    STRATEGIES,
+from gpukmeans.methods.hierarchical.splitting import (
     Bisection,
     Starter,
     best_pair,
@@ -59,6 +59,7 @@ def fit_bisecting(
     tol: float = 1e-4,
     scale: str | None = None,
     columns: Sequence[str] | None = None,
+    missing: str = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     kernels: str = "auto",
@@ -88,7 +89,7 @@ def fit_bisecting(
         For each split.
     tol : float
         As in `fit`, relative to the variance of the cluster that is being split.
-    device, metric, scale, columns, sample_weight, random_state, kernels, progress
+    device, metric, scale, columns, missing, sample_weight, random_state, kernels, progress
         As in `fit`.
 
     Returns
@@ -116,6 +117,7 @@ def fit_bisecting(
         max_iter=max_iter,
         tol=tol,
         scale=scale,
+        missing=missing,
         columns=columns,
         sample_weight=sample_weight,
         random_state=random_state,
