@@ -10,7 +10,7 @@ from array_api_compat import is_cupy_array
 
 from gpukmeans.backend.arrays import Array, HostArray, namespace, take_rows, to_device_of, to_host
 from gpukmeans.data.budget import default_budget
-from gpukmeans.data.kinds.base import Setup
+from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.parted import PartedSource
 from gpukmeans.kernels.contract import Block, Totals
@@ -21,6 +21,7 @@ MOST_ROWS = 2**18  # that are listed at once, at some hundred bytes each
 HOST_COPY_VALUES = 2**20
 GPU_COPY_VALUES = 2**23
 LOAD_SHARE = 0.5  # of the memory at hand; larger loads read a file fewer times
+ARRAY_LOAD = 2**25  # bytes; rows in memory are cheap to take again, and the promise holds there
 LEAF_ROWS = 8  # a leaf's exact sums take as much memory as this many rows
 
 
@@ -60,8 +61,11 @@ class Loader:
         return replace(block, X=X, weights=weights, limit=None)
 
 
-def load_room(setup: Setup) -> int:
+def load_room(problem: Problem) -> int:
     """Return the bytes for a load, while a source holds no rows of its own."""
+    setup = problem.setup
+    if problem.data.kind == "array" and setup.memory_limit is None:
+        return ARRAY_LOAD
     return int(LOAD_SHARE * (setup.memory_limit or default_budget(setup.gpu)))
 
 

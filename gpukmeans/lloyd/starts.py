@@ -70,7 +70,7 @@ def _seeding(name: str, problem: Problem, source: Source, k: int) -> Seeding:
         name = "hierarchical" if not source.streamed or reads_scattered_rows(problem) else name
     # Within a limit, the parts that an earlier run has kept may leave no room for larger loads.
     if name == "hierarchical" and source.streamed and problem.setup.memory_limit is None:
-        return functools.partial(hierarchical, room=load_room(problem.setup))
+        return functools.partial(hierarchical, room=load_room(problem))
     return SEEDINGS[name]
 
 

@@ -111,7 +111,7 @@ def fit_hierarchical(
         problem.source(-(-k // LEAVES_A_CENTER), USUAL_PASSES) as source,
         closing(Progress(progress)) as bar,
     ):
-        loader = Loader(source, load_room(setup) if source.streamed else 0)
+        loader = Loader(source, load_room(problem) if source.streamed else 0)
         tree = Tree(loader, strategy, rng)
         tree.grow(k, bar.seeding)
         centers = centers_of(loader, tree.leaves, None if compute_labels else tree.costs)

@@ -195,7 +195,7 @@ def fit_minibatch(
             problem, source, size, options.reassignment_ratio, max_no_improvement, gain, rules, bar
         )
         if tree:
-            loader = Loader(source, load_room(problem.setup) if source.streamed else 0)
+            loader = Loader(source, load_room(problem) if source.streamed else 0)
             state = run.descend(grown(loader, k, options.seed, bar.seeding))
         else:
             state = run.descend(options.start(problem, source, seen, bar.seeding))
