@@ -16,7 +16,7 @@ from gpukmeans.methods.balanced.rows import Rows
 Copies = tuple[HostArray, HostArray] | None  # as `rows.copies` gives them
 # The arcs are listed again once there have been this many moves an arc, or an iteration's have
 # dwindled to this share of those that followed the listing. Either way the list holds rows back.
-SPENT, DWINDLED = 0.1, 0.15
+SPENT, DWINDLED = 0.05, 0.15
 # Rounding split rows can raise the cost, and could go back and forth for ever. After this many
 # such steps, they are refused. Fewer would end a fit whose centres still gain more than that.
 MOST_SETBACKS = 12

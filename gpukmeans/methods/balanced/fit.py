@@ -35,11 +35,11 @@ PASSES = 1000  # for choosing kernels: array calls are slow to rank centres
 # Each sample is this many times the one before, whose prices leave it few rows to move. A smaller
 # factor leaves fewer, and takes more samples.
 GROWTH = 4
-LEAST_SAMPLE, LEAST_A_CLUSTER = 300, 4  # rows
+LEAST_SAMPLE = 70  # rows, or one a cluster
+# Where clusters may be small, a small sample would miss them. Below this share of an equal size as
+# the least, seeds come from all rows, and samples have at least so many rows a cluster.
+SMALL_SHARE, ROWS_A_SMALL_CLUSTER = 0.5, 64
 SAMPLE_ITERATIONS = 8  # closer convergence would only fit the sample's noise
-# Several starts are tried on a sample of about this many rows a cluster, which tells them apart.
-# There is one for each time that X is so many times as large, so they take a fraction of the time.
-TRIAL_A_CLUSTER, ROWS_A_TRIED, MOST_STARTS = 48, 4, 4
 SEEDING, SAMPLING = 0, 1  # purposes of random numbers
 
 
@@ -196,25 +196,20 @@ def _start(problem: Problem, whole: _Stage, init: Any, rules: Rules) -> tuple[Ar
     n = whole.source.shape[1]
     k = len(whole.limits.lows)
     drawn = is_drawn(init)
-    sizes = [n // GROWTH**power for power in range(n.bit_length(), 0, -1)]
-    sizes = [size for size in sizes if size >= max(LEAST_SAMPLE, LEAST_A_CLUSTER * k)]
-    tried = next((size for size in sizes if size >= TRIAL_A_CLUSTER * k), n)
-    count = min(MOST_STARTS, max(1, n // (ROWS_A_TRIED * tried))) if drawn else 1
-    brief = replace(rules, max_iter=min(rules.max_iter, SAMPLE_ITERATIONS) * drawn, empty="keep")
+    small = drawn and whole.limits.lows.sum() < SMALL_SHARE * whole.limits.supplies.sum()
+    least = max(LEAST_SAMPLE, k * (ROWS_A_SMALL_CLUSTER if small else 1))
+    sizes = (n // GROWTH**power for power in range(n.bit_length(), 0, -1))
     sampling = (rules if drawn else Rules()).generator(SAMPLING)
+    stages = [whole.sample(size, sampling) for size in sizes if size >= least]
+    seeded = whole if small or not stages else stages[0]
     seeding = rules.generator(SEEDING)
-
-    def seeded(source: MemorySource) -> tuple[Array, HostArray]:
-        return starting_centers(init, problem, source, k, seeding, whole.bar.seeding), np.zeros(k)
-
-    starts: list[tuple[Array, HostArray]] = []
-    for size in sizes:
-        stage = whole.sample(size, sampling)
-        starts = starts or [seeded(stage.source) for _ in range(count)]
-        runs = [stage.converge(*start, brief, optimal=False) for start in starts]
-        runs = [min(runs, key=_inertia)] if size >= tried else runs
-        starts = [(solution.centers, market.prices) for solution, market in runs]
-    return starts[0] if starts else seeded(whole.source)
+    centers = starting_centers(init, problem, seeded.source, k, seeding, whole.bar.seeding)
+    prices = np.zeros(k)
+    brief = replace(rules, max_iter=min(rules.max_iter, SAMPLE_ITERATIONS) * drawn, empty="keep")
+    for stage in stages:
+        solution, market = stage.converge(centers, prices, brief, optimal=False)
+        centers, prices = solution.centers, market.prices
+    return centers, prices
 
 
 def _model(

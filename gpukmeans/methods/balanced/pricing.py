@@ -25,6 +25,7 @@ from gpukmeans.methods.balanced.ties import untied
 CANDIDATES = 3
 # The arcs to list. More make each solve slower, and fewer hold the rows back until the next pass.
 ARCS_A_ROW, ARCS_A_CLUSTER, MOST_ARCS = 0.4, 24, 2**19
+FIRST_LIST = 3  # times as many, since prices from a sample leave more rows to move
 # If rows would gain by this share of as many moves, the prices were far off, and the pass is
 # repeated. Only an optimal result is worth more than a few rounds of that.
 MISPRICED, MOST_ROUNDS = 0.5, 8
@@ -81,6 +82,8 @@ class Market:
         count = min(MOST_ARCS, int(ARCS_A_ROW * self.rows.count)) + ARCS_A_CLUSTER * len(
             self.prices
         )
+        if self.labels[0] < 0:
+            count = min(count * FIRST_LIST, max(count, MOST_ARCS))
         wider = count  # for ways out: doubled once a few rounds have failed
         solved = optimal and centers is self._solved_for
         if solved:  # so the first pass may already prove it

@@ -24,8 +24,8 @@ def untied(
 ) -> HostArray:
     """Return the prices, given moves between clusters, their losses, and what their rows pay."""
     best, fewest = prices, len(losses) + 1
-    for share in TIGHT:
-        tight = losses <= share * paid
+    masks = {int(tight.sum()): tight for tight in (losses <= share * paid for share in TIGHT)}
+    for tight in masks.values():
         depths = _depths(len(prices), sources[tight], targets[tight])
         rises = depths[targets] - depths[sources]
         room = (losses[rises < 0] / -rises[rises < 0]).min(initial=np.inf) / 2
