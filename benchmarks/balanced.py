@@ -73,11 +73,12 @@ def _beside_peer(source: str, n: int, d: int, k: int) -> str:
 def _beside_fit(source: str, n: int, d: int, k: int) -> str:
     X = _rows(source, n, d, k)
     plain, _ = _timed(partial(gk.fit, X, k, random_state=0))
-    tracemalloc.start()
     ours, _ = _timed(partial(gk.fit_balanced, X, k, random_state=0))
+    tracemalloc.start()  # which slows a call down; the peak comes with the first list of arcs
+    gk.fit_balanced(X, k, random_state=0, max_iter=8)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"{ours:.1f} | {plain:.1f} | {ours / plain:.1f} | {peak / 1e6:.0f}"
+    return f"{ours:.2f} | {plain:.2f} | {ours / plain:.1f} | {peak / 1e6:.0f}"
 
 
 TABLES = {

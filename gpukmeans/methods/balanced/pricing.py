@@ -22,9 +22,9 @@ from gpukmeans.methods.balanced.ties import untied
 
 # A pass ranks this many centres for each row, or more among many. More take longer, and fewer
 # leave out moves that a later pass must find.
-CANDIDATES = 3
+CANDIDATES = 4
 # The arcs to list. More make each solve slower, and fewer hold the rows back until the next pass.
-ARCS_A_ROW, ARCS_A_CLUSTER, MOST_ARCS = 0.4, 24, 2**19
+ARCS_A_ROW, ARCS_A_CLUSTER, MOST_ARCS = 0.4, 24, 2**18
 FIRST_LIST = 3  # times as many, since prices from a sample leave more rows to move
 # If rows would gain by this share of as many moves, the prices were far off, and the pass is
 # repeated. Only an optimal result is worth more than a few rounds of that.
@@ -83,7 +83,7 @@ class Market:
             self.prices
         )
         if self.labels[0] < 0:
-            count = min(count * FIRST_LIST, max(count, MOST_ARCS))
+            count *= FIRST_LIST
         wider = count  # for ways out: doubled once a few rounds have failed
         solved = optimal and centers is self._solved_for
         if solved:  # so the first pass may already prove it
@@ -148,7 +148,7 @@ class Market:
     def _likely(self, centers: Array, count: int) -> Moves:
         """Return about `count` likely moves, and all that rows too heavy for one cluster need."""
         k = len(self.prices)
-        each = min(k, max(CANDIDATES, k.bit_length() - 2, count // self.rows.count))
+        each = min(k, max(CANDIDATES, k.bit_length() // 2, count // self.rows.count))
         found = [self._moves(centers, each, count)]
         for power, heavy in self._heavy.items():
             each = min(k, 2**power + CANDIDATES)
