@@ -56,7 +56,7 @@ def test_a_bad_start_is_repaired_alike_everywhere(backend, table_rows, monkeypat
     assert result.converged
     assert [i.iteration for i in seen] == list(range(1, result.n_iter + 1))
     assert_allclose([i.inertia for i in seen], inertias, rtol=1e-9)
-    assert (np.diff(inertias) <= 0).all()
+    assert (np.diff(inertias) <= 1e-14 * inertias[-1]).all()  # a sum of costs is rounded
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
