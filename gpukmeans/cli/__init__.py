@@ -11,12 +11,14 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from gpukmeans.backend.extras import require
 from gpukmeans.cli.arguments import parse
 from gpukmeans.cli.messages import complain, explain
 
 # What a shell reports for a process that SIGINT or SIGPIPE has ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+TABLE_COMMANDS = ("fit", "predict", "choose-k")
 GARBAGE_THRESHOLD = 100_000  # new objects between collections
 
 
@@ -32,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: complain("warning", explain(message))
+            if args.command in TABLE_COMMANDS:
+                require("polars", "cli", "Reading and writing tables")
             module = args.command.replace("-", "_")
             importlib.import_module(f"{__name__}.{module}").run(args)
         sys.stdout.flush()
