@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     dtypes = _several(("float64", "float32", "float16", "uint8"))
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--job", type=_several(JOBS), nargs="+", action="extend", help="default: iterate")
-    add("--suite", choices=("main", "untuned", "generic"), default="main")
+    add("--suite", choices=("main", "untuned", "awkward", "generic"), default="main")
     add("--only", default="", metavar="REGEX", help="keep the workloads whose names match")
     add("--libraries", type=_several(LIBRARIES), metavar="A,B", help=", ".join(LIBRARIES))
     add("--dtypes", type=dtypes, default=(), metavar="A,B", help="run every shape in these types")

@@ -27,9 +27,14 @@ COLOR_PHOTOS = (
 )
 GREY_PHOTOS = ("camera", "brick", "grass", "gravel", "moon", "coins")
 MIXTURE_COMPONENTS = 200
-# Their token embeddings have 384 columns: 30,522 rows in a download of 90 MB, and 250,037 in 470
-# MB.
-MODELS = {"minilm": "all-MiniLM-L6-v2", "multilingual": "paraphrase-multilingual-MiniLM-L12-v2"}
+# Token embeddings: 30,522 × 384, 250,037 × 384 and 28,996 × 768, in downloads of 90 to 470 MB.
+MODELS = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "bert": "google-bert/bert-base-cased",
+}
+TOKEN_EMBEDDINGS = "embeddings.word_embeddings.weight"
+SENTINEL, SENTINEL_SHARE = -9999, 0.3  # stands for a gap in one column of that share of the rows
 
 Sampler = Callable[[int], Array]  # a row count -> that many new rows, shape (rows, d)
 
@@ -133,7 +138,36 @@ def _patches(d: int, xp: Arrays) -> Sampler:
     return sample
 
 
-_SAMPLERS = {"noise": _noise, "mixture": _mixture, "photos": _patches}
+def _with_sentinels(d: int, xp: Arrays) -> Sampler:
+    """Patches in which one column has many gaps, as a data logger writes them."""
+    patches = _patches(d, xp)
+
+    def sample(rows: int) -> Array:
+        X = patches(rows)
+        X[xp.integers(1000, rows) < 1000 * SENTINEL_SHARE, 0] = SENTINEL
+        return X
+
+    return sample
+
+
+def _descriptors(d: int, xp: Arrays) -> Sampler:
+    """DAISY descriptors of the photographs: histograms of gradients, like SIFT's."""
+    from skimage.color import rgb2gray
+    from skimage.feature import daisy
+
+    options = {"step": 3, "rings": 3, "histograms": 5, "orientations": d // 16}
+    found = [daisy(rgb2gray(photo[:600, :600]), **options) for photo in _color_photos()]
+    table = xp.asarray(np.concatenate([each.reshape(-1, d).astype(np.float32) for each in found]))
+    return lambda rows: table[xp.integers(len(table), rows)]
+
+
+_SAMPLERS = {
+    "noise": _noise,
+    "mixture": _mixture,
+    "photos": _patches,
+    "sentinels": _with_sentinels,
+    "descriptors": _descriptors,
+}
 
 
 @functools.cache
@@ -165,9 +199,9 @@ def _table(source: str) -> Array:
         from huggingface_hub import hf_hub_download
         from safetensors import safe_open
 
-        path = hf_hub_download(f"sentence-transformers/{MODELS[source]}", "model.safetensors")
+        path = hf_hub_download(MODELS[source], "model.safetensors")
         with safe_open(path, "np") as tensors:
-            return tensors.get_tensor("embeddings.word_embeddings.weight")
+            return tensors.get_tensor("bert." * (source == "bert") + TOKEN_EMBEDDINGS)
     from sklearn import datasets
 
     return {"iris": datasets.load_iris, "digits": datasets.load_digits}[source]().data

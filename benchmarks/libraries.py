@@ -189,6 +189,9 @@ class Superkmeans(Library):
         "computes in float32; its fit returns no labels, and labelling is not timed"
     )
 
+    def refusal(self, job: str, w: Workload) -> str | None:
+        return "d > 16,384" if w.d > 2**14 else super().refusal(job, w)
+
     def iterate(self, problem: Problem, steps: int) -> Fit:
         n, d = problem.X.shape
         model = self.lib.SuperKMeans(
@@ -205,6 +208,24 @@ class Superkmeans(Library):
     def predictor(self, centers: Array) -> Predictor:
         model, centers = self.lib.SuperKMeans(*centers.shape), _float32(centers)
         return lambda X: model.assign(_float32(X), centers)
+
+
+class Rabitq(Library):
+    """rabitqlib's RaBitQKMeans."""
+
+    module = "rabitqlib"
+    jobs = ("iterate",)
+    weights = False
+    note = "draws its own starting centres; its labels are approximate; computes in float32"
+
+    def refusal(self, job: str, w: Workload) -> str | None:
+        return "d < 64" if w.d < 64 else super().refusal(job, w)
+
+    def iterate(self, problem: Problem, steps: int) -> Fit:
+        d = problem.X.shape[1]
+        model = self.lib.RaBitQKMeans(d, problem.k, niter=steps, min_points_per_centroid=1)
+        model.train(_float32(problem.X))
+        return Fit(model.centroids, model.assignments.astype(np.int32), len(model.obj))
 
 
 class KDTree(Library):

@@ -13,6 +13,7 @@ LIBRARIES: dict[str, type[libraries.Library]] = {
     "intelex": libraries.Intelex,
     "faiss": libraries.Faiss,
     "superkmeans": libraries.Superkmeans,
+    "rabitq": libraries.Rabitq,
     "ckdtree": libraries.KDTree,
     "sklearn-elkan": libraries.Elkan,
     "flash-kmeans": gpu_peers.FlashKmeans,

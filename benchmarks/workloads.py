@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 class Workload:
     """``batch`` independent problems of ``n`` rows, ``d`` columns and ``k`` clusters.
 
-    ``source`` is "photos", "mixture", "noise", "minilm", "multilingual", "iris" or "digits".
+    ``source`` names a sampler or a table in `data.py`.
     """
 
     n: int
@@ -69,6 +69,18 @@ CPU = [
         Workload(30_000, 16, 4096),
     ),
     Workload(30_522, 384, 256, "minilm"),
+    Workload(28_996, 768, 256, "bert"),
+    Workload(28_996, 768, 1024, "bert"),
+    Workload(100_000, 128, 256, "descriptors"),
+]
+
+# Inputs that strain the filter's rounding.
+AWKWARD = [
+    Workload(30_000, 128, 1000, "sentinels"),
+    Workload(200_000, 48, 256, "sentinels"),
+    Workload(500_000, 12, 8, "sentinels"),
+    Workload(2000, 20_000, 50, "mixture"),
+    Workload(2000, 20_000, 50, "noise"),
 ]
 
 # Shapes to check on, not to tune on.
@@ -121,7 +133,7 @@ def suite_for(job: str, device: str, suite: str = "main") -> list[Workload]:
     if job == "small":
         return SMALL
     if suite != "main":
-        return {"untuned": UNTUNED, "generic": GENERIC}[suite]
+        return {"untuned": UNTUNED, "awkward": AWKWARD, "generic": GENERIC}[suite]
     if device == "cuda":
         return GPU_DEFAULT if job == "default" else GPU
     return CPU + TREE if job == "predict" else CPU
