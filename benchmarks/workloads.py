@@ -79,6 +79,7 @@ AWKWARD = [
     Workload(30_000, 128, 1000, "sentinels"),
     Workload(200_000, 48, 256, "sentinels"),
     Workload(500_000, 12, 8, "sentinels"),
+    Workload(3000, 20_000, 64),
     Workload(2000, 20_000, 50, "mixture"),
     Workload(2000, 20_000, 50, "noise"),
 ]

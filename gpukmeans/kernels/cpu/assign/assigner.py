@@ -10,7 +10,7 @@ from gpukmeans.kernels.cpu.assign.distances import labelled_distances
 from gpukmeans.kernels.cpu.assign.grouped import assign_in_groups
 from gpukmeans.kernels.cpu.assign.lanes import assign_in_lanes
 from gpukmeans.kernels.cpu.assign.packing import prepare
-from gpukmeans.kernels.cpu.assign.planning import Kept, plan
+from gpukmeans.kernels.cpu.assign.planning import Copies, Kept, plan
 from gpukmeans.kernels.cpu.assign.state import GAP_SAVINGS, RECHECKED, SCORED, STRAYED, State
 from gpukmeans.kernels.cpu.runtime.rows import padded
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
@@ -40,7 +40,10 @@ class CpuAssigner:
         """Leave the rows' copies to the block's next assigner, as refinement makes several."""
         # There are no labels if `__init__` was interrupted.
         if hasattr(self, "labels") and not self._job.fresh and self._job.keeps_quantized:
-            self._block.cache["quantized"] = self._job.quantized, self._job.scale
+            job = self._job
+            self._block.cache["quantized"] = Copies(
+                job.quantized, job.scale, job.origin, job.direct
+            )
 
     @property
     def work(self) -> tuple[int, int]:

@@ -18,7 +18,6 @@ from gpukmeans.kernels.cpu.assign.quantized_rows import (
     quantize_point,
     score_error,
     upper_bound,
-    vector_scores,
 )
 from gpukmeans.kernels.cpu.assign.scratch import (
     SPARE,
@@ -43,10 +42,10 @@ from gpukmeans.kernels.cpu.assign.state import (
     open_state,
 )
 from gpukmeans.kernels.cpu.assign.sums import relabel
-from gpukmeans.kernels.cpu.assign.tile import PANEL
+from gpukmeans.kernels.cpu.assign.tile import PANEL, vector_scores
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.exact import sq_distance
-from gpukmeans.kernels.cpu.runtime.jit import F32, Kernel, inlined, routine
+from gpukmeans.kernels.cpu.runtime.jit import F32, I32, Kernel, inlined, routine
 from gpukmeans.kernels.cpu.runtime.rows import (
     FLOAT64,
     PREFETCH_BYTES,
@@ -204,6 +203,15 @@ def _limit(job: State, b: int, fields: F32, bound: float, residual: Any) -> Any:
     return ((reach / job.shrink) ** 2 + score_error(job, b, fields)) * UP
 
 
+@inlined
+def _near_groups(job: State, best: I32, limit: float) -> int:
+    """Return a bit for each group with a key within `limit`. Skipped ones hold NO_KEY."""
+    near = 0
+    for g in range(0, job.stride, WIDTH):
+        near |= simd.bits(simd.as_float32(simd.load(best, g)) <= limit) << g
+    return near
+
+
 @routine
 def _recheck(job: State, scratch: Scratch, b: int, i: int, slot: int, bound: float) -> int:
     """Return row i's nearest centre, by exact distances to those that may be within `bound`."""
@@ -213,13 +221,8 @@ def _recheck(job: State, scratch: Scratch, b: int, i: int, slot: int, bound: flo
     row, form = locate(job, b, i, d, scratch.buffer)
     label = 0
     least = math.inf
-    loosest = _limit(job, b, fields, bound, FAR)
-    near = 0  # a bit for each group; skipped ones and padding hold NO_KEY, which is far
-    for g in range(0, job.stride, WIDTH):
-        near |= (
-            simd.bits(simd.as_float32(simd.load(scratch.best, slot * job.stride + g)) <= loosest)
-            << g
-        )
+    best = simd.advance(scratch.best, slot * job.stride)
+    near = _near_groups(job, best, _limit(job, b, fields, bound, FAR))
     while near:
         g = simd.lowest_bit(near)
         near &= near - 1
@@ -231,7 +234,7 @@ def _recheck(job: State, scratch: Scratch, b: int, i: int, slot: int, bound: flo
             close = simd.bits(simd.lane_numbers() + first == g * job.size + (key & job.index_mask))
             if simd.key_value(second) <= limit:
                 top = (b * job.places + first - first % PANEL) * job.height + first % PANEL
-                scores = vector_scores(job, copy, simd.advance(job.packed, top))
+                scores = vector_scores(copy, simd.advance(job.packed, top), job.depth, job.directs)
                 close = simd.bits(scores <= limit)
             while close:
                 c = job.order[b * job.k + first + simd.lowest_bit(close)]
@@ -262,6 +265,11 @@ def _conclude(job: State, scratch: Scratch, thread: int, b: int, start: int, cou
         bound = upper_bound(job, b, fields, key, winner)
         lower = _bounds(job, scratch, first, i)
         second = scratch.second[slot * stride + winner]
+        scratch.homes[slot] = label
+        if not job.bounded:  # so no lower bound is needed, unless a rival comes close
+            loosest = _limit(job, b, fields, bound, FAR)
+            if _near_groups(job, best, loosest) == 1 << winner and simd.key_value(second) > loosest:
+                continue
         contested = 0
         for g in range(0, stride, WIDTH):
             keys = simd.where(simd.lane_numbers() + g == winner, second, simd.load(best, g))
@@ -275,10 +283,10 @@ def _conclude(job: State, scratch: Scratch, thread: int, b: int, start: int, cou
             if exact != label:
                 # The upper bound holds for the nearer centre too, but the filter's choice is now
                 # one of the others in its group.
-                label, lower[winner] = exact, 0.0
+                scratch.homes[slot] = exact
+                lower[winner] = 0.0
         if job.bounded:
             job.upper[first + i] = bound
-        scratch.homes[slot] = label
 
 
 @routine

@@ -9,10 +9,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from gpukmeans.kernels.cpu.assign.distances import measure_chunk
 from gpukmeans.kernels.cpu.assign.state import (
     COUNTERS,
     DOWN,
+    FAR,
     FARTHEST,
     NO_KEY,
     RECHECKED,
@@ -36,12 +39,20 @@ from gpukmeans.kernels.cpu.runtime.rows import (
     read,
     row_address,
 )
-from gpukmeans.kernels.cpu.runtime.simd import WIDTH
+from gpukmeans.kernels.cpu.runtime.simd import WIDTH, Vector
 
 PANEL = 4  # centres scored at once, against two vectors of rows
 EVERY_LANE = (1 << 2 * WIDTH) - 1
 AHEAD = 2 * PREFETCH_ROWS  # these rows are short
 TRANSPOSED_COLUMNS = 5  # from here on, transposing whole rows beats gathering each value
+# Of two vectors of rows. So many close calls mark rows far from the origin, so the rest of their
+# chunk is scored by differences.
+MANY_CONTESTED = 5
+# Rounding a row y and a centre moves their distance D by at most 2⁻²⁴ (2‖y‖ + D), and a margin has
+# two distances. `State.grow` and `shrink` allow for the share of D.
+SHIFT_ERROR = 1.01 * 2.0**-22
+HALF = np.float32(0.5)
+Panel = tuple[Vector, Vector, Vector, Vector]
 
 
 @routine
@@ -126,45 +137,90 @@ def _stage_by_rows(
             simd.transpose8(simd.advance(squares, 8 * j), out, job.pitch)
 
 
+@inlined
+def _by_products(job: State, z: F32, columns: F32, norms: Vector) -> Panel:
+    """Return the scores of two vectors of rows against a panel of centres."""
+    last = job.d * PANEL
+    s0, s1 = norms + z[last], norms + z[last + 1]
+    s2, s3 = norms + z[last + 2], norms + z[last + 3]
+    for j in range(job.d):
+        y = simd.load_pair(columns, j * job.pitch)
+        at = j * PANEL
+        s0, s1 = simd.fma(y, z[at], s0), simd.fma(y, z[at + 1], s1)
+        s2, s3 = simd.fma(y, z[at + 2], s2), simd.fma(y, z[at + 3], s3)
+    return s0, s1, s2, s3
+
+
+@inlined
+def _add_gap(sums: Vector, y: Vector, packed: float) -> Vector:
+    gap = y + packed * HALF
+    return simd.fma(gap, gap, sums)
+
+
+@inlined
+def _by_differences(job: State, z: F32, columns: F32, real: int) -> Panel:
+    """As `_by_products`, in twice the time, but with no error from large norms."""
+    s0 = simd.spread_like(0.0, simd.load_pair(columns, 0))
+    s1, s2, s3 = s0 + FAR * (real < 2), s0 + FAR * (real < 3), s0 + FAR * (real < 4)
+    for j in range(job.d):
+        y = simd.load_pair(columns, j * job.pitch)
+        at = j * PANEL
+        s0, s1 = _add_gap(s0, y, z[at]), _add_gap(s1, y, z[at + 1])
+        s2, s3 = _add_gap(s2, y, z[at + 2]), _add_gap(s3, y, z[at + 3])
+    return s0, s1, s2, s3
+
+
+@inlined
+def _best_two(
+    job: State, b: int, columns: F32, norms: Vector, direct: bool
+) -> tuple[Vector, Vector]:
+    """Return each row's best centre and margin."""
+    keep = ~job.index_mask
+    best = second = simd.spread_like(NO_KEY, simd.as_int32(norms))
+    for c in range(0, job.places, PANEL):
+        z = simd.advance(job.packed, (b * job.places + c) * job.height)
+        if direct:
+            s0, s1, s2, s3 = _by_differences(job, z, columns, job.k - c)
+        else:
+            s0, s1, s2, s3 = _by_products(job, z, columns, norms)
+        k0, k1 = simd.as_int32(s0) & keep | c, simd.as_int32(s1) & keep | c + 1
+        k2, k3 = simd.as_int32(s2) & keep | c + 2, simd.as_int32(s3) & keep | c + 3
+        low = simd.minimum(k0, k1)
+        high = simd.maximum(k0, k1)
+        second = simd.minimum(simd.minimum(second, high), simd.maximum(best, low))
+        best = simd.minimum(best, low)
+        low = simd.minimum(k2, k3)
+        high = simd.maximum(k2, k3)
+        second = simd.minimum(simd.minimum(second, high), simd.maximum(best, low))
+        best = simd.minimum(best, low)
+    error = simd.fma(norms, 0.0 if direct else job.slack, job.floor[b])
+    lower = at_most(job, simd.as_float32(second), error)
+    margins = lower - at_least(job, simd.as_float32(best), error)
+    return best & job.index_mask, margins - simd.root(norms) * SHIFT_ERROR if direct else margins
+
+
 @routine
 def _score(job: State, b: int, columns: F32, count: int, margins: F32, nearest: I32) -> bool:
     """Find each staged row's best centre and margin. Return whether all lie within FARTHEST."""
-    d = job.d
-    pitch = job.pitch
-    keep = ~job.index_mask
     within = EVERY_LANE
+    direct = False
     for slot in range(0, count, 2 * WIDTH):
-        y = simd.load_pair(columns, slot)
+        own = simd.advance(columns, slot)
+        y = simd.load_pair(own, 0)
         norms = y * y
-        for j in range(1, d):
-            y = simd.load_pair(columns, j * pitch + slot)
+        for j in range(1, job.d):
+            y = simd.load_pair(own, j * job.pitch)
             norms = simd.fma(y, y, norms)
         within &= simd.bits(norms <= FARTHEST**2)
-        best = second = simd.spread_like(NO_KEY, simd.as_int32(y))
-        for c in range(0, job.places, PANEL):
-            z = simd.advance(job.packed, (b * job.places + c) * (d + 1))
-            last = d * PANEL
-            s0, s1 = norms + z[last], norms + z[last + 1]
-            s2, s3 = norms + z[last + 2], norms + z[last + 3]
-            for j in range(d):
-                y = simd.load_pair(columns, j * pitch + slot)
-                at = j * PANEL
-                s0, s1 = simd.fma(y, z[at], s0), simd.fma(y, z[at + 1], s1)
-                s2, s3 = simd.fma(y, z[at + 2], s2), simd.fma(y, z[at + 3], s3)
-            k0, k1 = simd.as_int32(s0) & keep | c, simd.as_int32(s1) & keep | c + 1
-            k2, k3 = simd.as_int32(s2) & keep | c + 2, simd.as_int32(s3) & keep | c + 3
-            low = simd.minimum(k0, k1)
-            high = simd.maximum(k0, k1)
-            second = simd.minimum(simd.minimum(second, high), simd.maximum(best, low))
-            best = simd.minimum(best, low)
-            low = simd.minimum(k2, k3)
-            high = simd.maximum(k2, k3)
-            second = simd.minimum(simd.minimum(second, high), simd.maximum(best, low))
-            best = simd.minimum(best, low)
-        error = simd.fma(norms, job.slack, job.floor[b])
-        lower = at_most(job, simd.as_float32(second), error)
-        simd.store(margins, slot, lower - at_least(job, simd.as_float32(best), error))
-        simd.store(nearest, slot, best & job.index_mask)
+        labels, margin = simd.as_int32(y), y
+        if not direct:
+            labels, margin = _best_two(job, b, own, norms, False)
+            listed = (1 << min(2 * WIDTH, count - slot)) - 1
+            direct = simd.count_bits(simd.bits(margin <= 0.0) & listed) >= MANY_CONTESTED
+        if direct:
+            labels, margin = _best_two(job, b, own, norms, True)
+        simd.store(margins, slot, margin)
+        simd.store(nearest, slot, labels)
     return within == EVERY_LANE
 
 

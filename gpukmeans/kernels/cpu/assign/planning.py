@@ -11,14 +11,19 @@ import numpy as np
 from gpukmeans.backend.arrays import HostArray
 from gpukmeans.kernels.contract import Block, Bounds
 from gpukmeans.kernels.cpu.assign import lanes, tile
-from gpukmeans.kernels.cpu.assign.quantized_rows import FIELDS, residual_ratio
+from gpukmeans.kernels.cpu.assign.quantized_rows import (
+    FIELDS,
+    SEGMENT,
+    direct_columns,
+    residual_ratio,
+)
 from gpukmeans.kernels.cpu.assign.scratch import SPARE, scratch_sizes
 from gpukmeans.kernels.cpu.assign.state import COUNTERS, State
 from gpukmeans.kernels.cpu.runtime.rows import aligned, padded
 from gpukmeans.kernels.cpu.runtime.simd import WIDTH
 from gpukmeans.kernels.cpu.runtime.threads import LONGEST_CALL
 from gpukmeans.kernels.groups import group_order, group_size
-from gpukmeans.kernels.rounding import UNIT32, product_error
+from gpukmeans.kernels.rounding import LARGEST_VALUE, UNIT32, product_error
 
 # Rows go in lanes up to this (k + 16) × (d + 4). Beyond, transposing them or scoring every centre
 # costs more than the groups' bookkeeping, which pays sooner where bounds last from step to step.
@@ -34,6 +39,7 @@ LARGEST_SCRATCH = 2**20  # values, however long the rows are
 GAP_ROWS = 4  # gaps cost as much as scoring k rows, so they need this many rows a centre
 # For a single pass they must also repay the grouping, which costs like this many more centres.
 GAP_ROWS_ONCE, GROUPING_ROWS = 12, 1024
+SINGLE_LARGEST = 2.0**127
 CALLER_BYTES_A_ROW = 12
 CALLER_BYTES = 40_000_000  # temporaries, and the compiled code's own memory
 
@@ -46,6 +52,15 @@ class Kept(NamedTuple):
     upper: HostArray
     lower: HostArray | None
     order: HostArray | None
+
+
+class Copies(NamedTuple):
+    """The rows' quantized copies, which an assigner leaves to its block's next one."""
+
+    rows: HostArray
+    scale: HostArray
+    origin: HostArray
+    direct: HostArray
 
 
 def plan(job: State, block: Block, centers: HostArray, stepping: bool, lent: Bounds | None) -> None:
@@ -64,20 +79,19 @@ def plan(job: State, block: Block, centers: HostArray, stepping: bool, lent: Bou
     kept: Kept | None = None if lent is None else lent.held
     if kept is not None:
         job.previous[...], job.scale, job.upper = kept.centers, kept.scale, kept.upper
-    earlier = block.cache.pop("quantized", None)
+    earlier: Copies | None = block.cache.pop("quantized", None)
     most = LANES_WORK if stepping and (lent is not None or spare > 0) else LANES_WORK_ONCE
     if (k + 16) * (d + 4) <= most or max(job.n, k) <= FEW:
         _plan_lanes(job, stepping)
     else:
-        left = _plan_groups(job, centers, stepping, spare * 7 // 8, lent)
+        left = _plan_groups(job, centers, stepping, spare * 7 // 8, lent, earlier)
         job.keeps_quantized = (
             stepping and lent is None and 4 * batch * (job.n + k) * job.pitch <= left
         )
-        if job.keeps_quantized:
-            job.quantized, job.scale = earlier or (
-                aligned((rows, job.pitch), np.float32),
-                job.scale,
-            )
+        if job.keeps_quantized and earlier is not None:
+            job.quantized, job.scale = earlier.rows, earlier.scale
+        elif job.keeps_quantized:
+            job.quantized = aligned((rows, job.pitch), np.float32)
     if job.bounded and kept is None:
         job.upper = np.zeros(rows, np.float32)
 
@@ -96,7 +110,8 @@ def plan(job: State, block: Block, centers: HostArray, stepping: bool, lent: Bou
         ints=threads * job.ints_each,
         row_offsets=0 if job.groups else threads * job.pitch,
     )
-    job.slack, job.grow, job.shrink = _rounding(2 if job.groups else d + 1, job.index_mask)
+    terms = 2 * -(-job.depth // SEGMENT) + 3 * job.directs if job.groups else d + 1
+    job.slack, job.grow, job.shrink = _rounding(terms, job.index_mask)
 
 
 def plan_sums(job: State, block: Block, budget: int) -> int:
@@ -140,7 +155,12 @@ def _plan_lanes(job: State, stepping: bool) -> None:
 
 
 def _plan_groups(
-    job: State, centers: HostArray, stepping: bool, budget: int, lent: Bounds | None
+    job: State,
+    centers: HostArray,
+    stepping: bool,
+    budget: int,
+    lent: Bounds | None,
+    earlier: Copies | None,
 ) -> int:
     """Group the centres, and return what their bounds leave of `budget`."""
     batch, k, d = centers.shape
@@ -176,7 +196,8 @@ def _plan_groups(
     )
 
     job.depth, job.ratio = -(-d // 2), residual_ratio(d)
-    job.height = job.depth + FIELDS
+    _plan_direct_columns(job, centers, earlier)
+    job.height = job.depth + FIELDS + job.directs
     job.pitch = padded(job.height, 8)
     chunk = max(LEAST_CHUNK, min(MOST_CHUNK, GROUPS_CHUNK_VALUES // (job.pitch + 2 * job.stride)))
     longest = int(LONGEST_CALL * batch * job.n / job.cost)
@@ -184,3 +205,19 @@ def _plan_groups(
     job.chunk = padded(max(1, min(chunk, job.n, shared, longest, LARGEST_SCRATCH // d)), 16)
     job.floats_each, job.ints_each = scratch_sizes(job.chunk, job.pitch, job.stride)
     return int(budget - 4 * batch * (job.n + k) * job.groups * job.bounded)
+
+
+def _plan_direct_columns(job: State, centers: HostArray, earlier: Copies | None) -> None:
+    """Choose them by how far the centres reach, unless `earlier` copies have chosen."""
+    origin = job.origin
+    if earlier is not None:
+        origin[...], job.direct = earlier.origin, earlier.direct
+    else:
+        reach = np.maximum(centers.max(axis=1) - origin, origin - centers.min(axis=1))
+        job.direct = direct_columns(np.minimum(reach.max(axis=0), LARGEST_VALUE))
+        for j in job.direct:  # float32 holds such as −9999 exactly, but not its offset from 0.3
+            origin[np.abs(origin[:, j]) <= 2 * np.minimum(reach[:, j], job.radius), j] = 0.0
+    job.directs, job.direct_share = len(job.direct), 2.0**-22 / job.ratio
+    job.origin32 = aligned(origin.shape, np.float32)
+    job.origin32[...] = origin.clip(-SINGLE_LARGEST, SINGLE_LARGEST)
+    job.single_origin = not np.count_nonzero(job.origin32 != origin)

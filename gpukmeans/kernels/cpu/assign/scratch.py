@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gpukmeans.kernels.cpu.assign.quantized_rows import FIELDS
 from gpukmeans.kernels.cpu.assign.state import COUNTERS, NO_KEY, SCORED, State
 from gpukmeans.kernels.cpu.assign.tile import TILE_ROWS, best_two
 from gpukmeans.kernels.cpu.runtime import simd
@@ -73,13 +72,23 @@ def fields_of(job: State, scratch: Scratch, slot: int) -> F32:
 @routine
 def score_bucket(job: State, scratch: Scratch, first: int, places: int, count: int) -> None:
     """Score the bucket's rows against packed centres, from place `first` of all problems on."""
-    packed = simd.advance(job.packed, first * (job.depth + FIELDS))
-    d = job.depth
+    packed = simd.advance(job.packed, first * job.height)
     simd.store(scratch.bucket, count, simd.spread_like(0, simd.lane_numbers()))
     for p in range(0, count, TILE_ROWS):
         slots = simd.advance(scratch.bucket, p)
         best, second = simd.advance(scratch.bucket_best, p), simd.advance(scratch.bucket_second, p)
-        best_two(scratch.staged, job.pitch, slots, packed, places, d, job.index_mask, best, second)
+        best_two(
+            scratch.staged,
+            job.pitch,
+            slots,
+            packed,
+            places,
+            job.depth,
+            job.directs,
+            job.index_mask,
+            best,
+            second,
+        )
 
 
 @routine

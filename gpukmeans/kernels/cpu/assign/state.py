@@ -67,6 +67,11 @@ class State(Rows):
     stride: int  # groups, rounded up to whole vectors
     depth: int  # words of a quantized copy before its fields
     ratio: float  # see `residual_ratio`
+    direct: I64  # (directs,) the columns that are not quantized, in all problems
+    directs: int
+    direct_share: float  # the bound on their residual over their norm, in units of `ratio`
+    origin32: F32  # (d,) the origin, if float32 holds it
+    single_origin: int
     quantized: F32  # (n, pitch) the rows' quantized copies, if there is room to keep them
     keeps_quantized: int
     rescaled: I32  # () the kept quantized copies are out of date

@@ -5,7 +5,9 @@ from __future__ import annotations
 from gpukmeans.kernels.cpu.assign.state import State
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F64, I32, inlined, routine
-from gpukmeans.kernels.cpu.runtime.rows import locate, read
+from gpukmeans.kernels.cpu.runtime.rows import locate, prefetch_row, read
+
+AHEAD = 6  # rows to prefetch; each takes long to add
 
 
 @inlined
@@ -40,6 +42,8 @@ def relabel(job: State, thread: int, b: int, start: int, rows: I32, new: I32, co
     buffer: F64 = simd.advance(job.doubles, thread * job.doubles_each)
     first = (thread % job.parts * job.batch + b) * job.k
     for slot in range(count):
+        if job.groups:  # or the rows have just been read, and are short
+            prefetch_row(job, b, start + rows[min(slot + AHEAD, count - 1)])
         i = start + rows[slot]
         joins, leaves = first + new[slot], first + labels[rows[slot]]
         labels[rows[slot]] = new[slot]
@@ -65,8 +69,7 @@ def relabel(job: State, thread: int, b: int, start: int, rows: I32, new: I32, co
                     cell = (leaves * limbs + limb) * width + j
                     simd.store(sums, cell, simd.load8(sums, cell) - units)
                 values = values - (rounded - rounder)
-                # Leaving early saves more than a mispredicted branch only on a deep grid.
-                if limb > 0 and simd.bits(values == 0.0) == 255:
+                if simd.bits(values == 0.0) == 255:
                     break
         if job.shared:
             if locks[1] != locks[0]:

@@ -222,3 +222,9 @@ def read_doubles(b: Builder, pointer: Value, first: Value, count: Value) -> Valu
     left = b.splat(b.sub(count, first), 8)
     inside = b.icmp_signed("<", constant(INT64, list(range(8))), left)
     return b.select(inside, b.fetch(b.at(pointer, first), b.result), b.result(None))
+
+
+@primitive(returns("float32", simd.WIDTH))
+def read_singles(b: Builder, address: Value, first: Value) -> Value:
+    """Return a whole vector of a located row whose format is FLOAT32."""
+    return b.fetch(b.at(b.inttoptr(address, _FLOAT.as_pointer()), first), b.result)

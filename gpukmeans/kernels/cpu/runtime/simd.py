@@ -125,6 +125,12 @@ def bits(b: Builder, mask: Value) -> Value:
     return b.zext(b.bitcast(mask, ir.IntType(mask.type.count)), INT64)
 
 
+@primitive(lambda x, _: lowering.Vec(x.dtype, 2 * x.lanes))
+def joined(b: Builder, low: Value, high: Value) -> Value:
+    """Return the lanes of `low` followed by those of `high`."""
+    return b.shuffle(low, high, range(2 * low.type.count))
+
+
 def _reduction(combine: Callable[[Builder, Value, Value], Value]) -> Callable[[Vector], Any]:
     @primitive(lambda x: x.dtype)
     def reduce(b: Builder, x: Value) -> Value:

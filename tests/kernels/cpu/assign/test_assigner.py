@@ -139,3 +139,48 @@ def test_lent_bounds_spare_a_new_assigner_work_and_change_no_sum(d, k, floats):
         assert passing.work[0] - k * (k + 64) < 0.3 * unbounded.work[0]
         kept = (bounds.held.upper, bounds.held.lower)
         assert sum(array.size for array in kept if array is not None) <= 6000 * floats
+
+
+def with_gaps(X, code, columns=1):
+    X = X.copy()
+    X[..., :columns][np.random.default_rng(1).random((*X.shape[:2], columns)) < 0.3] = code
+    return X
+
+
+@pytest.mark.parametrize(("d", "k"), [*SHAPES[1:], (600, 40)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("code", "columns"), [(-9999, 1), (999_999_999, 2), (-1e30, 1)])
+def test_codes_for_gaps_change_no_label(d, k, dtype, code, columns):
+    X = blobs(1500, d, batch=2)
+    X[:, ::2] = np.round(X[:, ::2] / 4)  # which makes ties
+    follow(with_gaps(X, code, columns).astype(dtype), k, steps=4, dtype=dtype)
+
+
+@pytest.mark.parametrize(("d", "k"), [(12, 8), (3, 40), (40, 100), (600, 40)])
+def test_a_code_for_gaps_leaves_few_rows_in_doubt(d, k):
+    X = with_gaps(blobs(6000, d) / 4, -9999).astype(np.float32)
+    block = make_block(X, None, CpuKernels(), robust_origin(X))
+    assigner = CpuKernels().assigner(block, k)
+    assigner.assign(X[:, :k])
+    assert assigner.work[1] < 0.05 * 6000
+
+
+@pytest.mark.parametrize("d", [511, 512, 513, 1030, 5000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_of_several_segments(d, dtype):
+    X = np.random.default_rng(0).standard_normal((1, 300, d))
+    X[:, ::3, -40:] *= 30  # the longest segment is another for these
+    X[:, 1::3] = np.sign(X[:, 1::3])
+    follow(X.astype(dtype), 70, steps=3, dtype=dtype)
+
+
+def test_a_later_assigner_reads_the_copies_as_they_were_made():
+    X = with_gaps(blobs(3000, 40), -9999).astype(np.float32)
+    block = make_block(X, None, CpuKernels(), robust_origin(X))
+    CpuKernels().assigner(block, 100).step(X[:, :100])
+    assert len(block.cache["quantized"].direct) == 1
+    centers = X[:, X[0, :, 0] > -9999][:, :100]  # these alone would make no column direct
+    ours, theirs = (kernels.assigner(block, 100) for kernels in (CpuKernels(), GenericKernels()))
+    ours.step(centers)
+    theirs.step(centers)
+    np.testing.assert_array_equal(ours.labels, theirs.labels)
