@@ -48,9 +48,7 @@ def choose_kernels(kernels: str, X: Array, k: int, passes: int, n: int | None = 
         # Handling a row costs about as much as 16 more columns and 16 more centres.
         work = passes * math.prod(X.shape[:2]) * (X.shape[2] + 16) * (k + 16)
         if kernels == "fused" or work >= WORTH_COMPILING or cpu_kernels_are_built():
-            from gpukmeans.kernels.cpu.kernels import CpuKernels
-
-            return CpuKernels()
+            return _cpu_kernels()
     else:
         problem = "they take NumPy, CuPy, PyTorch and JAX arrays only"
     if kernels == "fused":
@@ -91,6 +89,13 @@ def transport(arcs: Arcs, lows: HostArray, highs: HostArray, prices: HostArray) 
     from gpukmeans.kernels.cpu import transport
 
     return transport.transport(arcs, lows, highs, prices)
+
+
+@functools.cache
+def _cpu_kernels() -> Kernels:
+    from gpukmeans.kernels.cpu.kernels import CpuKernels
+
+    return CpuKernels()
 
 
 @functools.cache

@@ -24,6 +24,12 @@ from gpukmeans.metrics.partial import Partial
 # a small part of a fit.
 TREE_CLUSTERS = 512
 TREE_ROWS_A_CLUSTER = 1024
+# Rows in memory take it from fewer clusters, once k-means++ would read this many values, counting
+# each row as so many more. With more rows than these, the tree's lists would strain the memory.
+FEW_TREE_CLUSTERS = 32
+TREE_VALUES = 10**8
+ROW_VALUES = 24
+MOST_TREE_ROWS = 2**21
 
 
 def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Array:
@@ -50,6 +56,8 @@ def suits_tree(source: Source, k: int) -> bool:
     """Return whether a tree seeds sooner and better. A GPU's fused kernels favour the others."""
     batch, n, d = source.shape
     many = k >= TREE_CLUSTERS and n <= TREE_ROWS_A_CLUSTER * k
+    costly = k >= FEW_TREE_CLUSTERS and n * (d + ROW_VALUES) * k >= TREE_VALUES
+    many = many or (costly and n <= MOST_TREE_ROWS and not source.streamed)
     plain = batch == 1 and not source.sparse and source.metric.distance.squared
     plain = plain and not isinstance(source.metric, Partial)
     return many and plain and isinstance(source.place(np.ones((1, 1, d))), np.ndarray)

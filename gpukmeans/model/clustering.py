@@ -356,7 +356,8 @@ class Clustering:
         self._setup.metric.check_columns(data.shape[2], data.columns)
         if device is None and not data.on_gpu and self._setup.gpu is not None:
             device = f"cuda:{self._setup.gpu}"
-        return centers, replace(self._setup, gpu=data.choose_gpu(device))
+        gpu = data.choose_gpu(device)
+        return centers, self._setup if gpu == self._setup.gpu else replace(self._setup, gpu=gpu)
 
     def _arrays(self) -> dict[str, HostArray]:
         view = self._setup.view

@@ -50,15 +50,16 @@ def usual_range(data: Input, metric: Metric, centers: Array, sizes: Array) -> Ho
     if rows is None or len(rows) < FEWEST_FITTED:
         return None
     ordered = np.sort(rows.T)  # gaps come last
-    known = np.count_nonzero(ordered == ordered, axis=1)
+    known = np.add.reduce(ordered == ordered, axis=1)
     tail = (TAIL_SHARE * known).astype(int)
     columns = np.arange(len(ordered))
-    low = ordered[columns, tail]
-    high = ordered[columns, known - 1 - tail]
-    checked = (low < high) & (known >= FEWEST_FITTED) & ~is_encoded(data.columns, len(columns))
+    ends = ordered[columns, [tail, known - 1 - tail]]
+    checked = (ends[0] < ends[1]) & (known >= FEWEST_FITTED)
+    if data.columns is not None:
+        checked &= ~is_encoded(data.columns, len(columns))
     # A cluster may be too rare to be among those rows.
-    usual = np.vstack([low, high, to_host(centers)[to_host(sizes) >= FEWEST_FITTED]])
-    return np.where(checked, [usual.min(axis=0), usual.max(axis=0)], 0.0)
+    usual = np.concatenate([ends, to_host(centers)[to_host(sizes) >= FEWEST_FITTED]])
+    return np.where(checked, [np.minimum.reduce(usual), np.maximum.reduce(usual)], 0.0)
 
 
 def drift_message(usual: HostArray | None, data: Input, names: Sequence[str] | None) -> str | None:

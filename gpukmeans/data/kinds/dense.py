@@ -36,7 +36,7 @@ from gpukmeans.kernels.contract import BYTES_BESIDES, promised_bytes
 from gpukmeans.kernels.origin import robust_origin
 from gpukmeans.kernels.views import View
 
-VIEWED_VALUES = 2**22  # that a query converts at once; fewer repay its set-up less
+VIEWED_VALUES = 2**21  # that a query converts at once; more leave the cache, and fewer repay less
 MOVED_VALUES = 2**25  # likewise, that it uploads or pages in
 
 

@@ -24,6 +24,8 @@ from gpukmeans.data.sources.local import blocks_of, streamed
 from gpukmeans.data.sources.weights import normalized
 
 GLIMPSED_RUNS = 4  # more know a sorted file better, and read more of it
+# On the CPU, a query's block should still be in cache once it is read, yet repay the set-up.
+HOST_BLOCK_BYTES, HOST_BLOCK_ROWS = 2**23, 8192
 
 
 class DatasetInput(Input):
@@ -57,7 +59,10 @@ class DatasetInput(Input):
     def blocks(self, setup: Setup) -> Iterator[tuple[Array, Naming]]:
         sizes = self.row_sizes(self._stored, setup, "float64")
         budget = None if setup.memory_limit is None else setup.memory_limit // 2
-        return blocks_of(self.dataset, block_rows(sizes, budget), setup.gpu, self._naming)
+        rows = block_rows(sizes, budget)
+        if setup.gpu is None:
+            rows = min(rows, max(HOST_BLOCK_ROWS, HOST_BLOCK_BYTES // self._stored))
+        return blocks_of(self.dataset, rows, setup.gpu, self._naming)
 
     def moments(self, weights: Array | None, setup: Setup) -> Columns:
         shares = normalized(weights)[0]

@@ -6,30 +6,31 @@ settings. Kernels release the GIL instead, and no result depends on which thread
 
 from __future__ import annotations
 
-import contextlib
 import os
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 from gpukmeans.backend.threads import allowed_threads
 from gpukmeans.kernels.cpu.runtime.jit import Kernel, Struct
+from gpukmeans.kernels.cpu.runtime.team import MOST_THREADS, Team
 
 # Costs are rough counts of processor cycles.
-WORTH_A_THREAD = 400_000  # below this, waking a thread takes longer than the work it is given
+WORTH_A_THREAD = 60_000  # below this, a helper saves less than calling it takes
 LONGEST_CALL = 100_000_000  # Python sees Ctrl-C only between calls
-CALLS_A_THREAD = 12  # at most; more even out the load; each one takes the GIL
-MOST_HELPERS = 1024
+CALLS_A_THREAD = 24  # at most; more even out the load, and each has its set-up
 
 
 def _new_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_HELPERS, "gpukmeans")  # it starts threads only as needed
+    return ThreadPoolExecutor(MOST_THREADS, "gpukmeans")  # it starts threads only as needed
 
 
 def _forget_threads() -> None:
     _pools[0] = _new_pool()
+    _free_teams.clear()
 
 
 _pools = [_new_pool()]
+_free_teams: list[Team] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
@@ -41,40 +42,22 @@ def thread_count(cost: float) -> int:
 
 def run(kernel: Kernel, job: Struct, items: int, cost: float, threads: int) -> None:
     """Run `kernel` on items 0 to `items`, which cost `cost` in all, on at most `threads`."""
-    function = kernel.compiled
-    if cost < WORTH_A_THREAD:
-        if function(job.address, 0, 0, items):
+    if cost < 2 * WORTH_A_THREAD:
+        if kernel.compiled(job.address, 0, 0, items):
             _failed(kernel)
         return
-    threads = max(1, min(threads, items, int(cost // WORTH_A_THREAD)))
+    threads = max(1, min(threads, items, int(cost // WORTH_A_THREAD), MOST_THREADS))
     shared = min(CALLS_A_THREAD * threads, 2 * threads + cost / WORTH_A_THREAD)
-    calls = max(cost / LONGEST_CALL, 1 if threads == 1 else shared)
-    step = max(1, int(items / calls))
-    starts = list(reversed(range(0, items, step)))
-    # On a busy machine a cancelled call lingers in the pool's queue, and must not keep the rows.
-    held = [job]
-
-    def work(thread: int) -> None:
-        with contextlib.suppress(IndexError):
-            own = held[0]
-            while True:
-                first = starts.pop()
-                if function(own.address, thread, first, min(first + step, items)):
-                    _failed(kernel)
-
-    helpers: list[Future[None]] = []
+    step = max(1, int(items / max(cost / LONGEST_CALL, 1 if threads == 1 else shared)))
+    turn = max(1, int(LONGEST_CALL * items / (cost * step)))
     try:
-        with contextlib.suppress(RuntimeError):  # no thread can start, as during shutdown
-            helpers.extend(_pools[0].submit(work, thread) for thread in range(1, threads))
-        work(0)
-    finally:
-        starts.clear()
-        held.clear()
-        if helpers:
-            wait([helper for helper in helpers if not helper.cancel()])
-    for helper in helpers:
-        if not helper.cancelled():
-            helper.result()
+        team = _free_teams.pop()
+    except IndexError:  # other threads of the caller's have them all
+        team = Team()
+    succeeded = team.share(kernel, job, items, step, turn, threads, _pools[0])
+    _free_teams.append(team)
+    if not succeeded:
+        _failed(kernel)
 
 
 def _failed(kernel: Kernel) -> NoReturn:

@@ -2,14 +2,16 @@
 
 import os
 import platform
+import time
 import weakref
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import gpukmeans as gk
 from gpukmeans.kernels.cpu.runtime import threads
+from gpukmeans.kernels.cpu.runtime.team import PRESENT
 from tests.support.processes import run_python
 
 
@@ -39,6 +41,7 @@ def test_calls_that_never_started_keep_no_rows(monkeypatch, rng):
         return Future()
 
     monkeypatch.setattr(threads._pools[0], "submit", submit)
+    monkeypatch.setattr(threads, "_free_teams", [])
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2), raising=False)
     monkeypatch.setattr("gpukmeans.backend.cgroups.cpu_quota", lambda: 2)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
@@ -48,6 +51,43 @@ def test_calls_that_never_started_keep_no_rows(monkeypatch, rng):
     del X
     assert queued
     assert rows() is None
+
+
+def test_callers_on_several_threads_each_get_their_own_result(monkeypatch, rng):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4), raising=False)
+    monkeypatch.setattr("gpukmeans.backend.cgroups.cpu_quota", lambda: 4)
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    tables = [rng.random((n, 6)) for n in (3000, 9000, 20_000, 40_000)] * 4
+
+    def fit(X):
+        return bits(gk.fit(X, 9, random_state=0, max_iter=30, kernels="fused"))
+
+    with ThreadPoolExecutor(4) as callers:
+        assert list(callers.map(fit, tables)) == list(map(fit, tables))
+
+
+def test_helpers_sleep_once_the_work_is_done(rng):
+    gk.fit(rng.random((40_000, 8)), 20, max_iter=3, kernels="fused")
+    deadline = time.monotonic() + 20
+    while any(team.cells[PRESENT:].any() for team in threads._free_teams):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_fit_on_a_daemon_thread_lets_python_exit():
+    script = """
+        import threading
+        import numpy as np
+        import gpukmeans as gk
+        X, begun = np.random.default_rng(0).random((50_000, 8)), threading.Event()
+        def forever():
+            while True:
+                gk.fit(X, 20, kernels="fused", tol=0)
+                begun.set()
+        threading.Thread(target=forever, daemon=True).start()
+        print(begun.wait())
+    """
+    assert run_python(script) == "True"
 
 
 def test_small_work_takes_no_threads():
@@ -66,9 +106,11 @@ def test_narrow_vectors(features, width, monkeypatch):
     script = """
         import numpy as np
         from gpukmeans.kernels.cpu.runtime.simd import WIDTH
-        from tests.kernels.cpu.assign.test_assigner import SHAPES, blobs, follow
+        from tests.kernels.cpu.assign.test_assigner import SHAPES, blobs, follow, with_gaps
         for d, k in SHAPES:
             follow(np.round(blobs(2900, d)).astype(np.float16), k, steps=4)
+        for d, k in [*SHAPES[1:], (600, 40)]:
+            follow(with_gaps(blobs(1500, d), -9999).astype(np.float32), k, steps=3)
         print(WIDTH)
     """
     assert run_python(script) == str(width)
