@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, namespace, tiles, to_host
@@ -24,19 +26,23 @@ def skipped_rows(X: Array, missing: str) -> Array:
     return found
 
 
-def without_gaps(columns: Columns, weights: Array | None) -> tuple[Array | None, HostArray | None]:
-    """Return the weights with 0 for each row that has a gap, and which those are, if any."""
-    skipped = np.concatenate(list(columns.sweep(_skipped)), axis=1)
+def without_gaps(
+    columns: Columns, weights: Array | None, missing: str
+) -> tuple[Array | None, HostArray | None]:
+    """Return the weights with 0 for each of the `skipped_rows`, and which those are, if any."""
+    skipped = np.concatenate(list(columns.sweep(functools.partial(_skipped, missing))), axis=1)
     if not skipped.any():
         return weights, None
     kept = np.where(skipped, 0.0, 1.0 if weights is None else to_host(weights))
-    if not kept.any(axis=1).all():
-        raise ValueError(
-            "Every row of X that has weight has a gap, so missing='skip' leaves none. Leave the "
-            "emptiest columns out, or use missing='partial' or 'mean'."
-        )
-    return kept, skipped
+    if kept.any(axis=1).all():
+        return kept, skipped
+    if missing == "partial":  # then no column has a value, which is refused by name
+        return weights, None
+    raise ValueError(
+        "Every row of X that has weight has a gap, so missing='skip' leaves none. Leave the "
+        "emptiest columns out, or use missing='partial' or 'mean'."
+    )
 
 
-def _skipped(X: Array, weights: Array | None, naming: Naming) -> HostArray:
-    return to_host(skipped_rows(X, "skip"))
+def _skipped(missing: str, X: Array, weights: Array | None, naming: Naming) -> HostArray:
+    return to_host(skipped_rows(X, missing))

@@ -41,7 +41,7 @@ class Problem:
     weights: Array | None
     setup: Setup
     scale: str | None
-    skipped: HostArray | None = None  # (batch, n) any rows whose weight `missing="skip"` made 0
+    skipped: HostArray | None = None  # (batch, n) any rows whose weight `missing` made 0
     # (batch, n) the rows that have no direction under cosine, once a source has met one. Looking
     # for them beforehand would cost every fit a pass.
     directionless: HostArray | None = field(default=None, init=False)
@@ -184,8 +184,8 @@ def make_problem(
     skipped = None
     if scale is not None or missing != "error":
         with working_on(setup.gpu):
-            if missing == "skip":
-                weights, skipped = without_gaps(data.moments(None, setup), weights)
+            if missing in ("skip", "partial"):
+                weights, skipped = without_gaps(data.moments(None, setup), weights, missing)
             view = learn_view(data, weights, setup, scale)
         if whole and scale is not None and isinstance(data, DenseInput):
             view = data.narrowed(view)

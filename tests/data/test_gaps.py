@@ -254,3 +254,15 @@ def test_a_file_with_a_damaged_figure_is_refused(name, damage, tmp_path):
     np.savez(path, **arrays, **({name: value * np.nan} if damage == "nan" else {}))
     with pytest.raises(ValueError, match=f"'{name}' is missing or invalid"):
         gk.load(path)
+
+
+@pytest.mark.parametrize("trim", [0.0, 0.2])
+def test_rows_without_any_value_change_no_partial_fit(trim, rng):
+    X = rng.normal(size=(300, 2)) + 5 * rng.integers(3, size=(300, 1))
+    X[::7, 0] = np.nan
+    options = {"missing": "partial", "trim": trim, "stop": "labels", "init": X[1:4]}
+    plain = gk.fit(X, 3, **options)
+    padded = gk.fit(np.vstack([X, np.full((100, 2), np.nan)]), 3, **options)
+    assert padded.converged
+    assert padded.labels.tolist() == [*plain.labels, *[-1] * 100]
+    np.testing.assert_allclose(padded.centers, plain.centers, rtol=1e-12, atol=1e-12)
