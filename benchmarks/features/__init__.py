@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+SMALL_ROWS = 1_000
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -19,6 +21,11 @@ class Contest:
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
     loss: Callable[[Any], float] | None = None  # of any call's result; lower is better
+
+
+def at_equal_work(n: int) -> dict[str, Any]:
+    """Return our options for a fit of n rows: a small one is not refined, as no peer's is."""
+    return {"random_state": 0, "refine": n > SMALL_ROWS}
 
 
 def inertia_of(model: Any) -> float:

@@ -42,7 +42,6 @@ def _time(call: Callable[[], Any], compiles: bool) -> tuple[float, Any]:
     first, result = once()
     if first > LONG_CALL and not compiles:
         return first, result
-    # Small calls switch to the fused kernels once there have been a few hundred.
     warm = time.perf_counter() + WARM_SECONDS
     while compiles and time.perf_counter() < warm:
         once()
@@ -59,7 +58,7 @@ def _measure(name: str, rows: int) -> dict[str, Any]:
         seconds, result = _time(contest.ours, compiles=True)
         timed = {peer: _time(call, compiles=False) for peer, call in contest.peers.items()}
         peer = min(timed, key=lambda peer: timed[peer][0])
-        loss = contest.loss and contest.loss(result) / contest.loss(timed[peer][1])
+        loss = contest.loss and float(contest.loss(result) / contest.loss(timed[peer][1]))
     ratio = timed[peer][0] / seconds
     return {"name": name, "shape": contest.shape, "ms": seconds * 1e3, "peer": peer} | {
         "ratio": ratio,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import gpukmeans as gk
-from benchmarks.features import Contest, case, inertia_of
+from benchmarks.features import Contest, at_equal_work, case, inertia_of
 from benchmarks.features.inputs import mixture
 from benchmarks.features.sparse import tfidf
 
@@ -22,7 +22,7 @@ def weighted(n: int, _: Path) -> Contest:
     X, weights = mixture(n, 10, 14, "float64"), np.random.default_rng(0).lognormal(size=n)
     return Contest(
         f"{n:,} × 10, k = 12",
-        lambda: gk.fit(X, 12, sample_weight=weights, random_state=0),
+        lambda: gk.fit(X, 12, sample_weight=weights, **at_equal_work(n)),
         {"scikit-learn": lambda: KMeans(12, random_state=0).fit(X, sample_weight=weights)},
         inertia_of,
     )
@@ -36,7 +36,7 @@ def batch(n: int, _: Path) -> Contest:
     X = np.stack([mixture(n, 8, 40, seed=seed) for seed in range(16)])
     return Contest(
         f"16 of {n:,} × 8, k = 32",
-        lambda: gk.fit(X, 32, random_state=0).inertia.sum(),
+        lambda: gk.fit(X, 32, **at_equal_work(n)).inertia.sum(),
         {"scikit-learn": lambda: sum(KMeans(32, random_state=0).fit(x).inertia_ for x in X)},
         float,
     )
@@ -56,7 +56,7 @@ def parquet(n: int, folder: Path) -> Contest:
 
     return Contest(
         f"{n:,} × 128, k = 24",
-        lambda: gk.fit(gk.open_dataset(path), 24, random_state=0),
+        lambda: gk.fit(gk.open_dataset(path), 24, **at_equal_work(n)),
         {"Polars + scikit-learn": loaded},
         inertia_of,
     )

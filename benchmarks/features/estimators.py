@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gpukmeans as gk
-from benchmarks.features import Contest, case, inertia_of
+from benchmarks.features import Contest, at_equal_work, case, inertia_of
 from benchmarks.features.inputs import mixture
 
 D, K = 16, 16
@@ -72,7 +72,7 @@ def _from_frame(library: str, n: int, _: Path) -> Contest:
     frame = importlib.import_module(library).DataFrame(columns)
     return Contest(
         _shape(n),
-        lambda: gk.fit(frame, K, random_state=0),
+        lambda: gk.fit(frame, K, **at_equal_work(n)),
         {"scikit-learn": lambda: KMeans(K, random_state=0).fit(frame)},
         inertia_of,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 import gpukmeans as gk
 
-from . import Contest, case, inertia_of
+from . import Contest, at_equal_work, case, inertia_of
 from .inputs import mixture
 
 
@@ -20,7 +20,9 @@ def default(n: int, folder: Path) -> Contest:
 
     X = mixture(n, 23, 30)
     peers = {"scikit-learn": lambda: KMeans(20, random_state=0).fit(X)}
-    return Contest(f"{n:,} × 23, k = 20", lambda: gk.fit(X, 20, random_state=0), peers, inertia_of)
+    return Contest(
+        f"{n:,} × 23, k = 20", lambda: gk.fit(X, 20, **at_equal_work(n)), peers, inertia_of
+    )
 
 
 @case("fit, against 10 restarts", (1_000, 7_500, 75_000))
@@ -42,7 +44,10 @@ def _scaled(n: int, scale: str, scaler: Any) -> Contest:
     X = mixture(n, 11, 9, "float64") * np.geomspace(1, 1e4, 11)
     peers = {"scikit-learn": lambda: make_pipeline(scaler(), KMeans(12, random_state=0)).fit(X)}
     return Contest(
-        f"{n:,} × 11, k = 12", lambda: gk.fit(X, 12, scale=scale, random_state=0), peers, inertia_of
+        f"{n:,} × 11, k = 12",
+        lambda: gk.fit(X, 12, scale=scale, **at_equal_work(n)),
+        peers,
+        inertia_of,
     )
 
 
@@ -86,7 +91,7 @@ def _on_disk(n: int, folder: Path) -> Contest:
         return KMeans(40, random_state=0).fit(X)
 
     def ours() -> Any:
-        return gk.fit(gk.open_dataset(files), 40, memory_limit=limit, random_state=0)
+        return gk.fit(gk.open_dataset(files), 40, memory_limit=limit, **at_equal_work(n))
 
     return Contest(
         f"{n:,} × 96 float16, k = 40", ours, {"scikit-learn, in memory": loaded}, inertia_of
@@ -105,9 +110,28 @@ def on_dask(n: int, folder: Path) -> Contest:
     X = da.from_array(mixture(n, 23, 30), chunks=(-(-n // 8), -1))
 
     def ours() -> Any:
-        result = gk.fit(X, 20, random_state=0)
+        result = gk.fit(X, 20, **at_equal_work(n))
         result.labels.compute()
         return result
 
     peers = {"scikit-learn, in memory": lambda: KMeans(20, random_state=0).fit(X.compute())}
     return Contest(f"{n:,} × 23, k = 20", ours, peers, inertia_of)
+
+
+@case("three iterations from given centres", (300, 3_000, 30_000))
+def training_step(n: int, folder: Path) -> Contest:
+    """As in a training loop that updates a codebook. FAISS returns no labels, so it searches."""
+    import faiss
+
+    X, k = mixture(n, 16, 8), 8
+
+    def theirs() -> Any:
+        model = faiss.Kmeans(16, k, niter=3, min_points_per_centroid=1, max_points_per_centroid=n)
+        model.train(X, init_centroids=X[:k])
+        return model.assign(X)
+
+    return Contest(
+        f"{n:,} × 16, k = {k}",
+        lambda: gk.fit(X, k, init=X[:k], max_iter=3, tol=0),
+        {"FAISS": theirs},
+    )

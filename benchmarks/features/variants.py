@@ -1,4 +1,4 @@
-"""Bisecting k-means and k-medoids."""
+"""The siblings of `fit`: trees, medoids, size limits and one column."""
 
 from __future__ import annotations
 
@@ -61,3 +61,43 @@ def manhattan_medoids(n: int, _: Path) -> Contest:
 def sampled_medoids(n: int, _: Path) -> Contest:
     """Compare the default's loss with that of the peer's exact search, at a size it can hold."""
     return medoids(n, "euclidean", None)
+
+
+@case("fit_hierarchical", (1_000, 30_000, 300_000))
+def hierarchical(n: int, _: Path) -> Contest:
+    """Neither labels the rows."""
+    from superkmeans import SuperKMeans
+
+    X, k = mixture(n, 40, 100), n // 30
+    return Contest(
+        f"{n:,} × 40, k = {k:,}",
+        lambda: gk.fit_hierarchical(X, k, compute_labels=False, random_state=0).centers,
+        {"superkmeans": lambda: SuperKMeans(k, 40, hierarchical=True).train(X)},
+        lambda centers: (gk.Clustering.from_centers(centers).nearest(X)[1] ** 2).sum(),
+    )
+
+
+@case("fit_balanced", (1_000, 4_000, 40_000))
+def balanced(n: int, _: Path) -> Contest:
+    """Equal sizes, from one start. The peer rounds distances to thousandths."""
+    from k_means_constrained import KMeansConstrained
+
+    X, k = 20 * mixture(n, 7, 9), 20
+    peer = KMeansConstrained(k, size_min=n // k, size_max=n // k, n_init=1, random_state=0)
+    return Contest(
+        f"{n:,} × 7, k = {k}",
+        lambda: gk.fit_balanced(X, k, random_state=0).labels,
+        {"k-means-constrained": lambda: peer.fit_predict(X)},
+        lambda labels: sum(X[labels == c].var(axis=0).sum() for c in range(k)),
+    )
+
+
+@case("fit, one column", (1_000, 50_000, 500_000))
+def one_column(n: int, _: Path) -> Contest:
+    """Both are exact."""
+    from ckmeans import ckmeans
+
+    X, k = mixture(n, 1, 9, "float64"), 7
+    return Contest(
+        f"{n:,} × 1, k = {k}", lambda: gk.fit(X, k), {"ckmeans": lambda: ckmeans(X[:, 0], k)}
+    )
