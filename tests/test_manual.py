@@ -3,7 +3,6 @@
 import inspect
 import re
 
-import numpy as np
 import pytest
 
 import gpukmeans as gk
@@ -22,9 +21,9 @@ def examples(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib").use("agg")
     monkeypatch.chdir(tmp_path)
-    names = {"X": np.random.default_rng(0).normal(size=(500, 4))}  # as the README leaves it open
+    names = {}
     for code in examples(page):
-        exec(compile(code.replace('device="cuda"', 'device="auto"'), page, "exec"), names)
+        exec(compile(code, page, "exec"), names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
