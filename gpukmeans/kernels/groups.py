@@ -30,20 +30,22 @@ def group_order(centers: Array, size: int) -> Array:
     levels = (math.ceil(k / size) - 1).bit_length()
     padded = size << levels
     order = xp.arange(batch * padded) % padded
-    points = xp.zeros((batch, padded, d), dtype=xp.float32)
+    # Columns come first, since sums over a short last axis are slow.
+    points = xp.zeros((d, batch, padded), dtype=xp.float32)
     offsets = xp.astype(centers, xp.float64) - xp.astype(centers[:, :1, :], xp.float64)
-    points[:, :k, :] = xp.astype(offsets / (xp.max(xp.abs(offsets)) + 1e-300), xp.float32)
+    offsets = xp.astype(offsets / (xp.max(xp.abs(offsets)) + 1e-300), xp.float32)
+    points[:, :, :k] = xp.permute_dims(offsets, (2, 0, 1))
     for level in range(levels):
         parts, length = batch << level, padded >> level
-        part, real = xp.reshape(points, (parts, length, d)), xp.reshape(order < k, (parts, length))
-        share = xp.astype(real, xp.float32)[..., None]
+        part, real = xp.reshape(points, (d, parts, length)), xp.reshape(order < k, (parts, length))
+        share = xp.astype(real, xp.float32)
         count = xp.sum(share, axis=1, keepdims=True) + 1e-9
-        part = (part - xp.sum(part, axis=1, keepdims=True) / count) * share
-        part /= xp.max(xp.abs(part), axis=(1, 2), keepdims=True) + 1e-30
+        part = (part - xp.sum(part, axis=2, keepdims=True) / count) * share
+        part /= xp.max(xp.abs(part), axis=(0, 2), keepdims=True) + 1e-30
         # One step of power iteration. Matrix products would wake BLAS's spinning threads.
-        along = xp.sum(part * part[:, :1, :], axis=2, keepdims=True)
-        along = xp.sum(part * xp.sum(part * along, axis=1, keepdims=True), axis=2, keepdims=True)
-        ranks = xp.argsort(xp.where(real, along[..., 0], math.inf), axis=1)
+        along = xp.sum(part * part[:, :, :1], axis=0)
+        along = xp.sum(part * xp.sum(part * along, axis=2, keepdims=True), axis=0)
+        ranks = xp.argsort(xp.where(real, along, math.inf), axis=1)
         moves = xp.reshape(ranks + xp.arange(0, parts * length, length)[:, None], (-1,))
-        order, points = xp.take(order, moves), xp.take(xp.reshape(part, (-1, d)), moves, axis=0)
+        order, points = xp.take(order, moves), xp.take(xp.reshape(part, (d, -1)), moves, axis=1)
     return xp.reshape(order, (batch, padded))[:, :k]

@@ -14,11 +14,13 @@ import numpy as np
 
 from gpukmeans.backend.arrays import Array, HostArray, to_host
 from gpukmeans.backend.interop import is_sparse
+from gpukmeans.backend.threads import for_each
 from gpukmeans.data.budget import default_budget
 from gpukmeans.data.kinds import as_input
 from gpukmeans.data.kinds.base import Input, Setup
 
-PIECE_VALUES = 2**20  # read or sorted at once
+PIECE_VALUES = 2**20  # read at once, or sorted by all threads together
+SORTED_VALUES = 2**17  # by one thread, which then stay in its cache; but at least a column
 LEAST_STRIP_BYTES = 2**25  # of whole columns that one pass gathers; more save passes
 STRIP_SHARE = 0.25  # of an array's size, or of the memory that a call may use for stored rows
 # The quantiles that stand for a cluster when it is compared with all rows.
@@ -45,14 +47,15 @@ class _Sorted:
     """Some columns (w, m), each in rising order with its gaps last, and their rows' weights."""
 
     def __init__(self, columns: HostArray, weights: HostArray | None) -> None:
-        self.values = columns.astype(np.float64, order="C")
+        values = columns.copy()
         self.weights = None
         if weights is None:
-            self.values.sort()
+            values.sort()
         else:
-            order = np.argsort(self.values, stable=True)
-            self.values = np.take_along_axis(self.values, order, axis=1)
-            self.weights = np.where(np.isnan(self.values), 0.0, weights[order])
+            order = np.argsort(values, stable=True)
+            values = np.take_along_axis(values, order, axis=1)
+            self.weights = np.where(np.isnan(values), 0.0, weights[order])
+        self.values = values.astype(np.float64, copy=False)
         self.has_gaps = bool(np.isnan(self.values[:, -1]).any())
         self.counts = np.full(len(columns), columns.shape[1])
         if self.has_gaps:
@@ -166,21 +169,27 @@ def _strip_figures(
     quantiles = np.full((k + 1, w, len(LEVELS)), np.nan)
     contrasts = np.full((k, w), np.nan)
     whole, binary = np.zeros((2, w), bool)
-    for c, (first, end) in enumerate([*itertools.pairwise(edges), (0, edges[-1])]):
-        step = max(1, PIECE_VALUES // max(1, end - first))
+
+    def measure(c: int, rows: slice, span: slice) -> None:
+        found = _Sorted(strip[rows, span].T, None if weights is None else weights[rows])
+        quantiles[c, span] = found.quantiles()
+        means[c, span], spreads[c, span] = found.moments(quantiles[c, span, MEDIAN])
+        if c == k:
+            values = found.values
+            whole[span] = ~(np.floor(values) < values).any(axis=1)
+            binary[span] = whole[span] & ~((values < 0) | (values > 1)).any(axis=1)
+            for j in range(len(values)):
+                contrasts[:, span.start + j] = found.contrasts(j, quantiles[:k, span.start + j])
+
+    def pieces(c: int, first: int, end: int) -> Iterator[tuple[int, slice, slice]]:
+        step = max(1, SORTED_VALUES // max(1, end - first))
         for start in range(0, w, step) if end > first else ():
-            span = slice(start, start + step)
-            found = _Sorted(
-                strip[first:end, span].T, None if weights is None else weights[first:end]
-            )
-            quantiles[c, span] = found.quantiles()
-            means[c, span], spreads[c, span] = found.moments(quantiles[c, span, MEDIAN])
-            if c == k:
-                values = found.values
-                whole[span] = ~(np.floor(values) < values).any(axis=1)
-                binary[span] = whole[span] & ~((values < 0) | (values > 1)).any(axis=1)
-                for j in range(len(values)):
-                    contrasts[:, start + j] = found.contrasts(j, quantiles[:k, start + j])
+            yield c, slice(first, end), slice(start, start + step)
+
+    clusters = [p for c, rows in enumerate(itertools.pairwise(edges)) for p in pieces(c, *rows)]
+    most = PIECE_VALUES // max(SORTED_VALUES, len(strip)) if strip.size > SORTED_VALUES else 1
+    for stage in (clusters, [*pieces(k, 0, edges[-1])]):  # the second needs the first's quantiles
+        for_each(lambda piece: measure(*piece), stage, most)
     # For 0 and 1 it is a difference of shares, which needs no quantiles.
     contrasts = np.where(binary, means[:k] - means[k], contrasts)
     return means, quantiles[..., MEDIAN].copy(), spreads, contrasts, whole, binary

@@ -123,6 +123,11 @@ def test_sampled_medoids_wait_no_more_often_for_more_clusters():
         (gk.fit_hierarchical, {}, 800),
         (gk.fit_minibatch, {"batch_size": 512}, 2300),
         (gk.fit_bfr, {}, 1400),
+        (gk.fit_balanced, {}, 2900),
+        (gk.fit, {"scale": "power"}, 1400),
+        (gk.fit, {"missing": "mean"}, 1900),
+        (gk.fit, {"missing": "partial"}, 3300),
+        (gk.fit, {"trim": 0.01}, 4700),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
@@ -130,6 +135,8 @@ def test_each_other_fit(fit, options, most, rng):
     X = (3 * rng.normal(size=(16, 16))[np.arange(2000) % 16] + rng.normal(size=(2000, 16))).astype(
         np.float32
     )
+    if "missing" in options:
+        X[::5, 3] = np.nan
     used = count(lambda: fit(X, 16, random_state=0, **options, **GENERIC))
     assert 0 < used.launches <= most
 
@@ -144,3 +151,15 @@ def test_a_tree_fits_the_nodes_of_a_level_together(rng):
     few, many = used(100), used(8000)  # which has many times as many nodes
     assert 0 < many.launches <= 5 * few.launches
     assert 0 < many.synchronizations <= 3 * few.synchronizations
+
+
+def test_a_fit_of_one_column(rng):
+    used = count(lambda: gk.fit(rng.standard_normal((2000, 1), np.float32), 16, **GENERIC))
+    assert 0 < used.launches <= 140
+
+
+@pytest.mark.parametrize(("query", "most"), [("predict", 70), ("exemplars", 80), ("profile", 70)])
+def test_each_query(query, most):
+    X = mixture(2000, 16, 16).X
+    model = gk.fit(X, 16, random_state=0, **GENERIC)
+    assert 0 < count(lambda: getattr(model, query)(X)).launches <= most

@@ -50,7 +50,7 @@ class CpuKernels(GenericKernels):
     name = "fused"
 
     def view(self, X: Array, view: View, dtype: str) -> Array:
-        if view.embedding or view.powers is not None or not readable(X):
+        if not readable(X):
             return super().view(X, view, dtype)
         return apply_view(X, view, dtype)
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from gpukmeans.backend.arrays import HostArray, tiles
+from gpukmeans.backend.threads import for_each
 from gpukmeans.kernels.cpu.runtime import simd
 from gpukmeans.kernels.cpu.runtime.jit import F32, F64, Kernel, opener
 from gpukmeans.kernels.cpu.runtime.rows import Rows, aligned, locate, padded, read
@@ -14,6 +15,7 @@ from gpukmeans.kernels.cpu.runtime.threads import run, thread_count
 from gpukmeans.kernels.views import View
 
 CHUNK_VALUES = 2**14
+MOST_NUMPY_THREADS = 8  # each holds a tile's temporaries
 
 
 class Viewing(Rows):
@@ -94,6 +96,8 @@ def _view(address: int, thread: int, first: int, end: int) -> None:
 
 def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
     """Return the dense view of X. A row that has none holds a NaN."""
+    if view.embedding or view.powers is not None:
+        return _apply_by_numpy(X, view, dtype)
     batch, n, d = X.shape
     job = Viewing(X)
     cost = batch * n * (16 + 2 * d)
@@ -118,4 +122,15 @@ def apply_view(X: HostArray, view: View, dtype: str) -> HostArray:
     for tile in tiles(result, d) if view.keeps_zeros else ():  # the kernel made those NaN
         if np.isnan(result[(*tile, 0)]).any():
             result[tile] = view.of(tile[0]).apply(X[tile], dtype)
+    return result
+
+
+def _apply_by_numpy(X: HostArray, view: View, dtype: str) -> HostArray:
+    """Share the generic code among threads. Other logarithms and sines would change its bits."""
+    result = np.empty((*X.shape[:2], view.width(X.shape[2])), dtype)
+
+    def apply(tile: tuple[slice, slice]) -> None:
+        result[tile] = view.of(tile[0]).apply(X[tile], dtype)
+
+    for_each(apply, [*tiles(X, 4 * X.shape[2])], MOST_NUMPY_THREADS)
     return result

@@ -39,6 +39,8 @@ LARGEST_SCRATCH = 2**20  # values, however long the rows are
 GAP_ROWS = 4  # gaps cost as much as scoring k rows, so they need this many rows a centre
 # For a single pass they must also repay the grouping, which costs like this many more centres.
 GAP_ROWS_ONCE, GROUPING_ROWS = 12, 1024
+# By which centres are grouped. More group a little better, which only many steps repay.
+SKETCH_COLUMNS, SKETCH_COLUMNS_ONCE = 256, 64
 SINGLE_LARGEST = 2.0**127
 CALLER_BYTES_A_ROW = 12
 CALLER_BYTES = 40_000_000  # temporaries, and the compiled code's own memory
@@ -185,7 +187,10 @@ def _plan_groups(
             job.lower = aligned((batch, job.n, job.groups), np.float32)
         job.order = np.empty((batch, k), np.int32)
         grouped = job.groups > 1 and (job.bounded or job.has_gaps)
-        job.order[...] = group_order(centers, job.size) if grouped else np.arange(k)
+        columns = SKETCH_COLUMNS if job.bounded else SKETCH_COLUMNS_ONCE
+        job.order[...] = (
+            group_order(_sketch(centers, columns), job.size) if grouped else np.arange(k)
+        )
     job.place = job.order.argsort(axis=1).astype(np.int32)
     job.home = job.place // job.size
     job.reserve(
@@ -205,6 +210,15 @@ def _plan_groups(
     job.chunk = padded(max(1, min(chunk, job.n, shared, longest, LARGEST_SCRATCH // d)), 16)
     job.floats_each, job.ints_each = scratch_sizes(job.chunk, job.pitch, job.stride)
     return int(budget - 4 * batch * (job.n + k) * job.groups * job.bounded)
+
+
+def _sketch(centers: HostArray, columns: int) -> HostArray:
+    """Return the centres in few columns: sums with mixed signs, which about keep distances."""
+    d = centers.shape[2]
+    if d <= columns:
+        return centers
+    signs = np.random.default_rng(0).integers(2, size=d) - 0.5
+    return np.add.reduceat(centers * signs, np.arange(columns) * d // columns, axis=2)
 
 
 def _plan_direct_columns(job: State, centers: HostArray, earlier: Copies | None) -> None:
