@@ -15,10 +15,12 @@ from gpukmeans.data.kinds.base import Input
 from gpukmeans.data.kinds.frames import from_frame, library_of
 from gpukmeans.data.problem import Problem
 from gpukmeans.data.sources.base import Source
+from gpukmeans.data.sources.memory import MemorySource
 from gpukmeans.lloyd.nodes import load_room
 from gpukmeans.lloyd.seeding import SEEDINGS, Seeding, Tick, hierarchical
 from gpukmeans.lloyd.trimming import trimmed_seeds
-from gpukmeans.metrics.partial import Partial
+from gpukmeans.metrics.base import Metric
+from gpukmeans.metrics.partial import Partial, filled
 
 # "auto" takes the tree from this many clusters on. With more rows a cluster than this, seeding is
 # a small part of a fit.
@@ -30,6 +32,7 @@ FEW_TREE_CLUSTERS = 32
 TREE_VALUES = 10**8
 ROW_VALUES = 24
 MOST_TREE_ROWS = 2**21
+FILLED_TREE_COLUMNS = 24  # in fewer, rows with the same gaps filled would pass for clusters
 
 
 def check_init(init: Any, data: Input, k: int) -> str | Callable[..., Any] | Array:
@@ -59,7 +62,8 @@ def suits_tree(source: Source, k: int) -> bool:
     costly = k >= FEW_TREE_CLUSTERS and n * (d + ROW_VALUES) * k >= TREE_VALUES
     many = many or (costly and n <= MOST_TREE_ROWS and not source.streamed)
     plain = batch == 1 and not source.sparse and source.metric.distance.squared
-    plain = plain and not isinstance(source.metric, Partial)
+    if isinstance(source.metric, Partial):
+        plain = plain and d // 2 >= FILLED_TREE_COLUMNS and not source.streamed
     return many and plain and isinstance(source.place(np.ones((1, 1, d))), np.ndarray)
 
 
@@ -69,13 +73,26 @@ def reads_scattered_rows(problem: Problem) -> bool:
     return kind == "array" or (kind == "dataset" and problem.setup.memory_limit is None)
 
 
-def _seeding(name: str, problem: Problem, source: Source, k: int) -> Seeding:
-    if name == "hierarchical" and isinstance(source.metric, Partial):
+def _tree_of_filled_rows(source: Source, k: int, rng: np.random.Generator, tick: Tick) -> Array:
+    """Return seeds for `Partial`, from a tree of the rows with their columns' means in the gaps."""
+    if source.streamed:
         raise ValueError(
-            "init='hierarchical' cannot be used with missing='partial'. Use init='auto'."
+            "init='hierarchical' cannot be used with missing='partial' on rows that are streamed. "
+            "Use init='auto'."
         )
+    whole = source.subset(None)
+    metric = Metric(whole.metric.kernels)
+    plain = MemorySource.of(filled(whole.block.X), whole.block.weights, metric, whole.dtype)
+    seeds = hierarchical(plain, k, rng, tick)
+    xp = namespace(seeds)
+    return xp.concat([seeds, xp.zeros_like(seeds), xp.zeros_like(seeds[..., :1])], axis=2)
+
+
+def _seeding(name: str, problem: Problem, source: Source, k: int) -> Seeding:
     if name == "auto" and suits_tree(source, k):
         name = "hierarchical" if not source.streamed or reads_scattered_rows(problem) else name
+    if name == "hierarchical" and isinstance(source.metric, Partial):
+        return _tree_of_filled_rows
     # Within a limit, the parts that an earlier run has kept may leave no room for larger loads.
     if name == "hierarchical" and source.streamed and problem.setup.memory_limit is None:
         return functools.partial(hierarchical, room=load_room(problem))

@@ -128,15 +128,18 @@ def test_the_memory_at_hand_changes_no_seed_but_a_limit_spares_the_file(rng, tmp
     assert_array_equal(gk.fit(dataset, 512, **options).centers, expected.centers)
 
 
-def test_partial_rows_are_seeded_without_the_tree(rng):
-    X = rng.normal(size=(1500, 3))
+@pytest.mark.parametrize(("d", "init"), [(3, "k-means++"), (30, "hierarchical")])
+def test_only_wide_partial_rows_are_seeded_from_the_tree(d, init, rng):
+    X = rng.normal(size=(1500, d))
     X[::7, 1] = np.nan
     result = gk.fit(X, 512, missing="partial", max_iter=1, **FUSED)
-    assert_same_bits(
-        result, gk.fit(X, 512, missing="partial", max_iter=1, init="k-means++", **FUSED)
-    )
-    with pytest.raises(ValueError, match="cannot be used with missing='partial'"):
-        gk.fit(X, 5, missing="partial", init="hierarchical")
+    assert_same_bits(result, gk.fit(X, 512, missing="partial", max_iter=1, init=init, **FUSED))
+
+
+def test_streamed_partial_rows_refuse_the_tree(rng):
+    X = rng.normal(size=(50_000, 8))
+    with pytest.raises(ValueError, match="missing='partial' on rows that are streamed"):
+        gk.fit(X, 5, missing="partial", init="hierarchical", memory_limit="4MB")
 
 
 @pytest.mark.parametrize(

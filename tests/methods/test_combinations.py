@@ -25,7 +25,10 @@ def draw_options(pick):
     options["missing"] = pick(gaps)
     if function == "fit":
         options |= {"trim": pick([0.0, 0.0, 0.01, 0.2]), "n_init": pick([1, 1, 3])}
-        options |= {"init": pick(["auto", "auto", "random", "k-means||"]), "stop": "labels"}
+        options |= {
+            "init": pick(["auto", "auto", "random", "k-means||", "hierarchical"]),
+            "stop": "labels",
+        }
     if function in ("fit_hierarchical", "fit_bisecting"):
         options["strategy"] = pick(["inertia", "size"])
     return function, options
@@ -88,6 +91,8 @@ def check_case(seed, folder, n=None, **settings):
     function, options = draw_options(pick)
     n, k = n or pick([60, 300, 1500]), pick([1, 2, 3, 7, 20])
     kinds = ["array", "files", "dask", "sparse"] + ["frame"] * (options["metric"] != "haversine")
+    if options.get("init") == "hierarchical":
+        kinds.remove("sparse")
     X, rows = as_kind(pick(kinds), draw_rows(rng, pick, options, n), rng, folder)
     weights = pick([None, rng.integers(4, size=n).astype(float), rng.lognormal(size=n)])
     options |= {"sample_weight": weights, "random_state": seed, **settings}

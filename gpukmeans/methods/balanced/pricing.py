@@ -91,7 +91,7 @@ class Market:
         for rounds in itertools.count(solved):
             stuck = bool(self._stuck.any())
             moves, gains = self._ways_out(centers, wider) if stuck else self._likely(centers, count)
-            if rounds and not stuck and np.isin(moves[gains], self._codes()).all():
+            if rounds and not stuck and _among(moves[gains], self._codes()).all():
                 self.optimal_for = centers if optimal else None
                 return
             self._list(moves, self.flows >= (0 if rounds or stuck else 1))
@@ -136,7 +136,7 @@ class Market:
         back = away & (self.flows > 0)
         sets = np.arange(len(labels)) if self._sets is None else self._sets
         strays = labels != self.labels[sets]
-        back[back] = np.isin(self._codes()[back], sets[strays] * len(prices) + labels[strays])
+        back[back] = _among(self._codes()[back], sets[strays] * len(prices) + labels[strays])
         sources = np.concatenate([homes[away], self.clusters[back]])
         targets = np.concatenate([self.clusters[away], homes[back]])
         losses = np.append((priced - paid)[away], np.zeros(np.count_nonzero(back)))
@@ -228,3 +228,10 @@ def _lowest(values: HostArray, count: int) -> HostArray:
     return (
         places if len(places) <= count else places[np.argsort(values[places], stable=True)[:count]]
     )
+
+
+def _among(values: HostArray, pool: HostArray) -> HostArray:
+    """Return `np.isin`, which would spend ten times as long on hashing these integers."""
+    pool = np.sort(pool)
+    found: HostArray = pool.searchsorted(values, "right") > pool.searchsorted(values)
+    return found
