@@ -48,6 +48,14 @@ def test_solving_one_column(k, weighted, rng):
     assert peak_of(lambda: gk.fit(X, k, sample_weight=weights))[1] <= promise(X)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_trimming_half_the_rows(weighted, rng):
+    X = rng.standard_normal((3_000_000, 8), np.float32)
+    weights = rng.random(len(X)) if weighted else None
+    options = {"init": X[:4], "trim": 0.5, "sample_weight": weights, "max_iter": 2}
+    assert peak_of(lambda: gk.fit(X, 4, kernels="fused", **options))[1] <= promise(X)
+
+
 def peak_of(call):
     call()  # compiling is not working memory
     tracemalloc.start()

@@ -117,6 +117,13 @@ def test_an_empty_cluster_is_not_refilled_with_an_outlier(empty):
     assert (result.labels[BAD] == -1).all()
 
 
+def test_an_empty_cluster_takes_the_row_of_most_weighted_cost():
+    rows = np.array([[0.0, 0], [0, 0], [3, 0], [-2, 0], [500, 0]])
+    options = {"sample_weight": [50, 50, 1, 2, 1], "trim": 0.01, "empty": "farthest"}
+    result = gk.fit(rows, 2, init=[[0, 0], [0, 1e4]], **options)
+    assert_array_equal(result.labels, [0, 0, 1, 0, -1])
+
+
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_every_source_gives_the_same_bits(source):
     rows, options = source(X)

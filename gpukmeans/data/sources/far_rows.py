@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,20 +19,23 @@ SLACK = 1 + 1e-12  # so that 0.29 of 100 rows is 29, whichever way the product i
 class FarRows:
     """Some rows of a batch, in order. All figures are (m,) and on the host."""
 
-    problems: HostArray
-    rows: HostArray
+    places: HostArray  # problem × n + row
     labels: HostArray
     costs: HostArray  # at a weight of 1
-    weights: HostArray
+    weights: HostArray | None = None
 
     def __getitem__(self, which: HostArray | slice) -> FarRows:
         """Return some of the rows."""
-        return FarRows(*(figures[which] for figures in vars(self).values()))
+        return FarRows(*(figures[which] for figures in self._figures))
 
     @classmethod
     def joined(cls, pieces: Sequence[FarRows]) -> FarRows:
         """Return the rows of all the pieces."""
-        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in pieces), strict=True)))
+        return cls(*map(np.concatenate, zip(*(piece._figures for piece in pieces), strict=True)))
+
+    @property
+    def _figures(self) -> list[HostArray]:
+        return [figures for figures in vars(self).values() if figures is not None]
 
 
 def far_rows(
@@ -48,10 +52,9 @@ def far_rows(
     picked = [xp.take(xp.reshape(figure, (-1,)), places) for figure in figures]
     costs[far] = 0.0
     near = cluster_sums(labels, weighted(costs, weights), k)
-    near, places, own, their_costs, *given = download(near, places, *picked)
-    problems, rows = np.divmod(places, costs.shape[1])
-    masses = given[0] if given else np.ones(len(rows))
-    return FarRows(problems, first + rows, own, their_costs, masses), near
+    places += first
+    near, *found = download(near, places, *picked)
+    return FarRows(*found), near
 
 
 def max_cost(costs: HostArray, weights: HostArray | None, allowed: float) -> float:
@@ -63,6 +66,12 @@ def max_cost(costs: HostArray, weights: HostArray | None, allowed: float) -> flo
     if weights is None:
         place = len(costs) - 1 - int(allowed)
         return float(np.partition(costs, place)[place]) if place >= 0 else np.nan
-    order = np.argsort(-costs, kind="stable")
-    place = int(np.cumsum(weights[order]).searchsorted(allowed, side="right"))
-    return float(costs[order[place]]) if place < len(order) else np.nan
+
+    def weight_beyond(cost: float) -> float:
+        return float(np.einsum("i,i", weights, costs > cost))
+
+    if weight_beyond(-np.inf) <= allowed:
+        return np.nan
+    ordered = np.sort(costs)  # ranking the weights too would take four times the memory
+    place = bisect.bisect_left(ordered, True, key=lambda cost: weight_beyond(cost) <= allowed)
+    return float(ordered[place])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.coverage import nearest_costs
 from gpukmeans.data.sources.far_rows import FarRows, max_cost
 from gpukmeans.data.sources.ranking import leaders
+from gpukmeans.data.sources.weights import weighted
 from gpukmeans.kernels.contract import Report, Totals, Update
 
 # Only rows that cost more than a floor are ranked. A sample of this many gives the floor, which
@@ -25,11 +27,23 @@ GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread the sample evenly, yet f
 TAKEN_VALUES = 2**20  # fetched at once: more take memory, and fewer read a file more often
 
 
+class _Members(NamedTuple):
+    """Labelled rows in order, as compactly as half of all rows need."""
+
+    keys: HostArray  # `FarRows.places` × k + label
+    weights: HostArray | None
+
+    def without(self, other: _Members) -> _Members:
+        """Return the rows that `other` lacks, or labels otherwise."""
+        own = _absent(self.keys, other.keys)
+        return _Members(self.keys[own], None if self.weights is None else self.weights[own])
+
+
 class TrimmedAssignment:
     """The `Assignment` that leaves out up to the share `trim` of each problem's weight."""
 
     labels = None  # the final pass finds them, with the model's radius
-    _kept: FarRows  # those ranked rows that are not trimmed
+    _kept: FarRows  # those ranked rows that are not trimmed, with their costs weighted
     _costs: HostArray  # (batch, k) of all rows that are not
 
     def __init__(self, source: Source, k: int, trim: float) -> None:
@@ -39,7 +53,7 @@ class TrimmedAssignment:
         self._nearest = source.assignment(k)
         self._updater = source.metric.updater(source.block, k)
         self._allowed: HostArray | None = None  # (batch,) weights
-        self._trimmed: FarRows | None = None
+        self._trimmed: _Members | None = None
         self._sums: Array = 0  # of the trimmed rows
         self._switched = np.zeros(source.shape[0], np.int64)  # rows that were trimmed or let back
         batch, n, _ = source.shape
@@ -55,15 +69,7 @@ class TrimmedAssignment:
         if self._allowed is None:
             report = self._nearest.update(centers, np.zeros(len(self._switched), bool)).report()
             self._allowed = self._trim * report.weights.sum(axis=1)
-        far, near = self._nearest.far_rows(centers, self._floors(centers))
-        limits = self._limits(far, self._allowed)
-        if np.isnan(limits).any():
-            far, near = self._nearest.far_rows(centers, np.zeros(len(limits)))
-            limits = self._limits(far, self._allowed)
-        beyond = far.costs > limits[far.problems]
-        self._kept = far[~beyond]
-        self._costs = near + self._tally(self._kept, self._kept.costs * self._kept.weights)
-        self._replace_trimmed(far[beyond])
+        self._replace_trimmed(self._farthest(centers, self._allowed))
 
     def update(self, centers: Array, running: HostArray) -> Update:
         totals = self._nearest.totals
@@ -85,12 +91,32 @@ class TrimmedAssignment:
         if not self._source.weighted:
             return weights.astype(np.int64)
         assert self._trimmed is not None
-        return self._nearest.sizes(weights) - self._tally(self._trimmed, None)
+        return self._nearest.sizes(weights) - self._tally(
+            *np.divmod(self._trimmed.keys, self._k), None
+        )
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
-        kept = self._kept[self._kept.costs * self._kept.weights > 0]
-        picks = kept[leaders(kept.problems, kept.costs * kept.weights, counts)]
-        return np.split(picks.rows, picks.problems.searchsorted(np.arange(1, len(counts))))
+        costs = self._kept.costs
+        problems, rows = np.divmod(self._kept.places[costs > 0], self._source.shape[1])
+        picks = leaders(problems, costs[costs > 0], counts)
+        return np.split(rows[picks], problems[picks].searchsorted(np.arange(1, len(counts))))
+
+    def _farthest(self, centers: Array, allowed: HostArray) -> _Members:
+        """Return the rows to trim, and keep what the others cost."""
+        far, near = self._nearest.far_rows(centers, self._floors(centers))
+        beyond = self._beyond(far, allowed)
+        if beyond is None:
+            del far
+            far, near = self._nearest.far_rows(centers, np.zeros(len(allowed)))
+            beyond = self._beyond(far, allowed)
+            assert beyond is not None
+        kept = self._kept = far[~beyond]
+        costs = weighted(kept.costs, kept.weights)
+        self._costs = near + self._tally(kept.places, kept.labels, costs)
+        keys = far.places[beyond]
+        keys *= self._k
+        keys += far.labels[beyond]
+        return _Members(keys, None if far.weights is None else far.weights[beyond])
 
     def _floors(self, centers: Array) -> HostArray:
         """Return (batch,) costs that a little more than the trimmed share is likely to reach."""
@@ -101,57 +127,68 @@ class TrimmedAssignment:
         place = max(0, SAMPLE_ROWS - math.ceil(expected + MARGIN * math.sqrt(expected)))
         return np.partition(costs, place, axis=1)[:, place]
 
-    def _limits(self, far: FarRows, allowed: HostArray) -> HostArray:
-        """Return each problem's `max_cost`."""
-        edges = far.problems.searchsorted(np.arange(len(allowed) + 1))
-        limits = np.empty(len(allowed))
+    def _edges(self, places: HostArray, each: int = 1) -> HostArray:
+        """Return where each problem starts and ends among sorted `places`, `each` to a row."""
+        batch, n, _ = self._source.shape
+        return places.searchsorted(np.arange(batch + 1) * (n * each))
+
+    def _beyond(self, far: FarRows, allowed: HostArray) -> HostArray | None:
+        """Return which rows cost more than their problem's `max_cost`, unless too few are far."""
+        edges = self._edges(far.places)
+        beyond = np.empty(len(far.places), bool)
         for b, weight in enumerate(allowed):
-            own = far[edges[b] : edges[b + 1]]
-            limits[b] = max_cost(own.costs, own.weights if self._source.weighted else None, weight)
-        return limits
+            span = slice(edges[b], edges[b + 1])
+            own = far[span]
+            limit = max_cost(own.costs, own.weights, weight)
+            if math.isnan(limit):
+                return None
+            beyond[span] = own.costs > limit
+        return beyond
 
-    def _replace_trimmed(self, new: FarRows) -> None:
+    def _replace_trimmed(self, new: _Members) -> None:
         """Bring the sums up to date from the rows that have come, gone or changed their label."""
-        old = new[:0] if self._trimmed is None else self._trimmed
-        n = self._source.shape[1]
-        places = [rows.problems * n + rows.rows for rows in (old, new)]
-        if self._trimmed is not None:
-            switched = np.setxor1d(places[0], places[1], assume_unique=True) // n
-            self._switched = self._switched + np.bincount(switched, minlength=len(self._switched))
-        before = places[0] * self._k + old.labels
-        after = places[1] * self._k + new.labels
-        self._sums = self._sums + self._total(new[~np.isin(after, before, assume_unique=True)])
-        self._sums = self._sums - self._total(old[~np.isin(before, after, assume_unique=True)])
-        self._trimmed = new
+        old, self._trimmed = self._trimmed, new
+        if old is None:
+            self._sums = self._total(new)
+            return
+        come, gone = new.without(old), old.without(new)
+        self._sums = self._sums + self._total(come) - self._total(gone)
+        places = come.keys // self._k, gone.keys // self._k
+        for own, other in (places, places[::-1]):
+            self._switched = self._switched + np.diff(self._edges(own[_absent(own, other)]))
 
-    def _total(self, far: FarRows) -> Array:
+    def _total(self, members: _Members) -> Array:
         """Return the `Totals.sums` of these rows, or 0 if there are none."""
-        if not len(far.rows):
-            return 0
         source = self._source
-        batch, _, d = source.shape
-        slots = np.arange(len(far.rows)) - far.problems.searchsorted(far.problems)
-        shape = (batch, int(slots.max()) + 1)
-        # Problems with fewer rows are filled up with rows of a spare cluster.
-        rows = np.zeros(shape, np.int64)
-        labels = np.full(shape, self._k, np.int32)
-        weights = np.zeros(shape)
-        rows[far.problems, slots] = far.rows
-        labels[far.problems, slots] = far.labels
-        weights[far.problems, slots] = far.weights
+        batch, n, d = source.shape
+        edges = self._edges(members.keys, self._k)
+        most = int(np.diff(edges).max())
         total: Array = 0
-        step = max(1, TAKEN_VALUES // (batch * d))
-        for start in range(0, shape[1], step):
-            span = slice(start, start + step)
-            X = source.take(rows[:, span])
-            own = to_device_of(weights[:, span].copy(), X) if source.weighted else None
+        step = max(1, TAKEN_VALUES // (batch * max(d, 4)))
+        for start in range(0, most, step):
+            index = edges[:-1, None] + np.arange(start, min(start + step, most))
+            places, labels = np.divmod(members.keys.take(index, mode="clip"), self._k)
+            # Problems with fewer rows are filled up with rows of a spare cluster.
+            labels[index >= edges[1:, None]] = self._k
+            X = source.take(places % n)
+            own = members.weights
+            own = None if own is None else to_device_of(own.take(index, mode="clip"), X)
             block = replace(source.block, X=X, weights=own, limit=None)
             totaller = source.metric.kernels.totaller(block, self._k + 1)
-            sums = totaller.total(to_device_of(labels[:, span].copy(), X))
+            sums = totaller.total(to_device_of(labels.astype(np.int32), X))
             total = total + namespace(X).sum(sums[:, :, : self._k, ...], axis=0, keepdims=True)
         return total
 
-    def _tally(self, far: FarRows, values: HostArray | None) -> HostArray:
+    def _tally(self, places: HostArray, labels: HostArray, values: HostArray | None) -> HostArray:
         """Return the (batch, k) sums of `values` over each cluster's rows, or their numbers."""
-        cells = far.problems * self._k + far.labels
-        return np.bincount(cells, values, len(self._switched) * self._k).reshape(-1, self._k)
+        batch, n, _ = self._source.shape
+        cells = places // n * self._k + labels
+        return np.bincount(cells, values, batch * self._k).reshape(batch, self._k)
+
+
+def _absent(values: HostArray, known: HostArray) -> HostArray:
+    """Return which of the `values` are not among the sorted `known`."""
+    if not len(known):
+        return np.ones(len(values), bool)
+    absent: HostArray = known.take(known.searchsorted(values), mode="clip") != values
+    return absent

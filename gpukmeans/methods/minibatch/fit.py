@@ -222,9 +222,8 @@ def _takes_tree(problem: Problem, options: Options, compute_labels: bool) -> boo
     auto = isinstance(options.init, str) and options.init == "auto"
     default = auto and options.init_size is None and options.n_init == 1
     default = default and options.reassignment_ratio is None
-    quick = (compute_labels and data.kind == "array") or data.shape[
-        1
-    ] <= TREE_ROWS_A_CLUSTER * options.k
+    few_rows = data.shape[1] <= TREE_ROWS_A_CLUSTER * options.k
+    quick = few_rows or (compute_labels and data.kind == "array")
     at_hand = problem.setup.gpu is None and reads_scattered_rows(problem)
     return default and quick and at_hand and options.k >= TREE_CLUSTERS
 
