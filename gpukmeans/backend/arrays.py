@@ -184,6 +184,14 @@ def roots(squares: Array) -> Array:
     return xp.sqrt(squares, out=squares) if in_place else xp.sqrt(squares)
 
 
+def among(values: HostArray, pool: HostArray) -> HostArray:
+    """Return `np.isin` for a sorted `pool`, at a fraction of its time and memory."""
+    if not len(pool):
+        return np.zeros(len(values), bool)
+    found: HostArray = pool.take(pool.searchsorted(values), mode="clip") == values
+    return found
+
+
 def take_rows(X: Array, indices: Array) -> Array:
     """Return X[b, indices[b, j]] for X of shape (batch, n, d) and indices (batch, m)."""
     if isinstance(X, np.ndarray) and len(X) == 1 and X.flags.c_contiguous:  # several times quicker

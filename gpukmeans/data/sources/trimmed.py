@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, namespace, to_device_of, to_host
+from gpukmeans.backend.arrays import Array, HostArray, among, namespace, to_device_of, to_host
 from gpukmeans.data.sources.base import Source
 from gpukmeans.data.sources.coverage import nearest_costs
 from gpukmeans.data.sources.far_rows import FarRows, max_cost
@@ -35,7 +35,7 @@ class _Members(NamedTuple):
 
     def without(self, other: _Members) -> _Members:
         """Return the rows that `other` lacks, or labels otherwise."""
-        own = _absent(self.keys, other.keys)
+        own = ~among(self.keys, other.keys)
         return _Members(self.keys[own], None if self.weights is None else self.weights[own])
 
 
@@ -43,7 +43,7 @@ class TrimmedAssignment:
     """The `Assignment` that leaves out up to the share `trim` of each problem's weight."""
 
     labels = None  # the final pass finds them, with the model's radius
-    _kept: FarRows  # those ranked rows that are not trimmed, with their costs weighted
+    _kept: tuple[HostArray, HostArray]  # places and weighted costs of ranked rows not trimmed
     _costs: HostArray  # (batch, k) of all rows that are not
 
     def __init__(self, source: Source, k: int, trim: float) -> None:
@@ -91,13 +91,12 @@ class TrimmedAssignment:
         if not self._source.weighted:
             return weights.astype(np.int64)
         assert self._trimmed is not None
-        return self._nearest.sizes(weights) - self._tally(
-            *np.divmod(self._trimmed.keys, self._k), None
-        )
+        places, labels = np.divmod(self._trimmed.keys, self._k)
+        return self._nearest.sizes(weights) - self._tally(places, labels, None)
 
     def costliest(self, centers: Array, counts: HostArray) -> list[HostArray]:
-        costs = self._kept.costs
-        problems, rows = np.divmod(self._kept.places[costs > 0], self._source.shape[1])
+        places, costs = self._kept
+        problems, rows = np.divmod(places[costs > 0], self._source.shape[1])
         picks = leaders(problems, costs[costs > 0], counts)
         return np.split(rows[picks], problems[picks].searchsorted(np.arange(1, len(counts))))
 
@@ -110,8 +109,9 @@ class TrimmedAssignment:
             far, near = self._nearest.far_rows(centers, np.zeros(len(allowed)))
             beyond = self._beyond(far, allowed)
             assert beyond is not None
-        kept = self._kept = far[~beyond]
+        kept = far[~beyond]
         costs = weighted(kept.costs, kept.weights)
+        self._kept = kept.places, costs
         self._costs = near + self._tally(kept.places, kept.labels, costs)
         keys = far.places[beyond]
         keys *= self._k
@@ -155,7 +155,7 @@ class TrimmedAssignment:
         self._sums = self._sums + self._total(come) - self._total(gone)
         places = come.keys // self._k, gone.keys // self._k
         for own, other in (places, places[::-1]):
-            self._switched = self._switched + np.diff(self._edges(own[_absent(own, other)]))
+            self._switched = self._switched + np.diff(self._edges(own[~among(own, other)]))
 
     def _total(self, members: _Members) -> Array:
         """Return the `Totals.sums` of these rows, or 0 if there are none."""
@@ -164,7 +164,7 @@ class TrimmedAssignment:
         edges = self._edges(members.keys, self._k)
         most = int(np.diff(edges).max())
         total: Array = 0
-        step = max(1, TAKEN_VALUES // (batch * max(d, 4)))
+        step = max(1, TAKEN_VALUES // (batch * max(d, 4)))  # indices outweigh a shorter row
         for start in range(0, most, step):
             index = edges[:-1, None] + np.arange(start, min(start + step, most))
             places, labels = np.divmod(members.keys.take(index, mode="clip"), self._k)
@@ -184,11 +184,3 @@ class TrimmedAssignment:
         batch, n, _ = self._source.shape
         cells = places // n * self._k + labels
         return np.bincount(cells, values, batch * self._k).reshape(batch, self._k)
-
-
-def _absent(values: HostArray, known: HostArray) -> HostArray:
-    """Return which of the `values` are not among the sorted `known`."""
-    if not len(known):
-        return np.ones(len(values), bool)
-    absent: HostArray = known.take(known.searchsorted(values), mode="clip") != values
-    return absent

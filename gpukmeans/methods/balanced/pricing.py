@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpukmeans.backend.arrays import Array, HostArray, take_rows
+from gpukmeans.backend.arrays import Array, HostArray, among, take_rows
 from gpukmeans.kernels.choice import transport
 from gpukmeans.kernels.records import Arcs
 from gpukmeans.methods.balanced.limits import Limits
@@ -91,7 +91,7 @@ class Market:
         for rounds in itertools.count(solved):
             stuck = bool(self._stuck.any())
             moves, gains = self._ways_out(centers, wider) if stuck else self._likely(centers, count)
-            if rounds and not stuck and _among(moves[gains], self._codes()).all():
+            if rounds and not stuck and among(moves[gains], np.sort(self._codes())).all():
                 self.optimal_for = centers if optimal else None
                 return
             self._list(moves, self.flows >= (0 if rounds or stuck else 1))
@@ -136,7 +136,8 @@ class Market:
         back = away & (self.flows > 0)
         sets = np.arange(len(labels)) if self._sets is None else self._sets
         strays = labels != self.labels[sets]
-        back[back] = _among(self._codes()[back], sets[strays] * len(prices) + labels[strays])
+        wanted = np.sort(sets[strays] * len(prices) + labels[strays])
+        back[back] = among(self._codes()[back], wanted)
         sources = np.concatenate([homes[away], self.clusters[back]])
         targets = np.concatenate([self.clusters[away], homes[back]])
         losses = np.append((priced - paid)[away], np.zeros(np.count_nonzero(back)))
@@ -228,10 +229,3 @@ def _lowest(values: HostArray, count: int) -> HostArray:
     return (
         places if len(places) <= count else places[np.argsort(values[places], stable=True)[:count]]
     )
-
-
-def _among(values: HostArray, pool: HostArray) -> HostArray:
-    """Return `np.isin`, which would spend ten times as long on hashing these integers."""
-    pool = np.sort(pool)
-    found: HostArray = pool.searchsorted(values, "right") > pool.searchsorted(values)
-    return found
